@@ -1,0 +1,64 @@
+# Every target sets up what it needs under .build/.
+PYTHON ?= python3
+LOWEST_PYTHON ?= python3.10
+DEV := .build/dev
+GENERATOR := .build/generator
+LOWEST := .build/lowest
+ENGINES := .build/engines
+# The commit or tag whose schema must keep working.
+BASE ?= $(shell git describe --tags --abbrev=0 2>/dev/null || git log --format=%H -- proto | tail -n 1)
+
+.PHONY: demo test demo-sglang test-engines test-lowest lint generate clean
+
+demo: $(DEV)/done
+	@$(DEV)/bin/python examples/demo.py
+
+test: $(DEV)/done
+	$(DEV)/bin/pytest
+
+demo-sglang: $(ENGINES)/done
+	@$(ENGINES)/env/bin/python -m tests.engines.demo
+
+test-engines: $(ENGINES)/done
+	$(ENGINES)/env/bin/pytest tests/engines --timeout 900
+
+test-lowest: $(LOWEST)/done
+	$(LOWEST)/bin/pytest
+
+lint: $(DEV)/done $(GENERATOR)/done
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+	$(DEV)/bin/buf lint
+	$(DEV)/bin/buf format --diff --exit-code
+	$(DEV)/bin/buf breaking --against '.git#ref=$(BASE)'
+	rm -rf .build/generated && scripts/generate.sh $(GENERATOR) .build/generated
+	diff -r -x __pycache__ .build/generated sdk/launchlink/wire/v1
+
+generate: $(GENERATOR)/done
+	scripts/generate.sh $(GENERATOR) sdk/launchlink/wire/v1
+
+clean:
+	rm -rf .build
+
+$(DEV)/done: pyproject.toml
+	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/pip install --quiet -e '.[test,lint]'
+	@touch $@
+
+# Newer generators write code that refuses to load on the protobuf that engines pin.
+$(GENERATOR)/done:
+	$(PYTHON) -m venv $(GENERATOR)
+	$(GENERATOR)/bin/pip install --quiet grpcio-tools==1.66.2 mypy-protobuf==3.6.0
+	@touch $@
+
+$(LOWEST)/done: pyproject.toml
+	$(LOWEST_PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet -e '.[test]' protobuf==5.29.6 grpcio==1.66.2 \
+	  grpcio-health-checking==1.66.2 grpcio-reflection==1.66.2
+	@touch $@
+
+$(ENGINES)/done: pyproject.toml scripts/install-engines.sh tests/engines/requirements.txt
+	scripts/install-engines.sh $(ENGINES)
+	@touch $@

@@ -1,0 +1,78 @@
+"""Declare what an inference engine must run with, and read what it really runs with."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from launchlink.model.declarations import Declaration, prefer, require
+from launchlink.model.errors import (
+    BootRefused,
+    Conflict,
+    EngineEnded,
+    InvalidInput,
+    LaunchlinkError,
+    NameInUse,
+    NoSuchField,
+    NotFound,
+    NotReady,
+    ServiceError,
+    SourcesMissing,
+    TooLate,
+    Unreachable,
+    WrongPhase,
+)
+from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
+from launchlink.model.phases import Phase
+from launchlink.model.resolution import Origin, Outcome, Receipt
+from launchlink.model.values import Opaque, Redacted
+from launchlink.model.view import View
+
+if TYPE_CHECKING:
+    from launchlink.client import AsyncClient, AsyncLaunch, Client, Launch
+else:
+
+    def __getattr__(name):
+        # Every engine process imports this package for its plugin. Most never need gRPC.
+        if name in ("AsyncClient", "AsyncLaunch", "Client", "Launch"):
+            return getattr(importlib.import_module("launchlink.client"), name)
+        raise AttributeError(f"module 'launchlink' has no attribute {name!r}")
+
+
+__all__ = [
+    "AsyncClient",
+    "AsyncLaunch",
+    "BootRefused",
+    "Capacity",
+    "Client",
+    "Conflict",
+    "Declaration",
+    "EngineEnded",
+    "EventSource",
+    "Feature",
+    "ForwardPassMetrics",
+    "GpuMemoryService",
+    "InvalidInput",
+    "KvDescription",
+    "Launch",
+    "LaunchlinkError",
+    "MetricsSource",
+    "NameInUse",
+    "NoSuchField",
+    "NotFound",
+    "NotReady",
+    "Opaque",
+    "Origin",
+    "Outcome",
+    "Phase",
+    "Receipt",
+    "Redacted",
+    "ServiceError",
+    "Snapshot",
+    "SourcesMissing",
+    "TooLate",
+    "Unreachable",
+    "View",
+    "WrongPhase",
+    "prefer",
+    "require",
+]

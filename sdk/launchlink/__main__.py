@@ -1,0 +1,3 @@
+from launchlink.cli import main
+
+main(prog_name="launchlink")

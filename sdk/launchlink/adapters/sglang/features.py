@@ -1,0 +1,49 @@
+"""What each feature means in SGLang."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from launchlink.model.admission import Unsupported
+from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+
+
+def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
+    match feature:
+        case Snapshot():
+            return _memory_saver()
+        case GpuMemoryService():
+            return _gpu_memory_service(record, fields)
+        case ForwardPassMetrics(worker_id):
+            named = {"forward_pass_metrics_worker_id": worker_id} if worker_id else {}
+            return {"enable_forward_pass_metrics": True, **named}
+    raise Unsupported("the launchlink in this engine is too old to know it")
+
+
+def _memory_saver() -> dict[str, Any]:
+    _need("torch_memory_saver")
+    return {"enable_memory_saver": True}
+
+
+def _gpu_memory_service(record: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+    _need("gpu_memory_service")
+    saver = _memory_saver()
+    if os.environ.get("DYN_GMS_USE_V1") == "true":  # That version hooks in by itself.
+        return saver
+    for backup in ("enable_weights_cpu_backup", "enable_draft_weights_cpu_backup"):
+        if fields[backup]:
+            raise Unsupported(f"it keeps the weights itself, so {backup} must be off")
+    try:
+        from gpu_memory_service.integrations.sglang import setup_gms
+
+        return {**saver, "load_format": setup_gms(record)}
+    except Exception as error:
+        raise Unsupported(f"setup_gms raised {type(error).__name__}: {error}") from error
+
+
+def _need(package: str) -> None:
+    if not importlib.util.find_spec(package):
+        raise Unsupported(f"the package {package} is not installed in the engine's environment")

@@ -1,0 +1,103 @@
+"""The installed SGLang's fields: their types and limits, and which ones the operator passed."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import re
+import typing
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from importlib import resources
+from typing import Any
+
+import msgspec
+from sglang.srt.arg_groups.arg_utils import Arg, namespace_of
+
+from launchlink.model.schema import FieldSpec
+from launchlink.model.values import same, to_value
+
+TUNABLE = frozenset(
+    re.sub("#.*", "", (resources.files(__package__) / "tunable.txt").read_text()).split()
+)
+
+# SGLang states no ranges. Numbers are not negative, except in these and where the default is.
+_SIGNED = {"chunked_prefill_size", "expert_distribution_recorder_buffer_size"}
+_SIGNED |= {"default_priority_value", "mamba_max_states_per_path"}
+_POSITIVE = re.compile(
+    r"(page|tp|dp|pp|ep|cp|dcp)_size|attn_(cp|dp)_size|nnodes|context_length|stream_interval"
+    r"|max_(running_requests|total_tokens|prefill_tokens)|(de)?tokenizer_worker_num"
+    r"|decode_log_interval"
+)
+_FRACTIONS = {"mem_fraction_static", "swa_full_tokens_ratio", "hicache_host_memory_fraction"}
+
+
+def schema_of(record_type: type) -> dict[str, FieldSpec]:
+    namespaces = namespace_of(record_type)
+    schema = {}
+    for key, (annotation, arg, default) in _described(record_type).items():
+        signed = key in _SIGNED or (isinstance(default, int | float) and default < 0)
+        schema[key] = FieldSpec(
+            namespaces[key],
+            annotation,
+            remote=key in TUNABLE,
+            choices=tuple(arg.choices or ()),
+            minimum=None if signed else 1 if _POSITIVE.fullmatch(key) else 0,
+            maximum=1 if key in _FRACTIONS else None,
+        )
+    return schema
+
+
+def with_late_choices(
+    schema: Mapping[str, FieldSpec], record_type: Any, declared: Collection[str]
+) -> dict[str, FieldSpec]:
+    """Adds the choices that only SGLang's parser knows. Building that can take seconds."""
+    described = _described(record_type)
+    late = [k for k in declared if k in schema and described[k][1].no_cli and not schema[k].choices]
+    if not late:
+        return dict(schema)
+    parser = argparse.ArgumentParser()
+    record_type.add_cli_args(parser)
+    choices = {
+        a.dest: tuple(sorted(a.choices)) for a in parser._actions if a.dest in late and a.choices
+    }
+    return {**schema, **{key: replace(schema[key], choices=c) for key, c in choices.items()}}
+
+
+def explicit_fields(record: Any) -> set[str]:
+    """Those that were passed, where the record shows that, and those off their defaults."""
+    described = _described(record.__class__)
+    changed = {
+        key
+        for key, (_, _, default) in described.items()
+        if not key.startswith("_") and not same(to_value(getattr(record, key)), to_value(default))
+    }
+    command = record.launch_command or ""
+    if command.startswith("Engine("):
+        return changed | (described.keys() & re.findall(r"(?:^Engine\(|, )(\w+)=", command))
+    flags = {
+        flag: key
+        for key, (_, arg, _) in described.items()
+        for flag in (arg.cli_name or f"--{key.replace('_', '-')}", *(arg.aliases or ()))
+    }
+    for word in re.findall(r"(?<!\S)--[\w-]+", command):
+        # argparse takes any prefix that fits one flag.
+        meant = (
+            {flags[word]} if word in flags else {k for f, k in flags.items() if f.startswith(word)}
+        )
+        if len(meant) == 1:
+            changed |= meant
+    return changed
+
+
+@functools.cache
+def _described(record_type: type) -> dict[str, tuple[Any, Any, Any]]:
+    """Each field's type, SGLang's metadata for it, and its default."""
+    described = {}
+    for field in msgspec.structs.fields(record_type):
+        annotated = typing.get_origin(field.type) is typing.Annotated
+        annotation, *extras = typing.get_args(field.type) if annotated else [field.type]
+        arg = next((extra for extra in extras if isinstance(extra, Arg)), Arg())
+        made = field.default_factory is not msgspec.NODEFAULT
+        described[field.name] = annotation, arg, field.default_factory() if made else field.default
+    return described

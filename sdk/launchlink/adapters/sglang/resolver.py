@@ -1,0 +1,63 @@
+"""Lays declarations before SGLang's own pipeline, and reads back what it decided."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import sglang
+from sglang.srt.arg_groups.overrides import declare_resolution, resolution_result
+
+from launchlink.adapters.sglang import features, fields
+from launchlink.adapters.sglang.raw_reads import RAW_READS
+from launchlink.engine.boot import Boot, Decision
+from launchlink.engine.settings import Settings
+from launchlink.model.values import same
+
+
+class Resolver:
+    """One record's way from raw input to publish."""
+
+    def __init__(self, record: Any, settings: Settings) -> None:
+        self.record = record
+        self._schema = fields.schema_of(type(record))
+        raw = {key: getattr(record, key) for key in self._schema}
+        explicit = fields.explicit_fields(record)
+        self.boot = Boot(settings, "sglang", sglang.__version__, self._schema, raw, explicit)
+
+    def declare(self) -> None:
+        """Must come before `resolve_once`: a later declaration would skip every rule."""
+        record, boot = self.record, self.boot
+        wanted = {key for d in boot.declarations for key in (*d.require, *d.prefer)}
+        schema = fields.with_late_choices(self._schema, type(record), wanted)
+        local = _entries(record)
+        decisions = boot.admit(schema, local, functools.partial(features.expand, record))
+        # In a version that nobody has scanned, any field may be read off the record.
+        raw_reads = RAW_READS.get(sglang.__version__, schema)
+        written: set[str] = set()
+        for source, values in decisions:
+            declare_resolution(record, source, **values)
+            written |= values.keys()
+            for key in values.keys() & raw_reads:
+                setattr(record, key, values[key])
+        self._own_from = len(_entries(record))
+        if "radix_eviction_policy" in written:  # Else some models pick their own.
+            declare_resolution(record, "launchlink", _radix_eviction_policy_explicitly_set=True)
+        ipc_name = resolution_result(record, "forward_pass_metrics_ipc_name")
+        if "enable_forward_pass_metrics" in written and not ipc_name and boot.relay:
+            # Else each scheduler invents a name of its own.
+            ipc_name = f"ipc://{boot.relay.folder}/metrics"
+            declare_resolution(record, "launchlink", forward_pass_metrics_ipc_name=ipc_name)
+
+    def decisions(self) -> list[Decision]:
+        """SGLang's entries, and one more for whatever its projection holds beyond them."""
+        decisions = _entries(self.record)[self._own_from :]
+        expected = self.boot.with_decisions(decisions).fields
+        actual = {key: resolution_result(self.record, key) for key in self._schema}
+        clean = self.boot.redactor.fields(actual)
+        beyond = {key: actual[key] for key in actual if not same(clean[key], expected[key])}
+        return [*decisions, ("sglang.fallback", beyond)]
+
+
+def _entries(record: Any) -> list[Decision]:
+    return list(getattr(record, "_resolved_overrides", None) or ())

@@ -1,0 +1,76 @@
+"""Shows an engine's phases while a command waits for it."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable
+
+from typing_extensions import Self
+
+from launchlink.cli.output import say
+from launchlink.cli.render import one_line
+from launchlink.client import Client
+from launchlink.model.errors import LaunchlinkError
+from launchlink.model.resolution import Outcome, Receipt
+from launchlink.model.view import View
+
+# SGLang takes about ten seconds to import.
+HINT_AFTER = 20.0
+
+
+def what_to_check(name: str, address: str) -> str:
+    return (
+        "Check that launchlink is installed in the engine's own Python environment; that "
+        f"LAUNCHLINK_ENGINE={name} and LAUNCHLINK_ADDRESS={address} reach its process; and that "
+        "SGLANG_PLUGINS, if set, includes launchlink"
+    )
+
+
+class Progress:
+    """Prints on stderr, from threads of its own, inside `with`."""
+
+    def __init__(self, address: str, name: str, wanted: Callable[[View], bool]) -> None:
+        self._client = Client(address)
+        self._name = name
+        self._wanted = wanted
+        self._said: dict[tuple[str, object], str] = {}
+        hint = f"no engine has attached as {name} yet. {what_to_check(name, address)}"
+        self._hint = threading.Timer(HINT_AFTER, say, [hint])
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+
+    def __enter__(self) -> Self:
+        say(f"{self._name}: waiting for the engine")
+        self._hint.daemon = True
+        self._hint.start()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._hint.cancel()
+        self._client.close()
+        self._thread.join()
+
+    def show(self, view: View) -> None:
+        """Says only what is new."""
+        if not self._wanted(view):
+            return
+        if view.phase.live:
+            self._hint.cancel()
+        lines: dict[object, str] = {"phase": one_line(view)}
+        if not view.phase.ended:  # Else the reason says what matters.
+            lines |= {_key(r): f"  {r}" for r in view.receipts if r.outcome is not Outcome.PENDING}
+            lines |= {notice: f"  {notice}" for notice in view.notices}
+        for key, line in lines.items():
+            if self._said.get((view.incarnation, key)) != line:
+                self._said[view.incarnation, key] = line
+                say(line)
+
+    def _follow(self) -> None:
+        with contextlib.suppress(LaunchlinkError):  # The command meets it too, and says so.
+            for view in self._client.watch(self._name, summary=True):
+                self.show(view)
+
+
+def _key(receipt: Receipt) -> object:
+    return receipt.source, receipt.name, receipt.feature, receipt.field

@@ -1,0 +1,172 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import grpc
+from typing_extensions import Self
+
+from launchlink.client import calls
+from launchlink.client.follow import Follower, Wait
+from launchlink.model.declarations import Declaration, Fields
+from launchlink.model.errors import LaunchlinkError
+from launchlink.model.features import Feature
+from launchlink.model.view import View
+from launchlink.wire import rpc
+from launchlink.wire.address import find_address
+from launchlink.wire.retry import Retry
+
+T = TypeVar("T")
+
+
+class AsyncClient:
+    """A connection to the service: at `address`, else LAUNCHLINK_ADDRESS, else the user's socket.
+
+    A call retries for `timeout` seconds before it raises Unreachable. The client belongs to the
+    event loop that first uses it.
+    """
+
+    def __init__(self, address: str | None = None, *, timeout: float = calls.TIMEOUT) -> None:
+        self.address = find_address(address)
+        self.timeout = timeout
+        self._opened: tuple[grpc.aio.Channel, asyncio.AbstractEventLoop] | None = None
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Also ends the watches of other tasks."""
+        self._closed = True
+        if self._opened:
+            await self._opened[0].close(None)
+
+    async def declare(
+        self, name: str, *wants: Feature | Fields, source: str, next_start: bool = False
+    ) -> AsyncLaunch:
+        """Replaces what this source wants at this name.
+
+        Raises Conflict if another source requires otherwise, and TooLate if a live engine took
+        something else, unless the declaration is for the `next_start`.
+        """
+        accepted = await self._call(calls.declare(self.address, name, source, wants, next_start))
+        return AsyncLaunch(**vars(accepted), client=self)
+
+    async def withdraw(self, name: str, *, source: str) -> bool:
+        """Whether there was a declaration to remove."""
+        return await self._call(calls.withdraw(name, source))
+
+    async def declarations(self, name: str = "") -> builtins.list[Declaration]:
+        """Those at, above and below the name, oldest first."""
+        return await self._call(calls.declarations(name))
+
+    async def exited(self, view: View, status: int) -> None:
+        """Says that this incarnation's process is gone. A negative status is a signal."""
+        await self._call(calls.exited(view, status))
+
+    async def get(self, name: str, *, summary: bool = False) -> View:
+        """Raises NotFound if no engine of this name has attached."""
+        return await self._call(calls.get(name, summary))
+
+    async def list(self, name: str = "", *, summary: bool = False) -> builtins.list[View]:
+        """The engines at and below the name, sorted."""
+        return await self._call(calls.views(name, summary))
+
+    def watch(self, name: str = "", *, summary: bool = False) -> AsyncGenerator[View, None]:
+        """The current views at and below the name, then each change. It reconnects by itself."""
+        return self._follow(Follower(self.address, self.timeout, name, summary))
+
+    async def ready(self, name: str, *, timeout: float | None = None) -> View:
+        """Waits for the engine of exactly this name. Raises EngineEnded if it ends meanwhile."""
+        return (await self._wait(name, None, timeout))[0]
+
+    async def ready_under(
+        self, name: str, count: int, *, timeout: float | None = None
+    ) -> builtins.list[View]:
+        """Waits until this many engines at and below the name are ready at once."""
+        return await self._wait(name, count, timeout)
+
+    async def _wait(
+        self,
+        name: str,
+        count: int | None,
+        timeout: float | None,
+        counts: Callable[[View], bool] | None = None,
+    ) -> builtins.list[View]:
+        wait = Wait(self.address, self.timeout, name, count, timeout, counts)
+        async with contextlib.aclosing(self._follow(wait)) as views:
+            async for view in views:
+                if ready := wait.see(view):
+                    return ready
+        raise LaunchlinkError(calls.CLOSED)
+
+    async def _call(self, call: calls.Call[T]) -> T:
+        retry = Retry(self.address, self.timeout)
+        while not self._closed:
+            answer = call.method.start(self._channel(), call.request, retry.timeout)
+            try:
+                return call.read([r async for r in answer] if call.method.streams else await answer)
+            except grpc.RpcError as failure:
+                retry.check(failure)
+            await asyncio.sleep(retry.pause())
+        raise LaunchlinkError(calls.CLOSED)
+
+    async def _follow(self, follower: Follower) -> AsyncGenerator[View, None]:
+        while not self._closed:
+            stream = rpc.WATCH.start(self._channel(), follower.request, follower.overall.timeout)
+            try:
+                async for response in stream:
+                    for view in follower.feed(response):
+                        yield view
+                pause = follower.broke(None)
+            except grpc.RpcError as failure:
+                pause = 0 if self._closed else follower.broke(failure)
+            except asyncio.CancelledError:  # This is how gRPC reports a closed channel.
+                if not self._closed:
+                    raise
+                return
+            finally:
+                stream.cancel()
+            await asyncio.sleep(pause)
+
+    def _channel(self) -> grpc.aio.Channel:
+        loop = asyncio.get_running_loop()
+        if not self._opened:
+            channel = grpc.aio.insecure_channel(rpc.target(self.address), rpc.CHANNEL_OPTIONS)
+            self._opened = channel, loop
+        if self._opened[1] is not loop:
+            raise LaunchlinkError("an AsyncClient belongs to one event loop: make one for each")
+        return self._opened[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AsyncLaunch(calls.Accepted):
+    """A stored declaration, and the way to the engine that is started with its `env`."""
+
+    client: AsyncClient = field(repr=False)
+
+    async def ready(self, *, timeout: float | None = None) -> View:
+        """Waits for today's engine of this name. Raises EngineEnded with its reason if it ends."""
+        return (await self.client._wait(self.name, None, timeout, self.counts))[0]
+
+    async def ready_under(self, count: int, *, timeout: float | None = None) -> list[View]:
+        """Waits until this many of today's engines at and below the name are ready at once."""
+        return await self.client._wait(self.name, count, timeout, self.counts)
+
+    async def exited(self, status: int) -> None:
+        """Says that the process which was started with `env` is gone, which frees its name."""
+        for view in await self.client.list(self.name, summary=True):
+            if (view.name, view.launch_id) == (self.name, self.id):
+                await self.client.exited(view, status)
+
+    async def withdraw(self) -> bool:
+        return await self.client.withdraw(self.name, source=self.declaration.source)

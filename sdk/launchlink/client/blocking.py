@@ -1,0 +1,148 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import grpc
+from typing_extensions import Self
+
+from launchlink.client import calls
+from launchlink.client.follow import Follower, Wait
+from launchlink.model.declarations import Declaration, Fields
+from launchlink.model.errors import LaunchlinkError
+from launchlink.model.features import Feature
+from launchlink.model.view import View
+from launchlink.wire import rpc
+from launchlink.wire.address import find_address
+from launchlink.wire.retry import Retry
+
+T = TypeVar("T")
+
+
+class Client:
+    """`AsyncClient`, blocking. Threads may share one; a forked process needs its own."""
+
+    def __init__(self, address: str | None = None, *, timeout: float = calls.TIMEOUT) -> None:
+        self.address = find_address(address)
+        self.timeout = timeout
+        self._channel = grpc.insecure_channel(rpc.target(self.address), rpc.CHANNEL_OPTIONS)
+        self._process = os.getpid()
+        self._closed = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Also ends the watches of other threads."""
+        self._closed.set()
+        if os.getpid() == self._process:
+            self._channel.close()
+
+    def declare(
+        self, name: str, *wants: Feature | Fields, source: str, next_start: bool = False
+    ) -> Launch:
+        accepted = self._call(calls.declare(self.address, name, source, wants, next_start))
+        return Launch(**vars(accepted), client=self)
+
+    def withdraw(self, name: str, *, source: str) -> bool:
+        return self._call(calls.withdraw(name, source))
+
+    def declarations(self, name: str = "") -> builtins.list[Declaration]:
+        return self._call(calls.declarations(name))
+
+    def exited(self, view: View, status: int) -> None:
+        self._call(calls.exited(view, status))
+
+    def get(self, name: str, *, summary: bool = False) -> View:
+        return self._call(calls.get(name, summary))
+
+    def list(self, name: str = "", *, summary: bool = False) -> builtins.list[View]:
+        return self._call(calls.views(name, summary))
+
+    def watch(self, name: str = "", *, summary: bool = False) -> Generator[View, None, None]:
+        return self._follow(Follower(self.address, self.timeout, name, summary))
+
+    def ready(self, name: str, *, timeout: float | None = None) -> View:
+        return self._wait(name, None, timeout)[0]
+
+    def ready_under(
+        self, name: str, count: int, *, timeout: float | None = None
+    ) -> builtins.list[View]:
+        return self._wait(name, count, timeout)
+
+    def _wait(
+        self,
+        name: str,
+        count: int | None,
+        timeout: float | None,
+        counts: Callable[[View], bool] | None = None,
+    ) -> builtins.list[View]:
+        wait = Wait(self.address, self.timeout, name, count, timeout, counts)
+        with contextlib.closing(self._follow(wait)) as views:
+            for view in views:
+                if ready := wait.see(view):
+                    return ready
+        raise LaunchlinkError(calls.CLOSED)
+
+    def _call(self, call: calls.Call[T]) -> T:
+        retry = Retry(self.address, self.timeout)
+        while self._is_open():
+            try:
+                answer = call.method.start(self._channel, call.request, retry.timeout)
+                return call.read([*answer] if call.method.streams else answer)
+            except grpc.RpcError as failure:
+                retry.check(failure)
+            self._closed.wait(retry.pause())
+        raise LaunchlinkError(calls.CLOSED)
+
+    def _follow(self, follower: Follower) -> Generator[View, None, None]:
+        while self._is_open():
+            try:
+                stream = rpc.WATCH.start(self._channel, follower.request, follower.overall.timeout)
+            except ValueError:  # Another thread has just closed the channel.
+                return
+            try:
+                for response in stream:
+                    yield from follower.feed(response)
+                pause = follower.broke(None)
+            except grpc.RpcError as failure:
+                pause = 0 if self._closed.is_set() else follower.broke(failure)
+            finally:
+                stream.cancel()
+            self._closed.wait(pause)
+
+    def _is_open(self) -> bool:
+        if os.getpid() != self._process:
+            raise LaunchlinkError("a Client cannot be used after a fork: make a new one")
+        return not self._closed.is_set()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch(calls.Accepted):
+    """`AsyncLaunch`, blocking."""
+
+    client: Client = field(repr=False)
+
+    def ready(self, *, timeout: float | None = None) -> View:
+        return self.client._wait(self.name, None, timeout, self.counts)[0]
+
+    def ready_under(self, count: int, *, timeout: float | None = None) -> list[View]:
+        return self.client._wait(self.name, count, timeout, self.counts)
+
+    def exited(self, status: int) -> None:
+        for view in self.client.list(self.name, summary=True):
+            if (view.name, view.launch_id) == (self.name, self.id):
+                self.client.exited(view, status)
+
+    def withdraw(self) -> bool:
+        return self.client.withdraw(self.name, source=self.declaration.source)

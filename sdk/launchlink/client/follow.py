@@ -1,0 +1,113 @@
+"""The state of a watch across reconnects, and of the waits that are built on one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from launchlink.model.errors import EngineEnded, InvalidInput, NotReady
+from launchlink.model.names import check_name, check_prefix
+from launchlink.model.phases import Phase
+from launchlink.model.view import View
+from launchlink.wire.retry import Retry
+from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.views import decode_view
+
+
+class Follower:
+    """Turns streams that each start over into one sequence of changes.
+
+    It gives up if the service is not reached within `patience`. Once reached, it never does.
+    """
+
+    def __init__(
+        self, address: str, patience: float, name: str, summary: bool, timeout: float | None = None
+    ) -> None:
+        self.request = pb.WatchRequest(name=check_prefix(name), summary=summary)
+        self.views: dict[str, View] = {}
+        self.synced = False
+        self.overall = Retry(address, timeout)
+        self._retry = Retry(address, patience if timeout is None else min(patience, timeout))
+        self._address = address
+        self._unconfirmed: set[str] = set()
+
+    def feed(self, response: pb.WatchResponse) -> list[View]:
+        """The views that this response changed."""
+        match response.WhichOneof("event"):
+            case "view":
+                sent, known = response.view, self.views.get(response.view.name)
+                self._unconfirmed.discard(sent.name)
+                if known and _stamp(known) == _stamp(sent):
+                    return []
+                self.views[sent.name] = decode_view(sent)
+                return [self.views[sent.name]]
+            case "synced":
+                self.synced = True
+                self._retry = Retry(self._address, None)
+                gone, self._unconfirmed = sorted(self._unconfirmed), set()
+                return [view for name in gone for view in self._vanish(name)]
+            case "removed":
+                return self._vanish(response.removed)
+        return []
+
+    def broke(self, failure: Any | None) -> float:
+        """Seconds to sleep before the next stream. Raises if there should be none."""
+        if failure is not None:
+            self._retry.check(failure)
+        self._unconfirmed = set(self.views)
+        return self._retry.pause()
+
+    def _vanish(self, name: str) -> list[View]:
+        view = self.views.pop(name, None)
+        if view is None or view.phase.ended:
+            return []
+        reason = "the service no longer knows this engine"
+        return [replace(view, phase=Phase.STOPPED, reason=reason, kv=None, metrics=())]
+
+
+def _stamp(view: Any) -> tuple[str, int, str]:
+    return view.epoch, view.revision, view.incarnation
+
+
+class Wait(Follower):
+    """For the engine of exactly this name or, given a count, for that many below it."""
+
+    def __init__(
+        self,
+        address: str,
+        patience: float,
+        name: str,
+        count: int | None,
+        timeout: float | None,
+        counts: Callable[[View], bool] | None,
+    ) -> None:
+        if count is not None and count < 1:
+            raise InvalidInput(f"count must be at least 1, not {count}")
+        if timeout is not None and not timeout >= 0:
+            raise InvalidInput(f"timeout must be a number of seconds, not {timeout}")
+        super().__init__(address, patience, name if count else check_name(name), False, timeout)
+        self._count = count
+        self._timeout = timeout
+        # With no launch to go by, an engine that had ended before the wait began is yesterday's.
+        self._counts = counts or (lambda view: self.synced or not view.phase.ended)
+        self._ready: dict[str, View] = {}
+
+    def see(self, view: View) -> list[View]:
+        """The ready views once there are enough, and none until then."""
+        if self._count is None and view.name != self.request.name:
+            return []
+        self._ready.pop(view.name, None)
+        if self._counts(view):
+            if view.phase is Phase.READY:
+                self._ready[view.name] = view
+            elif view.phase.ended and self._count is None and view.name in self.views:
+                raise EngineEnded(view)
+        enough = len(self._ready) >= (self._count or 1)
+        return [self._ready[name] for name in sorted(self._ready)] if enough else []
+
+    def broke(self, failure: Any | None) -> float:
+        if self.synced and self.overall.expired:
+            seen = [view for view in self.views.values() if self._counts(view)]
+            raise NotReady(self.request.name, self._timeout or 0, seen) from None
+        return super().broke(failure)

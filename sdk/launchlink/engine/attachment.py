@@ -1,0 +1,191 @@
+"""One incarnation's connection to the service.
+
+It uses the blocking API on a thread of its own, because building an engine blocks its event loop.
+"""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import grpc
+
+from launchlink.engine.settings import Settings
+from launchlink.model.errors import (
+    InvalidInput,
+    LaunchlinkError,
+    NameInUse,
+    Replaced,
+    SourcesMissing,
+    Unreachable,
+)
+from launchlink.model.resolution import Resolution
+from launchlink.model.view import State
+from launchlink.wire import rpc
+from launchlink.wire.declarations import decode_declaration
+from launchlink.wire.retry import Retry
+from launchlink.wire.status import decode_error
+from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.views import encode_resolution, encode_state
+
+log = logging.getLogger("launchlink")
+
+_CALL_TIMEOUT = 5.0
+# The longest that a service in trouble can delay an engine's exit.
+_FAREWELL = 2.0
+
+
+class Attachment:
+    """Attaches, or raises. From then on nothing that the service does can harm the engine."""
+
+    def __init__(self, settings: Settings, state: State, namespaces: Mapping[str, str]) -> None:
+        self._settings = settings
+        self._namespaces = namespaces
+        self._identity = {"name": settings.name, "incarnation": secrets.token_hex(16)}
+        self._request = pb.AttachRequest(
+            name=settings.name,
+            incarnation=self._identity["incarnation"],
+            launch_id=settings.launch_id,
+            kind=state.kind,
+            version=state.version,
+            expect=settings.expect,
+        )
+        self._channel: grpc.Channel | None = None
+        self._changed = threading.Condition()
+        self._latest: tuple[State, Resolution] | None = None
+        self._sequence = self._acknowledged = 0
+        self._closed = False
+        try:
+            self._attach_in_time()
+        except BaseException:
+            self._hang_up()
+            raise
+        self.declarations = tuple(map(decode_declaration, self._request.resume.declarations))
+        self._thread = threading.Thread(target=self._keep_up, name="launchlink", daemon=True)
+        self._thread.start()
+
+    def report(self, state: State, resolution: Resolution) -> None:
+        """Returns at once. Only the latest state is sent."""
+        with self._changed:
+            self._latest = state, resolution
+            self._sequence += 1
+            self._changed.notify_all()
+
+    def flush(self, timeout: float = _FAREWELL) -> bool:
+        """Whether the service has the latest state, after waiting for that."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or not self._behind(), timeout)
+            return not self._behind()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._hang_up()
+        self._thread.join(_FAREWELL)
+
+    def _behind(self) -> bool:
+        return self._acknowledged < self._sequence
+
+    def _attach_in_time(self) -> None:
+        retry = Retry(self._settings.address, self._settings.timeout)
+        quiet, told = Retry(self._settings.address, 1.0), None
+        while True:
+            try:
+                return self._attach()
+            except (Unreachable, NameInUse, SourcesMissing) as error:
+                if retry.expired:
+                    raise
+                if quiet.expired and told is not type(error):
+                    told = type(error)
+                    log.warning("launchlink waits up to %g s: %s", self._settings.timeout, error)
+            time.sleep(retry.pause())
+
+    def _attach(self) -> None:
+        response = self._call(rpc.ATTACH, self._request)
+        self._request.resume.CopyFrom(response.seal)  # For the day on which the store is lost.
+
+    def _keep_up(self) -> None:
+        outage: Retry | None = None
+        while not self._closed:
+            try:
+                self._exchange()
+            except Replaced:
+                log.warning(
+                    "launchlink: %s was replaced; it serves on unlisted", self._settings.name
+                )
+                break
+            except LaunchlinkError as error:
+                if not outage and not self._closed:
+                    log.warning("launchlink: serving on, and reporting later: %s", error)
+                outage = outage or Retry(self._settings.address, None)
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closed, outage.pause())
+            else:
+                outage = None
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closed or self._behind(), self._lease / 4)
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._hang_up()
+
+    def _exchange(self) -> None:
+        try:
+            if self._behind():
+                acknowledged = self._send()
+            else:
+                acknowledged = self._call(rpc.RENEW, pb.RenewRequest(**self._identity)).sequence
+        except Replaced:  # Or merely unknown to a new store. Only Attach can tell.
+            self._attach()
+            acknowledged = 0
+        with self._changed:
+            self._acknowledged = acknowledged
+            self._changed.notify_all()
+
+    def _send(self) -> int:
+        with self._changed:
+            assert self._latest
+            sequence, (state, resolution) = self._sequence, self._latest
+        request = pb.ReportRequest(
+            **self._identity,
+            sequence=sequence,
+            state=encode_state(state),
+            resolution=encode_resolution(resolution, self._namespaces),
+        )
+        try:
+            self._call(rpc.REPORT, request)
+        except InvalidInput as error:  # Too large. Its phase, receipts and KV still matter.
+            notice = f"the fields are left out: {error}"
+            request.ClearField("resolution")
+            request.state.CopyFrom(encode_state(replace(state, notices=(*state.notices, notice))))
+            self._call(rpc.REPORT, request)
+        return sequence
+
+    def _call(self, method: rpc.Rpc[Any, Any], request: Any) -> Any:
+        address = self._settings.address
+        channel = self._channel or grpc.insecure_channel(rpc.target(address), rpc.CHANNEL_OPTIONS)
+        self._channel = channel
+        try:
+            response = method.start(channel, request, _CALL_TIMEOUT)
+        except grpc.RpcError as failure:
+            error = decode_error(failure, address)
+            if isinstance(error, Unreachable):
+                self._hang_up()  # The connection may be half open.
+            raise error from None
+        except ValueError:
+            if not self._closed:
+                raise
+            raise Unreachable(address, "the engine hung up") from None
+        self._lease: float = response.lease_ms / 1000
+        return response
+
+    def _hang_up(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            channel.close()

@@ -1,0 +1,219 @@
+"""One boot of any engine: what it took, what it decided and how it stands.
+
+The kit and the adapters all drive this. It is the only way to the service, and it removes secrets.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import copy
+import os
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from launchlink.engine.mailbox import Mailbox
+from launchlink.engine.ranks import Rank, Serving
+from launchlink.engine.relay import Crash, Relay, reason_for
+from launchlink.engine.settings import Settings
+from launchlink.model.admission import Admission, Unsupported
+from launchlink.model.declarations import Declaration
+from launchlink.model.errors import BootRefused
+from launchlink.model.features import Feature
+from launchlink.model.phases import Phase, check_transition
+from launchlink.model.resolution import Entry, Origin, Resolution, pending
+from launchlink.model.schema import FieldSpec
+from launchlink.model.secrets import Redactor
+from launchlink.model.values import Opaque, Value, same
+from launchlink.model.view import MAX_REASON, State
+
+if TYPE_CHECKING:
+    from launchlink.engine.attachment import Attachment
+
+Decision = tuple[str, Mapping[str, Any]]
+"""A source and its fields, as the engine's own objects."""
+
+
+class Boot:
+    def __init__(
+        self,
+        settings: Settings | None,
+        kind: str,
+        version: str,
+        schema: Mapping[str, FieldSpec],
+        raw: Mapping[str, object],
+        explicit: Collection[str],
+    ) -> None:
+        """Attaches and seals, unless there are no settings."""
+        self._allowed = settings.allow if settings else frozenset()
+        self.redactor = Redactor()
+        self.redactor.learn(os.environ)
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+        self._crash = ""
+        self.ranks: list[Rank] = []
+        self.state = State(kind=kind, version=version)
+        self.resolution = Resolution(self.redactor.fields(raw), frozenset(explicit))
+        self.declarations: tuple[Declaration, ...] = ()
+        self.relay: Relay | None = None
+        self._attachment: Attachment | None = None
+        if settings:
+            # Not at the top: child processes, and engines that do not attach, load no gRPC.
+            from launchlink.engine.attachment import Attachment
+
+            namespaces = {key: spec.namespace for key, spec in schema.items()}
+            self._attachment = Attachment(settings, self.state, namespaces)
+            self.declarations = self._attachment.declarations
+            self._mailbox = Mailbox(self._receive)
+            self.relay = Relay(self._mailbox.folder, self.redactor)
+            atexit.register(self._at_exit)
+            self._update(receipts=pending(self.declarations))
+
+    @property
+    def here(self) -> bool:
+        """False in a forked child, which must leave the connection alone."""
+        return os.getpid() == self._process
+
+    def admit(
+        self,
+        schema: Mapping[str, FieldSpec],
+        local: Iterable[Decision],
+        expand: Callable[[Feature, Mapping[str, Value]], Mapping[str, Any]],
+    ) -> list[Decision]:
+        """What to write for the launchers, in order. Raises BootRefused for any rejection.
+
+        `local` was declared inside this process, and comes first.
+        """
+        objects: dict[str, object] = {}  # A feature may stand for a class, which no entry can hold.
+
+        def expand_to_values(feature: Feature, fields: Mapping[str, Value]) -> Mapping[str, Value]:
+            try:
+                own = expand(feature, fields)
+            except Unsupported as error:
+                raise Unsupported(self.redactor.message(str(error))) from None
+            values = self.redactor.fields(own)
+            objects.update((v.name, own[key]) for key, v in values.items() if isinstance(v, Opaque))
+            return values
+
+        start = self.resolution.extended(self._entries(local, Origin.LOCAL))
+        admission = Admission(schema, self._allowed, expand_to_values)
+        self._update(admission.admit(start, self.declarations))
+        self._enforce()
+        decisions: list[Decision] = []
+        for entry in self.resolution.entries[len(start.entries) :]:
+            written = {
+                key: objects[value.name] if isinstance(value, Opaque) else copy.deepcopy(value)
+                for key, value in entry.fields.items()
+                if entry.writes(key)
+            }
+            if written:
+                decisions.append((entry.source, written))
+        return decisions
+
+    def with_decisions(self, decisions: Iterable[Decision]) -> Resolution:
+        return self.resolution.extended(self._entries(decisions, Origin.ENGINE))
+
+    def resolved(self, decisions: Iterable[Decision]) -> None:
+        """Adds the engine's own decisions. Raises BootRefused if they lose a requirement."""
+        self._update(replace(self.with_decisions(decisions), complete=True))
+        self._enforce()
+        self._update(phase=Phase.RESOLVED)
+
+    def settle(self) -> None:
+        """Hears the ranks out. Raises BootRefused if they lost a requirement while they started."""
+        self._collect()
+        self._enforce()
+
+    def enter(self, phase: Phase, serving: Serving | None = None) -> None:
+        self._update(phase=phase, **(vars(serving) if serving else {}))
+
+    def override(self, source: str, fields: Mapping[str, object]) -> None:
+        if not self.here:
+            if self.relay:
+                self.relay.override(source, fields, Origin.RUNTIME)
+            return
+        with self._lock:
+            self._update(
+                self.resolution.extended(self._entries([(source, fields)], Origin.RUNTIME))
+            )
+
+    def flush(self, timeout: float) -> bool:
+        return not self._attachment or self._attachment.flush(timeout)
+
+    def end(self, failure: str = "") -> None:
+        """Failed, given a reason or after a child's crash; else stopped. Safe to repeat."""
+        if not self.here or self.state.phase.ended:
+            return
+        self._collect()
+        reason = self.redactor.message(self._crash or failure)[:MAX_REASON]
+        with self._lock:
+            if self.state.phase.ended:
+                return
+            self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason)
+        if self._attachment:
+            atexit.unregister(self._at_exit)
+            self._attachment.flush()
+            self._attachment.close()
+            self._mailbox.close()
+
+    def exit(self, failure: str) -> None:
+        """Ends it as its process goes, which before it was ready is a failure in itself."""
+        booting = self.state.phase in (Phase.RESOLVING, Phase.RESOLVED)
+        self.end(failure or ("exited before it was ready" if booting else ""))
+
+    @contextlib.contextmanager
+    def guard(self) -> Iterator[None]:
+        """An error in the block ends the boot, and becomes its reason."""
+        try:
+            yield
+        except BaseException as error:
+            self.end(failure_in(error))
+            raise
+
+    def _at_exit(self) -> None:
+        at_prompt = hasattr(sys, "ps1")  # There, an uncaught error ends nothing.
+        self.exit(failure_in(None if at_prompt else getattr(sys, "last_value", None)))
+
+    def _entries(self, decisions: Iterable[Decision], origin: Origin) -> list[Entry]:
+        return [Entry(s, self.redactor.fields(fields), origin) for s, fields in decisions if fields]
+
+    def _enforce(self) -> None:
+        if blockers := self.resolution.blockers():
+            raise BootRefused(blockers)
+
+    def _collect(self) -> None:
+        if self._attachment:
+            self._mailbox.collect()
+
+    def _receive(self, message: Entry | Rank | Crash) -> None:
+        with self._lock:
+            if isinstance(message, Rank):
+                self.ranks.append(message)
+            elif isinstance(message, Crash):
+                self._crash = self._crash or message.reason
+            else:  # Each rank tells of the same change.
+                now = self.resolution.fields
+                if news := {k: v for k, v in message.fields.items() if not same(v, now[k])}:
+                    self._update(self.resolution.extended([replace(message, fields=news)]))
+
+    def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:
+        with self._lock:
+            check_transition(self.state.phase, changes.get("phase", self.state.phase))
+            if resolution:
+                self.resolution = resolution
+                changes["receipts"] = resolution.receipts
+            self.state = replace(self.state, **changes)
+            if self._attachment and self.here:
+                self._attachment.report(self.state, self.resolution)
+
+
+def failure_in(error: BaseException | None) -> str:
+    """Empty for the ways in which a program is asked to stop."""
+    asked = isinstance(error, KeyboardInterrupt | asyncio.CancelledError) or (
+        isinstance(error, SystemExit) and not error.code
+    )
+    return "" if error is None or asked else reason_for(error)

@@ -1,0 +1,122 @@
+"""The kit's engine: one record, resolved once, then published."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from typing_extensions import Self
+
+from launchlink.engine import pipeline as steps
+from launchlink.engine.boot import Boot, Decision, failure_in
+from launchlink.engine.config import Config
+from launchlink.engine.pipeline import Pipeline
+from launchlink.engine.ranks import Serving
+from launchlink.engine.record import changed_fields, schema_of
+from launchlink.engine.settings import Settings
+from launchlink.model.errors import WrongPhase
+from launchlink.model.kv import Capacity, KvDescription, MetricsSource
+from launchlink.model.phases import Phase
+from launchlink.model.resolution import Receipt
+
+# By identity. Holding each record keeps its id from being used again.
+_failed: dict[int, object] = {}
+
+
+class Engine:
+    """The life of an engine's configuration. Leaving `with` reports how the engine ended.
+
+    With LAUNCHLINK_ENGINE unset it resolves all the same, and opens nothing. `passed` names the
+    flags that the operator gave; those that differ from their defaults count without it.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        record: Any,
+        *,
+        passed: Collection[str] = (),
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
+        self._pipeline = pipeline
+        self._record = record
+        self._schema = schema_of(record)
+        self._explicit = {*passed, *changed_fields(record)}
+        self._environment = environment
+        self._local: list[Decision] = []
+        self._boot: Boot | None = None
+        self._config: Config | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.end(failure_in(error))
+
+    def declare(self, source: str, /, **fields: Any) -> None:
+        """For a launcher inside this process. It comes first, and gets receipts."""
+        if self._boot:
+            raise WrongPhase(
+                f"{source} declared after resolution, which would skip every rule: "
+                "use config.override(source, ...)"
+            )
+        steps.check_known(source, fields, self._schema)
+        self._local.append((source, fields))
+
+    def publish(self) -> Config:
+        """Attaches, resolves and publishes, once. Raises BootRefused, or a step's error."""
+        if self._config:
+            return self._config
+        if id(self._record) in _failed:
+            raise WrongPhase(
+                "resolution has failed on this record, and is not retried: make a new one"
+            )
+        pipeline, schema = self._pipeline, self._schema
+        values = {key: getattr(self._record, key) for key in schema}
+        settings = Settings.read(self._environment)
+        boot = Boot(settings, pipeline.kind, pipeline.version, schema, values, self._explicit)
+        self._boot = boot
+        _failed[id(self._record)] = self._record
+        with boot.guard():
+            declared = boot.admit(schema, self._local, functools.partial(steps.expand, pipeline))
+            for _, fields in (*self._local, *declared):
+                values.update(fields)
+            boot.resolved(steps.run(pipeline.steps, values))
+            namespaces = {key: spec.namespace for key, spec in schema.items()}
+            self._config = Config(boot, values, namespaces, pipeline.derived)
+        del _failed[id(self._record)]
+        return self._config
+
+    @property
+    def receipts(self) -> tuple[Receipt, ...]:
+        return self._boot.state.receipts if self._boot else ()
+
+    def ready(
+        self,
+        kv: KvDescription | None = None,
+        *,
+        metrics: Iterable[MetricsSource] = (),
+        capacity: Capacity | None = None,
+    ) -> None:
+        """It takes requests, and its numbers are final. No arguments leaves them as they are."""
+        serving = Serving(kv, tuple(metrics), capacity)
+        self._published().enter(Phase.READY, serving if serving != Serving() else None)
+
+    def standby(self) -> None:
+        self._published().enter(Phase.STANDBY)
+
+    def flush(self, timeout: float = 10.0) -> bool:
+        """Reports go out in the background. Waits for the latest; whether it arrived."""
+        return self._published().flush(timeout)
+
+    def end(self, failure: str = "") -> None:
+        """Stopped or, given a reason, failed."""
+        if self._boot:
+            self._boot.end(failure)
+
+    def _published(self) -> Boot:
+        if not (self._boot and self._config):
+            raise WrongPhase("the configuration is not published yet")
+        return self._boot

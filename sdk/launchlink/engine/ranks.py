@@ -1,0 +1,75 @@
+"""One description of a node, from what each of its ranks says of itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from launchlink.model.kv import (
+    Capacity,
+    EventSource,
+    KvDescription,
+    MetricsSource,
+    dialable,
+    is_local_only,
+)
+
+
+@dataclass(frozen=True)
+class Publisher:
+    """A socket as it was bound, wildcard and all."""
+
+    dp_rank: int
+    endpoint: str
+    topic: str = ""
+    replay_endpoint: str | None = None
+
+
+@dataclass(frozen=True)
+class Rank:
+    kv: KvDescription
+    """Without sources."""
+    capacity: Capacity
+    events: Publisher | None = None
+    metrics: Publisher | None = None
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Serving:
+    """What a ready engine offers."""
+
+    kv: KvDescription | None = None
+    metrics: tuple[MetricsSource, ...] = ()
+    capacity: Capacity | None = None
+    notices: tuple[str, ...] = ()
+
+
+def combine(ranks: Sequence[Rank], own_host: Callable[[], str]) -> Serving:
+    """Where ranks differ in size, the smallest speaks for all: no rank is promised too much."""
+    if not ranks:
+        return Serving(notices=("no kv: no rank of this engine runs where launchlink can ask it",))
+
+    def by_rank(publishers: list[Publisher | None]) -> list[Publisher]:
+        return sorted({p for p in publishers if p}, key=lambda publisher: publisher.dp_rank)
+
+    sources = []
+    for publisher in by_rank([rank.events for rank in ranks]):
+        endpoint = dialable(publisher.endpoint, own_host)
+        replay = publisher.replay_endpoint and dialable(publisher.replay_endpoint, own_host)
+        sources.append(
+            EventSource(
+                publisher.dp_rank, endpoint, publisher.topic, replay, is_local_only(endpoint)
+            )
+        )
+    metrics = []
+    for publisher in by_rank([rank.metrics for rank in ranks]):
+        endpoint = dialable(publisher.endpoint, own_host)
+        metrics.append(MetricsSource(publisher.dp_rank, endpoint, is_local_only(endpoint)))
+    smallest = min((rank.kv for rank in ranks), key=lambda kv: kv.total_blocks or 0)
+    return Serving(
+        replace(smallest, sources=tuple(sources)),
+        tuple(metrics),
+        min((rank.capacity for rank in ranks), key=lambda capacity: capacity.max_sequences),
+        tuple(sorted({notice for rank in ranks for notice in rank.notices})),
+    )

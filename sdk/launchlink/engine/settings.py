@@ -1,0 +1,51 @@
+"""What an engine reads from its environment."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from launchlink.model.errors import InvalidInput
+from launchlink.model.names import check_word, field_name, fill
+from launchlink.wire.address import find_address
+
+TIMEOUT = 30.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    address: str
+    expect: tuple[str, ...]
+    allow: frozenset[str]
+    launch_id: str
+    timeout: float
+
+    @classmethod
+    def read(cls, environment: Mapping[str, str]) -> Settings | None:
+        """None where launchlink is not enabled."""
+        if not (template := environment.get("LAUNCHLINK_ENGINE")):
+            return None
+
+        def words(variable: str) -> list[str]:
+            return environment.get(variable, "").replace(",", " ").split()
+
+        return cls(
+            fill(template, environment),
+            find_address(environment.get("LAUNCHLINK_ADDRESS")),
+            tuple(check_word("source in LAUNCHLINK_EXPECT", w) for w in words("LAUNCHLINK_EXPECT")),
+            frozenset(map(field_name, words("LAUNCHLINK_ALLOW"))),
+            environment.get("LAUNCHLINK_LAUNCH", ""),
+            _seconds(environment.get("LAUNCHLINK_TIMEOUT")),
+        )
+
+
+def _seconds(text: str | None) -> float:
+    try:
+        seconds = float(text or TIMEOUT)
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise InvalidInput(f"LAUNCHLINK_TIMEOUT must be a number of seconds, not {text!r}")
+    return seconds

@@ -1,0 +1,1 @@
+"""The rules of launchlink, free of I/O and of protobuf."""

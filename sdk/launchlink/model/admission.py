@@ -1,0 +1,110 @@
+"""How an engine turns the declarations that it sealed into entries."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from launchlink.model.declarations import Declaration
+from launchlink.model.errors import InvalidInput, LaunchlinkError
+from launchlink.model.features import Feature
+from launchlink.model.resolution import Entry, Origin, Resolution, as_declared
+from launchlink.model.schema import FieldSpec
+from launchlink.model.values import Value, same, show
+
+
+class Unsupported(LaunchlinkError):
+    """Raised by an engine to reject a feature. The message becomes the receipt's reason."""
+
+
+# Given a feature and the fields as declared so far, the fields that it stands for.
+Expand = Callable[[Feature, Mapping[str, Value]], Mapping[str, Value]]
+
+
+@dataclass(frozen=True)
+class Admission:
+    schema: Mapping[str, FieldSpec]
+    allowed: Collection[str]
+    """Fields that the operator opened to launchers."""
+    expand: Expand
+
+    def admit(self, start: Resolution, declarations: Sequence[Declaration]) -> Resolution:
+        """Adds entries for the declarations, given weakest first, after any local ones."""
+        entries = [entry for declaration in declarations for entry in as_declared(declaration)]
+        plain = [self._checked(entry) for entry in entries if not entry.feature]
+        # Features see the plain fields, so that they can reject a combination.
+        fields = _ranked(start, plain).fields
+        features = [
+            self._expanded(declaration, feature, fields)
+            for declaration in declarations
+            for feature in declaration.features
+        ]
+        return _ranked(start, plain + features)
+
+    def _checked(self, entry: Entry) -> Entry:
+        fields, rejected = dict(entry.fields), {}
+        for key, value in entry.fields.items():
+            try:
+                fields[key] = self._spec(key).accept(value)
+            except InvalidInput as error:
+                rejected[key] = str(error)
+        return replace(entry, fields=fields, rejected=rejected)
+
+    def _spec(self, key: str) -> FieldSpec:
+        if key not in self.schema:
+            raise InvalidInput(unknown_field(key, self.schema))
+        if not self.schema[key].remote and key not in self.allowed:
+            raise InvalidInput(
+                f"not allowed remotely: the engine's operator must name {key} in LAUNCHLINK_ALLOW"
+            )
+        return self.schema[key]
+
+    def _expanded(
+        self, declaration: Declaration, feature: Feature, fields: Mapping[str, Value]
+    ) -> Entry:
+        kind = feature.kind
+        entry = Entry(declaration.source, {kind: True}, Origin.REQUIRE, declaration.name, kind)
+        try:
+            return replace(entry, fields=self.expand(feature, fields))
+        except Unsupported as error:
+            return replace(entry, rejected={kind: f"not supported here: {error}"})
+
+
+def unknown_field(key: str, known: Collection[str]) -> str:
+    nearest = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
+    return "unknown field" + (f"; did you mean {nearest[0]}?" if nearest else " in this engine")
+
+
+def _ranked(start: Resolution, entries: Sequence[Entry]) -> Resolution:
+    """Orders entries so that the strongest writes last, and withholds what may not write."""
+    local = {key for entry in start.entries for key in entry.fields}
+    ranked = start
+    for entry in sorted(entries, key=lambda e: (e.origin is Origin.REQUIRE, len(e.name))):
+        narrower = [
+            e for e in entries if e.source == entry.source and len(e.name) > len(entry.name)
+        ]
+        held = {key for other in narrower for key in other.fields}
+        if entry.origin is Origin.PREFER:
+            held |= start.explicit | local
+        entry = replace(entry, yielded=frozenset(held & entry.fields.keys()))
+        if entry.origin is Origin.REQUIRE:
+            entry = replace(entry, rejected={**entry.rejected, **_contradictions(entry, ranked)})
+        ranked = ranked.extended([entry])
+    return ranked
+
+
+def _contradictions(entry: Entry, earlier: Resolution) -> dict[str, str]:
+    """Disagreements that the service cannot see: with a feature's fields, or with local ones."""
+    last = {
+        key: other
+        for other in earlier.entries
+        if other.origin is not Origin.PREFER
+        for key in entry.fields
+        if entry.writes(key) and other.writes(key)
+    }
+    return {
+        key: f"contradicts {other.source}, which needs {show(other.fields[key])}"
+        for key, other in last.items()
+        if not same(other.fields[key], entry.fields[key])
+    }

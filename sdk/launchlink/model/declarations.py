@@ -1,0 +1,132 @@
+"""What one source wants at one name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from launchlink.model.errors import InvalidInput
+from launchlink.model.features import FEATURES, Feature
+from launchlink.model.names import MAX_WORD, check_name, check_word, field_name
+from launchlink.model.secrets import Redactor
+from launchlink.model.values import (
+    MAX_DEPTH,
+    MAX_SIZE,
+    Opaque,
+    Redacted,
+    Untyped,
+    Value,
+    same,
+    to_json,
+    to_value,
+    valid_text,
+    walk,
+)
+
+MAX_FIELDS = 1000
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Plain fields, as made by `require` and `prefer`."""
+
+    values: Mapping[str, Value]
+    required: bool
+
+
+def require(**fields: object) -> Fields:
+    """Fields that beat the operator's flags. If the engine's rules change one, its boot stops."""
+    return Fields(_declarable(fields), required=True)
+
+
+def prefer(**fields: object) -> Fields:
+    """Fields that yield to the operator's flags and to the engine's rules."""
+    return Fields(_declarable(fields), required=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    name: str
+    source: str
+    features: tuple[Feature, ...] = ()
+    require: Mapping[str, Value] = field(default_factory=dict)
+    prefer: Mapping[str, Value] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, source: str, wants: Iterable[Feature | Fields]) -> Declaration:
+        """A checked declaration."""
+        features: dict[str, Feature] = {}
+        required: dict[str, Value] = {}
+        preferred: dict[str, Value] = {}
+        for want in wants:
+            if isinstance(want, Fields):
+                for key, value in want.values.items():
+                    _add(required if want.required else preferred, key, value)
+            elif type(want) in FEATURES.values():
+                _check_options(want)
+                if features.setdefault(want.kind, want) != want:
+                    raise InvalidInput(f"{want.kind} is declared twice, with different options")
+            else:
+                raise InvalidInput(
+                    f"cannot declare a {type(want).__name__}: pass require(...), prefer(...), "
+                    + ", ".join(f"{feature.__name__}()" for feature in FEATURES.values())
+                )
+        if both := sorted(required.keys() & preferred.keys()):
+            raise InvalidInput(f"{both[0]} is both required and preferred")
+        if len(required) + len(preferred) > MAX_FIELDS:
+            raise InvalidInput(f"a declaration has at most {MAX_FIELDS} fields")
+        ordered = tuple(features[kind] for kind in sorted(features))
+        return cls(check_name(name), check_word("source", source), ordered, required, preferred)
+
+    @property
+    def empty(self) -> bool:
+        """It only says that its source has nothing to ask, for an engine that expects it."""
+        return not (self.features or self.require or self.prefer)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Declaration)
+            and (self.name, self.source, self.features)
+            == (other.name, other.source, other.features)
+            and same(dict(self.require.items()), dict(other.require.items()))
+            and same(dict(self.prefer.items()), dict(other.prefer.items()))
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "source": self.source,
+            "features": {feature.kind: vars(feature) for feature in self.features},
+            "require": {key: to_json(value) for key, value in self.require.items()},
+            "prefer": {key: to_json(value) for key, value in self.prefer.items()},
+        }
+
+
+def _add(fields: dict[str, Value], key: str, value: Value) -> None:
+    if not same(fields.setdefault(key, value), value):
+        raise InvalidInput(f"{key} is declared twice, with different values")
+
+
+def _check_options(feature: Feature) -> None:
+    for option, text in vars(feature).items():
+        if not isinstance(text, str) or len(text) > MAX_WORD or not text.isprintable():
+            raise InvalidInput(f"{option} must be text of at most {MAX_WORD} printable characters")
+
+
+def _declarable(fields: Mapping[str, object]) -> dict[str, Value]:
+    values: dict[str, Value] = {}
+    for spelling, thing in fields.items():
+        key = field_name(spelling)
+        value = to_value(thing.text if isinstance(thing, Untyped) else thing)
+        if any(isinstance(part, Opaque | Redacted) for part in walk(value)):
+            raise InvalidInput(
+                f"{key}: only null, bools, numbers, text, bytes, lists and maps can be declared, "
+                f"up to {MAX_SIZE // 1024} KiB and {MAX_DEPTH} levels"
+            )
+        if not same(Redactor().value(key, value), value):
+            raise InvalidInput(
+                f"{key} holds a secret, and secrets cannot be declared. Pass it to the engine"
+            )
+        _add(values, key, Untyped(valid_text(thing.text)) if isinstance(thing, Untyped) else value)
+    return values

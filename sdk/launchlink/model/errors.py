@@ -1,0 +1,144 @@
+"""Everything that launchlink raises. Each error carries its facts as attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from launchlink.model.precedence import Clash
+    from launchlink.model.resolution import Receipt
+    from launchlink.model.view import View
+
+
+class LaunchlinkError(Exception):
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default calls __init__ with the message, which subclasses do not take.
+        return _rebuild, (type(self), self.args), vars(self)
+
+
+def _rebuild(kind: type[LaunchlinkError], args: tuple[Any, ...]) -> LaunchlinkError:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
+
+
+class InvalidInput(LaunchlinkError, ValueError):
+    """A malformed name, value, address or message. Nothing was written."""
+
+
+class Unreachable(LaunchlinkError):
+    """No answer in time. A write may have happened, and is safe to repeat."""
+
+    def __init__(self, address: str, cause: str) -> None:
+        super().__init__(
+            f"no launchlink service answers at {address}: {cause}. "
+            "Start one with `launchlink serve`, or check LAUNCHLINK_ADDRESS"
+        )
+        self.address = address
+        self.cause = cause
+
+
+class ServiceError(LaunchlinkError):
+    """The service cannot start, cannot write, or answered outside the protocol."""
+
+
+class NotFound(LaunchlinkError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"no engine named {name} has attached")
+        self.name = name
+
+
+class NoSuchField(LaunchlinkError, KeyError):
+    """A view has no value for this field, or none yet."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Conflict(LaunchlinkError):
+    """Requirements of two sources disagree. `total` counts clashes that did not fit, too."""
+
+    def __init__(self, name: str, clashes: Sequence[Clash], total: int = 0) -> None:
+        self.name = name
+        self.clashes = tuple(clashes)
+        self.total = total or len(clashes)
+        super().__init__(f"requirements disagree: {_listed(clashes, self.total, '; ')}")
+
+
+class TooLate(LaunchlinkError):
+    """Live engines have sealed other declarations."""
+
+    def __init__(self, name: str, engines: Sequence[str], total: int = 0) -> None:
+        self.name = name
+        self.engines = tuple(engines)
+        self.total = total or len(engines)
+        super().__init__(
+            f"too late to declare at {name}: {_listed(engines, self.total)} already started. "
+            "Pass next_start=True (--next-start) to declare for the next start"
+        )
+
+
+class NameInUse(LaunchlinkError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"name in use: another engine holds {name}. Give each its own name")
+        self.name = name
+
+
+class SourcesMissing(LaunchlinkError):
+    """Sources in LAUNCHLINK_EXPECT have no declaration that covers the engine's name."""
+
+    def __init__(self, name: str, sources: Sequence[str]) -> None:
+        super().__init__(
+            f"{name} waited in vain for a declaration from {', '.join(sources)} "
+            "(LAUNCHLINK_EXPECT). Declare at this name or above it, on the same service"
+        )
+        self.name = name
+        self.sources = tuple(sources)
+
+
+class Replaced(LaunchlinkError):
+    """An incarnation reported under a name that it no longer holds."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"this incarnation no longer holds the name {name}")
+        self.name = name
+
+
+class BootRefused(LaunchlinkError):
+    """Raised in an engine: a field was rejected, or a requirement was lost."""
+
+    def __init__(self, receipts: Sequence[Receipt]) -> None:
+        super().__init__("; ".join(map(str, receipts)))
+        self.receipts = tuple(receipts)
+
+
+class WrongPhase(LaunchlinkError):
+    """An engine did something that its phase does not allow."""
+
+
+class EngineEnded(LaunchlinkError):
+    """The engine that was waited for failed or stopped."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(f"{view.name} {view.phase}" + (f": {view.reason}" if view.reason else ""))
+        self.view = view
+        self.reason = view.reason
+
+
+class NotReady(LaunchlinkError, TimeoutError):
+    """The time to wait ran out. `views` holds what was last seen under the name."""
+
+    def __init__(self, name: str, timeout: float, views: Sequence[View]) -> None:
+        seen = _listed([f"{view.name} is {view.phase}" for view in views[:10]], len(views))
+        super().__init__(
+            f"{name} is not ready after {timeout:g} s: {seen or 'no new engine attached'}"
+        )
+        self.name = name
+        self.timeout = timeout
+        self.views = tuple(views)
+
+
+def _listed(items: Sequence[object], total: int, separator: str = ", ") -> str:
+    more = f" and {total - len(items)} more" if total > len(items) else ""
+    return separator.join(map(str, items)) + more

@@ -1,0 +1,209 @@
+"""Raw input, the entries that lie over it, and everything that follows from those two."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from launchlink.model.declarations import Declaration
+from launchlink.model.phases import Word
+from launchlink.model.values import Untyped, Value, same, show
+
+# Runtime entries kept beyond those that still decide a field.
+MAX_RUNTIME_HISTORY = 64
+
+
+class Origin(Word):
+    OPERATOR = "operator"
+    LOCAL = "local"  # Declared inside the engine's process.
+    PREFER = "prefer"
+    REQUIRE = "require"
+    ENGINE = "engine"
+    RUNTIME = "runtime"
+
+    @property
+    def declared(self) -> bool:
+        return self in (Origin.LOCAL, Origin.PREFER, Origin.REQUIRE)
+
+
+class Outcome(Word):
+    PENDING = "pending"
+    APPLIED = "applied"
+    OVERRIDDEN = "overridden"
+    REJECTED = "rejected"
+
+
+@dataclass(frozen=True)
+class Entry:
+    source: str
+    fields: Mapping[str, Value]
+    origin: Origin = Origin.ENGINE
+    name: str = ""
+    feature: str = ""
+    yielded: frozenset[str] = frozenset()
+    """Fields that are not written, since the operator or a stronger declaration has them."""
+    rejected: Mapping[str, str] = field(default_factory=dict)
+    """Fields that are not written, each with the reason."""
+
+    def writes(self, key: str) -> bool:
+        return key in self.fields and key not in self.yielded and key not in self.rejected
+
+
+@dataclass(frozen=True)
+class Step:
+    """One moment in the story of a field."""
+
+    source: str
+    origin: Origin
+    value: Value
+    written: bool = True
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of one declared field."""
+
+    source: str
+    name: str
+    field: str
+    origin: Origin
+    declared: Value
+    feature: str = ""
+    outcome: Outcome = Outcome.PENDING
+    effective: Value = None
+    by: str = ""
+    """If overridden: the rule or source that won."""
+    reason: str = ""
+    """If rejected: why."""
+    replaced: Value = None
+    """The operator's explicit value, if this declaration displaced one."""
+
+    @property
+    def detail(self) -> str:
+        if self.outcome is Outcome.OVERRIDDEN:
+            return f"set to {show(self.effective)} by {self.by}"
+        if self.replaced is not None:
+            return f"replaces the operator's {show(self.replaced)}"
+        return self.reason
+
+    def __str__(self) -> str:
+        verb = {Origin.REQUIRE: "requires", Origin.PREFER: "prefers"}.get(self.origin, "declares")
+        wish = f"{self.field}={show(self.declared)}"
+        if self.feature:
+            wish = self.feature if self.field == self.feature else f"{wish} for {self.feature}"
+        detail = f", {self.detail}" if self.detail else ""
+        return f"{self.source} {verb} {wish}: {self.outcome}{detail}"
+
+
+@dataclass(frozen=True)
+class Resolution:
+    raw: Mapping[str, Value]
+    explicit: frozenset[str] = frozenset()
+    entries: tuple[Entry, ...] = ()
+    complete: bool = False
+    """The engine's rules have all run. Until then a value may still change."""
+
+    @cached_property
+    def fields(self) -> Mapping[str, Value]:
+        """The projection: the last writer wins."""
+        fields = dict(self.raw)
+        for entry in self.entries:
+            fields.update((key, value) for key, value in entry.fields.items() if entry.writes(key))
+        return fields
+
+    def extended(self, entries: Iterable[Entry]) -> Resolution:
+        return replace(self, entries=_forget_old_overrides([*self.entries, *entries]))
+
+    def steps(self, key: str) -> list[Step]:
+        return story(key, self.raw[key], self.entries)
+
+    @cached_property
+    def receipts(self) -> tuple[Receipt, ...]:
+        return tuple(self._receipt(entry, key) for entry, key in self._declared())
+
+    def blockers(self) -> list[Receipt]:
+        """The receipts that stop a boot: every rejection, and every requirement that was lost."""
+        return [
+            receipt
+            for (entry, key), receipt in zip(self._declared(), self.receipts, strict=True)
+            if receipt.outcome is Outcome.REJECTED
+            or (receipt.outcome is Outcome.OVERRIDDEN and self._binds(entry, key))
+        ]
+
+    def _binds(self, entry: Entry, key: str) -> bool:
+        at_runtime = winner(self.steps(key)).origin is Origin.RUNTIME
+        return entry.origin is Origin.REQUIRE and entry.writes(key) and not at_runtime
+
+    def _declared(self) -> list[tuple[Entry, str]]:
+        return [(e, key) for e in self.entries if e.origin.declared for key in sorted(e.fields)]
+
+    def _receipt(self, entry: Entry, key: str) -> Receipt:
+        value = entry.fields[key]
+        declared = value.apparent if isinstance(value, Untyped) else value
+        receipt = Receipt(entry.source, entry.name, key, entry.origin, declared, entry.feature)
+        if key in entry.rejected:
+            return replace(receipt, outcome=Outcome.REJECTED, reason=entry.rejected[key])
+        if not self.complete:
+            return receipt
+        effective = self.fields[key]
+        if not same(effective, declared):
+            by = winner(self.steps(key)).source
+            return replace(receipt, outcome=Outcome.OVERRIDDEN, effective=effective, by=by)
+        displaced = key in self.explicit and not same(self.raw[key], declared)
+        replaced = self.raw[key] if displaced else None
+        return replace(receipt, outcome=Outcome.APPLIED, effective=effective, replaced=replaced)
+
+
+def story(key: str, raw: Value, entries: Iterable[Entry]) -> list[Step]:
+    """The raw value, then each entry that names the field."""
+    named = (entry for entry in entries if key in entry.fields)
+    return [
+        Step("operator", Origin.OPERATOR, raw),
+        *(Step(e.source, e.origin, e.fields[key], e.writes(key)) for e in named),
+    ]
+
+
+def winner(steps: Sequence[Step]) -> Step:
+    """Who is behind the final value. A rule that only restates a value takes no credit."""
+    holder = steps[0]
+    for step in steps[1:]:
+        if step.written and (step.origin.declared or not same(step.value, holder.value)):
+            holder = step
+    return holder
+
+
+def as_declared(declaration: Declaration) -> list[Entry]:
+    """A declaration's entries before an engine has looked at it."""
+    source, name = declaration.source, declaration.name
+    entries = [
+        Entry(source, declaration.prefer, Origin.PREFER, name),
+        Entry(source, declaration.require, Origin.REQUIRE, name),
+        *(
+            Entry(source, {f.kind: True}, Origin.REQUIRE, name, f.kind)
+            for f in declaration.features
+        ),
+    ]
+    return [entry for entry in entries if entry.fields]
+
+
+def pending(declarations: Iterable[Declaration]) -> tuple[Receipt, ...]:
+    return Resolution({}, entries=tuple(e for d in declarations for e in as_declared(d))).receipts
+
+
+def unanswered(declarations: Iterable[Declaration], receipts: Iterable[Receipt]) -> list[Receipt]:
+    """The declared fields and features that have no receipt."""
+    answered = {(r.source, r.name, r.feature or r.field) for r in receipts}
+    return [r for r in pending(declarations) if (r.source, r.name, r.field) not in answered]
+
+
+def _forget_old_overrides(entries: Sequence[Entry]) -> tuple[Entry, ...]:
+    """Keeps a view bounded under, say, a weight update every minute."""
+    kept: list[Entry] = []
+    written: set[str] = set()
+    for entry in reversed(entries):
+        recent = len(kept) < MAX_RUNTIME_HISTORY
+        if entry.origin is not Origin.RUNTIME or recent or not written >= entry.fields.keys():
+            kept.append(entry)
+        written |= entry.fields.keys()
+    return tuple(reversed(kept))

@@ -1,0 +1,96 @@
+"""What an engine says about each of its fields, and which values fit."""
+
+from __future__ import annotations
+
+import types
+import typing
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from launchlink.model.errors import InvalidInput
+from launchlink.model.values import Untyped, Value, same, show
+
+_NOUNS = {
+    type(None): "null",
+    bool: "true or false",
+    int: "an integer",
+    float: "a number",
+    str: "text",
+    bytes: "bytes",
+}
+
+
+@dataclass(frozen=True)
+class FieldSpec:
+    namespace: str
+    annotation: Any
+    remote: bool = False
+    """A launcher may declare it without the operator naming it in LAUNCHLINK_ALLOW."""
+    choices: tuple[Value, ...] = ()
+    minimum: float | None = None
+    maximum: float | None = None
+
+    def accept(self, value: Value) -> Value:
+        """The value as this field's type. Raises InvalidInput if it does not fit."""
+        readings = [value]
+        if isinstance(value, Untyped):  # A field that takes text keeps the spelling.
+            readings = [value.text, value.parsed]
+            structured = isinstance(value.parsed, list | dict)
+            if structured or value.text == "null" or self.annotation is Any:
+                readings.insert(0, value.apparent)
+        for reading in readings:
+            for fitted in _fits(self.annotation, reading):
+                if not self.choices or all(map(self._is_choice, _items(fitted))):
+                    return self._bounded(fitted)
+        options = ", ".join(map(show, self.choices))
+        expected = f"one of {options}" if options else _describe(self.annotation)
+        raise InvalidInput(f"wrong type: expected {expected}")
+
+    def _is_choice(self, value: Value) -> bool:
+        return value is None or any(same(value, choice) for choice in self.choices)
+
+    def _bounded(self, value: Value) -> Value:
+        for item in _items(value):
+            if isinstance(item, int | float) and not isinstance(item, bool):
+                if self.minimum is not None and not item >= self.minimum:
+                    raise InvalidInput(f"out of range: must be at least {self.minimum:g}")
+                if self.maximum is not None and not item <= self.maximum:
+                    raise InvalidInput(f"out of range: must be at most {self.maximum:g}")
+        return value
+
+
+def _items(value: Value) -> list[Value]:
+    return value if isinstance(value, list) else [value]
+
+
+def _fits(annotation: Any, value: Value) -> list[Value]:
+    """Each way in which the value is of this type. An integer is a float; a bool is neither."""
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        exact_first = sorted(arguments, key=lambda option: option is not type(value))
+        return [fitted for option in exact_first for fitted in _fits(option, value)]
+    if origin is Literal:
+        return [option for option in arguments if same(option, value)]
+    if origin in (list, tuple, set, frozenset) and isinstance(value, list):
+        items = [_fits(arguments[0] if arguments else Any, item) for item in value]
+        return [[item[0] for item in items]] if all(items) else []
+    if origin is dict and isinstance(value, dict):
+        key_type, item_type = arguments or (Any, Any)
+        fit = all(_fits(key_type, key) and _fits(item_type, item) for key, item in value.items())
+        return [value] if fit else []
+    if origin is float and type(value) is int and abs(value) <= 2**53:
+        return [float(value)]
+    return [value] if origin is Any or origin is type(value) else []
+
+
+def _describe(annotation: Any) -> str:
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(dict.fromkeys(map(_describe, arguments)))
+    if origin is Literal:
+        return "one of " + ", ".join(map(show, arguments))
+    if origin in (list, tuple, set, frozenset):
+        return f"a list, each item {_describe(arguments[0])}" if arguments else "a list"
+    if origin is dict:
+        return "a map"
+    return _NOUNS.get(origin, "a Python object, which cannot be declared")

@@ -1,0 +1,118 @@
+"""Finding secrets by the names that they go under, and removing them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from launchlink.model.values import Redacted, Scalar, Value, to_value, valid_text, walk
+
+MASK = "<redacted>"
+
+# The last word decides: `api_key` and `hf_token`, but not `max_total_tokens` or `tokenizer_path`.
+_SECRET_NAME = re.compile(
+    r"(password|passwd|passphrase|secret|credentials?|authorization|(api|access|secret)key)$"
+    r"|(^|_)(keys?|key_b|key_id|pass|pwd|auth|sig|signature|cookie|connection_string)$"
+    r"|(^|(?<!_per)(?<!bos)(?<!eos)(?<!pad)(?<!unk)_|auth|access)token$"
+    # Options that SGLang itself treats as secret, whatever is in them.
+    r"|^(watermark_config|hicache_storage_backend_extra_config"
+    r"|unified_cache_external_linker_config)$"
+)
+_URL_USER = re.compile(r"(?<=://)[^\s/\"'<>]+(?=@)")
+# `name=value`, `"name": "value"` and `--name value`, in URLs, options and error messages.
+_LABEL = re.compile(r"""(?<![\w-])(?:([\w-]+)["']?(?:=|: ?)|(--[\w-]+) )""")
+_LABELLED = re.compile(r""""[^"]+"|'[^']+'|(?:Bearer |Basic )?[^\s&;,"'})]+""")
+# A shorter secret could be part of any word, so it is only masked where it stands alone.
+_DISTINCTIVE = 8
+
+
+@functools.lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
+    return bool(_SECRET_NAME.search(words))
+
+
+class Redactor:
+    """Removes secrets from values, and remembers them to remove them from messages too."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def learn(self, environment: Mapping[str, str]) -> None:
+        """A message may also quote a variable, such as HF_TOKEN."""
+        for name, text in environment.items():
+            if name != "PWD" and len(text) >= _DISTINCTIVE and is_secret_name(name):
+                self._remember(text)
+
+    def fields(self, fields: Mapping[str, object]) -> dict[str, Value]:
+        """Values that are safe to leave this process."""
+        return {name: self.value(name, to_value(thing)) for name, thing in fields.items()}
+
+    def value(self, name: Scalar, value: Value) -> Value:
+        if value is None or value == "" or isinstance(value, bool):
+            return value  # That a secret is unset is worth knowing.
+        if isinstance(name, str) and is_secret_name(name):
+            self._remember(value)
+            return Redacted()
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, dict):
+            return {key: self.value(key, item) for key, item in value.items()}
+        if isinstance(value, list):  # In ["--api-key", "x"], an item is named by the one before.
+            flags = [item if isinstance(item, str) and item[:2] == "--" else None for item in value]
+            return list(map(self.value, [None, *flags], value))
+        return value
+
+    def message(self, text: str) -> str:
+        """Free text, such as the reason for a failure."""
+        text = self._mask_labelled(valid_text(text))
+        for secret in sorted(self._seen, key=len, reverse=True):
+            alone = r"(?<!\w)%s(?!\w)" if len(secret) < _DISTINCTIVE else "%s"
+            text = re.sub(alone % re.escape(secret), MASK, text)
+        return text
+
+    def _text(self, text: str) -> str:
+        document = _parse_json(text)
+        if document is None:
+            return self._mask_labelled(text)
+        clean = self.value(None, document)
+        return text if clean == document else json.dumps(clean, default=lambda _: MASK)
+
+    def _mask_labelled(self, text: str) -> str:
+        def mask_user(user: re.Match[str]) -> str:
+            self._remember(user[0].split(":", 1)[-1])
+            return MASK
+
+        text = _URL_USER.sub(mask_user, text)
+        kept, position = [], 0
+        for label in _LABEL.finditer(text):
+            if label.start() < position or not is_secret_name(label[1] or label[2]):
+                continue
+            if secret := _LABELLED.match(text, label.end()):
+                self._remember(secret[0].strip("\"'"))
+                kept += [text[position : secret.start()], MASK]
+                position = secret.end()
+        return "".join(kept) + text[position:]
+
+    def _remember(self, value: Value) -> None:
+        for part in walk(value):
+            if isinstance(part, str) and part not in ("", MASK):
+                self._seen |= {part, unquote(part), repr(part)[1:-1]}
+                # A message may quote one credential out of a JSON option.
+                self._remember([s for s in walk(_parse_json(part)) if len(str(s)) >= _DISTINCTIVE])
+                if "://" in part:
+                    self._mask_labelled(part)
+            elif type(part) is int and len(str(part)) >= _DISTINCTIVE:
+                self._seen.add(str(part))
+
+
+def _parse_json(text: str) -> Value:
+    if text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            document = to_value(json.loads(text))
+            return document if isinstance(document, list | dict) else None
+    return None

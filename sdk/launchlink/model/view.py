@@ -1,0 +1,165 @@
+"""One whole, immutable state of one engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from launchlink.model.admission import unknown_field
+from launchlink.model.declarations import Declaration
+from launchlink.model.errors import NoSuchField
+from launchlink.model.kv import Capacity, KvDescription, MetricsSource
+from launchlink.model.names import field_name
+from launchlink.model.phases import Phase
+from launchlink.model.resolution import Entry, Receipt, Step, story, winner
+from launchlink.model.values import show, to_json
+
+MAX_REASON = 4000
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How an earlier incarnation ended."""
+
+    incarnation: str
+    phase: Phase
+    reason: str
+    failures: int
+    """Incarnations in a row, up to this one, that failed or were lost."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """What an engine says of itself, apart from its fields."""
+
+    phase: Phase = Phase.RESOLVING
+    reason: str = ""
+    kind: str = ""
+    version: str = ""
+    receipts: tuple[Receipt, ...] = ()
+    kv: KvDescription | None = None
+    """None until the engine's numbers are final, and after it has ended."""
+    metrics: tuple[MetricsSource, ...] = ()
+    capacity: Capacity | None = None
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class View(State):
+    name: str
+    incarnation: str = ""
+    epoch: str = ""
+    revision: int = 0
+    attached_revision: int = 0
+    launch_id: str = ""
+    declarations: tuple[Declaration, ...] = ()
+    stale: bool = False
+    """A restart would take other declarations."""
+    previous: Ending | None = None
+
+    # A summary has none of these.
+    fields: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """What the engine runs with. Empty until it has resolved."""
+    raw: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    explicit: Mapping[str, bool] = field(default_factory=dict, repr=False)
+    namespaces: Mapping[str, str] = field(default_factory=dict, repr=False)
+    history: Sequence[Entry] = field(default=(), repr=False)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.fields[self._known(key, self.fields)]
+
+    def __contains__(self, key: str) -> bool:
+        return field_name(key) in self.fields
+
+    def namespace(self, path: str) -> dict[str, Any]:
+        """The resolved fields in a namespace, such as "exec.moe", and in those below it."""
+        inside = [k for k, home in self.namespaces.items() if f"{home}.".startswith(f"{path}.")]
+        if not inside:
+            known = ", ".join(sorted(set(self.namespaces.values()))) or "none in this view"
+            raise NoSuchField(f"{self.name} has no namespace {path!r}; it has {known}")
+        return {key: self[key] for key in inside}
+
+    def explain(self, key: str) -> Explanation:
+        key = self._known(key, self.raw)
+        steps = story(key, self.raw[key], self.history)
+        receipts = tuple(receipt for receipt in self.receipts if receipt.field == key)
+        return Explanation(key, tuple(steps), self.explicit[key], key in self.fields, receipts)
+
+    def _known(self, spelling: str, fields: Mapping[str, Any]) -> str:
+        if spelling in fields:
+            return spelling
+        if (key := field_name(spelling)) in fields:
+            return key
+        if fields:
+            raise NoSuchField(f"{key}: {unknown_field(key, fields)}")
+        why = "has not resolved" if self.raw else "has reported none, or this view is a summary"
+        raise NoSuchField(f"no value for {key}: {self.name} is {self.phase} and {why}")
+
+    def to_json(self) -> dict[str, Any]:
+        plain = ("name", "phase", "reason", "incarnation", "epoch", "revision", "kind", "version")
+        records = {"previous": self.previous, "kv": self.kv, "capacity": self.capacity}
+        return {
+            **{key: getattr(self, key) for key in plain},
+            "stale": self.stale,
+            "notices": self.notices,
+            **{key: record and asdict(record) for key, record in records.items()},
+            "metrics": [asdict(source) for source in self.metrics],
+            "declarations": [declaration.to_json() for declaration in self.declarations],
+            "receipts": [_json_values(vars(receipt)) for receipt in self.receipts],
+            "fields": _json_values(self.fields),
+            "raw": _json_values(self.raw),
+            "explicit": [key for key, explicit in self.explicit.items() if explicit],
+            "namespaces": dict(self.namespaces),
+            "history": [
+                {
+                    **vars(entry),
+                    "fields": _json_values(entry.fields),
+                    "yielded": sorted(entry.yielded),
+                }
+                for entry in self.history
+            ],
+        }
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How one field came by its value."""
+
+    field: str
+    steps: tuple[Step, ...]
+    """The raw input first, then each entry that names the field."""
+    explicit: bool
+    resolved: bool
+    receipts: tuple[Receipt, ...]
+
+    @property
+    def source(self) -> str:
+        """Who is behind the value: a source, a rule, "operator" or "default"."""
+        return self._who(winner(self.steps))
+
+    def _who(self, step: Step) -> str:
+        return "default" if step is self.steps[0] and not self.explicit else step.source
+
+    def __str__(self) -> str:
+        value = f"= {show(winner(self.steps).value)}" if self.resolved else "is not resolved"
+        lines = [f"{self.field} {value}"]
+        width = min(40, max(len(show(step.value)) for step in self.steps))
+        for number, step in enumerate(self.steps, 1):
+            how = f" ({step.origin}{'' if step.written else ', not taken'})" if number > 1 else ""
+            lines.append(f"  {number}. {show(step.value):{width}}  {self._who(step)}{how}")
+        return "\n".join([*lines, *map(str, self.receipts)])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "field": self.field,
+            **({"value": to_json(winner(self.steps).value)} if self.resolved else {}),
+            "source": self.source,
+            "explicit": self.explicit,
+            "steps": [_json_values(vars(step)) for step in self.steps],
+            "receipts": [_json_values(vars(receipt)) for receipt in self.receipts],
+        }
+
+
+def _json_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: to_json(value) for key, value in values.items()}

@@ -1,0 +1,1 @@
+"""The model on the wire: protobuf, status codes and channels."""

@@ -1,0 +1,45 @@
+"""When to try a call again."""
+
+import math
+import random
+import time
+from typing import Any
+
+from launchlink.model.errors import Unreachable
+from launchlink.wire.status import decode_error
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
+# Engines seed the global generator, and would all come back at the same moment.
+_jitter = random.SystemRandom()
+
+
+class Retry:
+    def __init__(self, address: str, seconds: float | None) -> None:
+        self._address = address
+        self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        self._pause = _FIRST_PAUSE
+
+    @property
+    def timeout(self) -> float | None:
+        """For the next attempt. Long enough to learn why it fails, even at the deadline."""
+        return None if self._deadline == math.inf else max(self._left, 2 * _FIRST_PAUSE)
+
+    @property
+    def expired(self) -> bool:
+        return self._left <= 0
+
+    @property
+    def _left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def pause(self) -> float:
+        """Seconds to sleep before the next attempt."""
+        pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+        return max(0.0, min(pause * _jitter.uniform(0.5, 1.0), self._left))
+
+    def check(self, failure: Any) -> None:
+        """Raises the failed call's error, unless it is worth another attempt."""
+        error = decode_error(failure, self._address)
+        if self.expired or not isinstance(error, Unreachable):
+            raise error from None

@@ -1,0 +1,97 @@
+"""Errors ⇄ gRPC statuses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import grpc
+
+from launchlink.model import errors
+from launchlink.model.precedence import Claim, Clash
+from launchlink.model.values import Opaque, show
+from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.values import decode_value, encode_value
+
+TRAILER = "launchlink-refusal-bin"
+# Past 8 KB of trailers, a client sees RESOURCE_EXHAUSTED instead. Percent-encoding can triple the
+# text, and base64 adds a third to the facts.
+_MAX_TEXT = 1000
+_MAX_FACTS = 3000
+_MAX_VALUE = 200
+
+_Code = grpc.StatusCode
+_REFUSALS: dict[type[errors.LaunchlinkError], tuple[pb.Reason.ValueType, grpc.StatusCode]] = {
+    errors.InvalidInput: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
+    errors.WrongPhase: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
+    errors.NotFound: (pb.REASON_NOT_FOUND, _Code.NOT_FOUND),
+    errors.Conflict: (pb.REASON_CONFLICT, _Code.FAILED_PRECONDITION),
+    errors.TooLate: (pb.REASON_TOO_LATE, _Code.FAILED_PRECONDITION),
+    errors.NameInUse: (pb.REASON_NAME_IN_USE, _Code.ALREADY_EXISTS),
+    errors.SourcesMissing: (pb.REASON_SOURCES_MISSING, _Code.FAILED_PRECONDITION),
+    errors.Replaced: (pb.REASON_REPLACED, _Code.ABORTED),
+    errors.ServiceError: (pb.REASON_STORE, _Code.INTERNAL),
+}
+
+
+def encode_error(error: errors.LaunchlinkError) -> tuple[grpc.StatusCode, str, Any]:
+    """The code, text and trailers with which to end a call."""
+    reason, code = _REFUSALS[type(error)]
+    clashes = getattr(error, "clashes", ())
+    subjects = getattr(error, "engines", ()) or getattr(error, "sources", ())
+    refusal = pb.Refusal(
+        reason=reason,
+        name=getattr(error, "name", ""),
+        clashes=map(_encode_clash, clashes[:100]),
+        subjects=subjects[:100],
+        total=len(clashes or subjects),
+    )
+    while refusal.ByteSize() > _MAX_FACTS:
+        del (refusal.clashes or refusal.subjects)[-1]
+    text = str(error).encode()[:_MAX_TEXT].decode(errors="ignore")
+    return code, text, ((TRAILER, refusal.SerializeToString()),)
+
+
+def decode_error(failure: Any, address: str) -> errors.LaunchlinkError:
+    """The error for a failed call, of the blocking API or of `grpc.aio`."""
+    code, text = failure.code(), failure.details() or ""
+    trailers = dict(iter(failure.trailing_metadata() or ()))
+    refusal = pb.Refusal.FromString(trailers.get(TRAILER, b""))
+    match refusal.reason:
+        case pb.REASON_NOT_FOUND:
+            return errors.NotFound(refusal.name)
+        case pb.REASON_CONFLICT:
+            clashes = list(map(_decode_clash, refusal.clashes))
+            return errors.Conflict(refusal.name, clashes, refusal.total)
+        case pb.REASON_TOO_LATE:
+            return errors.TooLate(refusal.name, list(refusal.subjects), refusal.total)
+        case pb.REASON_NAME_IN_USE:
+            return errors.NameInUse(refusal.name)
+        case pb.REASON_SOURCES_MISSING:
+            return errors.SourcesMissing(refusal.name, list(refusal.subjects))
+        case pb.REASON_REPLACED:
+            return errors.Replaced(refusal.name)
+    if code in (_Code.INVALID_ARGUMENT, _Code.RESOURCE_EXHAUSTED):
+        return errors.InvalidInput(text)
+    if code is _Code.DEADLINE_EXCEEDED:
+        return errors.Unreachable(address, "the call timed out")
+    # A service that shuts down cancels its calls; one that dies can reset them.
+    if not refusal.reason and code in (_Code.UNAVAILABLE, _Code.CANCELLED, _Code.INTERNAL):
+        return errors.Unreachable(address, text.rpartition(": ")[2] or "the connection broke")
+    return errors.ServiceError(
+        text if refusal.reason else f"{address} answered {code.name}: {text}"
+    )
+
+
+def _encode_clash(clash: Clash) -> pb.Clash:
+    def side(claim: Claim) -> pb.Clash.Side:
+        value = encode_value(claim.value)
+        if value.ByteSize() > _MAX_VALUE:
+            value = encode_value(Opaque(show(claim.value, 40)))
+        return pb.Clash.Side(source=claim.source, name=claim.name, value=value)
+
+    return pb.Clash(field=clash.field, ours=side(clash.ours), theirs=side(clash.theirs))
+
+
+def _decode_clash(message: pb.Clash) -> Clash:
+    sides = (Claim(s.source, s.name, decode_value(s.value)) for s in (message.ours, message.theirs))
+    return Clash(message.field, *sides)

@@ -1,0 +1,1 @@
+"""Generated from proto/launchlink/v1 by `make generate`."""

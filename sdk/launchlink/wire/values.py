@@ -1,0 +1,87 @@
+"""Values ⇄ protobuf."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from launchlink.model.errors import InvalidInput
+from launchlink.model.values import Opaque, Redacted, Scalar, Untyped, Value
+from launchlink.wire.v1 import value_pb2 as pb
+
+
+def encode_value(value: Value) -> pb.Value:
+    message = pb.Value()
+    write_value(message, value)
+    return message
+
+
+def write_value(message: pb.Value, value: Value) -> None:
+    match value:
+        case None:
+            message.null_value.SetInParent()
+        case bool():
+            message.bool_value = value
+        case int() if -(2**63) <= value < 2**63:
+            message.int_value = value
+        case int():
+            message.big_int_value = str(value)
+        case float():
+            message.float_value = value
+        case str():
+            message.text_value = value
+        case bytes():
+            message.bytes_value = value
+        case list():
+            message.list_value.SetInParent()
+            for item in value:
+                write_value(message.list_value.items.add(), item)
+        case dict():
+            message.map_value.SetInParent()
+            for key, item in value.items():
+                message.map_value.items.add(key=encode_value(key), value=encode_value(item))
+        case Redacted():
+            message.redacted_value.SetInParent()
+        case Opaque(name):
+            message.opaque_value = name
+        case Untyped(text):
+            message.untyped_value = text
+
+
+def decode_value(message: pb.Value) -> Value:
+    match kind := message.WhichOneof("kind"):
+        case "null_value":
+            return None
+        case "big_int_value":
+            try:
+                return int(message.big_int_value)
+            except ValueError:
+                raise InvalidInput("big_int_value is not an integer in decimal") from None
+        case "list_value":
+            return [decode_value(item) for item in message.list_value.items]
+        case "map_value":
+            return {_key(item.key): decode_value(item.value) for item in message.map_value.items}
+        case "redacted_value":
+            return Redacted()
+        case "opaque_value":
+            return Opaque(message.opaque_value)
+        case "untyped_value":
+            return Untyped(message.untyped_value)
+        case None:
+            return Opaque("unknown")
+    scalar: Scalar = getattr(message, kind)
+    return scalar
+
+
+def _key(message: pb.Value) -> Scalar:
+    key = decode_value(message)
+    if not isinstance(key, Scalar):
+        raise InvalidInput("a map's key must be null, a bool, a number, text or bytes")
+    return key
+
+
+def encode_fields(fields: Mapping[str, Value]) -> dict[str, pb.Value]:
+    return {key: encode_value(value) for key, value in fields.items()}
+
+
+def decode_fields(messages: Mapping[str, pb.Value]) -> dict[str, Value]:
+    return {key: decode_value(messages[key]) for key in sorted(messages)}

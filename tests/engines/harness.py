@@ -1,0 +1,152 @@
+"""Runs real SGLang on a CPU, on loopback only."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import msgspec
+import zmq
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent.parent
+INSTALLED = Path(sys.prefix).parent
+MODEL = INSTALLED / "model"
+VERSIONS = ["0.5.21", "0.5.23", "1.0.1"]
+
+CPU = {
+    "model_path": str(MODEL),
+    "device": "cpu",
+    "attention_backend": "torch_native",
+    "disable_overlap_schedule": True,
+    "grammar_backend": "none",
+    "max_total_tokens": 2048,
+    "context_length": 512,
+    "mem_fraction_static": 0.9,
+    "host": "127.0.0.1",
+}
+
+# Left alone, the engines probe a public address to learn their own, and listen on all of them.
+HOSTS = [
+    *("SGLANG_HOST_IP", "VLLM_HOST_IP", "DYN_EVENT_PLANE_HOST", "DYN_TCP_RPC_HOST"),
+    *("DYN_TCP_RESPONSE_STREAM_HOST", "DYN_SYSTEM_HOST"),
+]
+LOOPBACK = {
+    **dict.fromkeys(HOSTS, "127.0.0.1"),
+    "GLOO_SOCKET_IFNAME": "lo",
+    "DYN_SELF_HOST_METADATA": "false",
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_OFFLINE": "1",
+}
+
+
+def package(version):
+    folder = INSTALLED / f"sglang-{version}"
+    assert folder.is_dir(), f"SGLang {version} is not installed: run `make test-engines`"
+    return folder
+
+
+def environment(version, folder, *stand_ins):
+    path = [package(version), HERE / "shims", *(HERE / "stand_ins" / s for s in stand_ins), ROOT]
+    return {
+        **os.environ,
+        **LOOPBACK,
+        "PYTHONPATH": os.pathsep.join(map(str, path)),
+        "TRITON_INTERPRET": "1",
+        "HOME": str(INSTALLED / "home"),
+        "STAND_IN_MARKS": str(folder),
+    }
+
+
+def flags(**fields):
+    words = []
+    for key, value in fields.items():
+        words.append("--" + key.replace("_", "-"))
+        if value is not True:
+            words.append(json.dumps(value) if isinstance(value, dict) else str(value))
+    return words
+
+
+def server(port, **fields):
+    return [sys.executable, "-m", "sglang.launch_server", *flags(**{**CPU, **fields}, port=port)]
+
+
+def free_port(count=1):
+    """The first of `count` free ports in a row, below those that SGLang draws for itself."""
+    while True:
+        first = 20000 + int.from_bytes(os.urandom(2), "big") % 10000
+        with contextlib.ExitStack() as held, contextlib.suppress(OSError):
+            for port in range(first, first + count):
+                held.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            return first
+
+
+@contextlib.contextmanager
+def running(command, env, log):
+    """The process, in a group of its own that ends with the block."""
+    with open(log, "ab") as output:
+        process = subprocess.Popen(
+            command, env=env, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        yield process
+    except BaseException:
+        print(Path(log).read_text()[-6000:])
+        raise
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def post(port, path, body, key=None):
+    headers = {"Content-Type": "application/json"}
+    if key:
+        headers["Authorization"] = f"Bearer {key}"
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}{path}", json.dumps(body).encode(), headers
+    )
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        request, timeout=120
+    ) as r:
+        return json.load(r)
+
+
+def generate(port, tokens, key=None, **options):
+    body = {"input_ids": tokens, "sampling_params": {"max_new_tokens": 4}, **options}
+    return post(port, "/generate", body, key)
+
+
+def fresh_tokens(count):
+    return [100 + byte for byte in os.urandom(count)]
+
+
+def first_message(endpoint, stir, topic="", wanted=bool):
+    """Decodes what arrives there. `stir` repeats, since a subscriber joins without notice."""
+    with zmq.Context.instance().socket(zmq.SUB) as subscriber:
+        subscriber.subscribe(topic)
+        subscriber.connect(endpoint)
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            stir()
+            while subscriber.poll(500) and time.monotonic() < deadline:
+                if found := wanted(msgspec.msgpack.decode(subscriber.recv_multipart()[-1])):
+                    return found
+    raise TimeoutError(f"nothing arrived at {endpoint}")
+
+
+def stored_block_sizes(batch):
+    """The size that each BlockStored event of a batch states."""
+    return {event["block_size"] for event in batch[1] if event["type"] == "BlockStored"}
+
+
+def busy(metrics):
+    """Forward-pass metrics, unless they are an idle heartbeat."""
+    return metrics if metrics["wall_time"] > 0 else None
