@@ -1,4 +1,4 @@
-"""What a KV publisher needs to know: the block size, where the events are, and when to start over."""
+"""What a KV publisher needs: the block size, where the events are, and when to start over."""
 
 import argparse
 import json

@@ -93,7 +93,12 @@ def running(command, env, log):
     """The process, in a group of its own that ends with the block."""
     with open(log, "ab") as output:
         process = subprocess.Popen(
-            command, env=env, stdout=output, stderr=output, start_new_session=True
+            command,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
         )
     try:
         yield process
@@ -104,6 +109,7 @@ def running(command, env, log):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        process.stdin.close()
 
 
 def post(port, path, body, key=None):

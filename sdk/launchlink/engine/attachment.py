@@ -5,17 +5,20 @@ It uses the blocking API on a thread of its own, because building an engine bloc
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import grpc
 
 from launchlink.engine.settings import Settings
+from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
     InvalidInput,
     LaunchlinkError,
@@ -27,7 +30,7 @@ from launchlink.model.errors import (
 from launchlink.model.resolution import Resolution
 from launchlink.model.view import State
 from launchlink.wire import rpc
-from launchlink.wire.declarations import decode_declaration
+from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.retry import Retry
 from launchlink.wire.status import decode_error
 from launchlink.wire.v1 import service_pb2 as pb
@@ -38,18 +41,18 @@ log = logging.getLogger("launchlink")
 _CALL_TIMEOUT = 5.0
 # The longest that a service in trouble can delay an engine's exit.
 _FAREWELL = 2.0
+_GRPC_THREADS = ("event_engine", "grpc_", "lifeguard", "default-executo", "resolver-execut")
 
 
 class Attachment:
-    """Attaches, or raises. From then on nothing that the service does can harm the engine."""
+    """Once it has started, nothing that the service does can harm the engine."""
 
     def __init__(self, settings: Settings, state: State, namespaces: Mapping[str, str]) -> None:
         self._settings = settings
         self._namespaces = namespaces
-        self._identity = {"name": settings.name, "incarnation": secrets.token_hex(16)}
         self._request = pb.AttachRequest(
             name=settings.name,
-            incarnation=self._identity["incarnation"],
+            incarnation=secrets.token_hex(16),
             launch_id=settings.launch_id,
             kind=state.kind,
             version=state.version,
@@ -60,12 +63,26 @@ class Attachment:
         self._latest: tuple[State, Resolution] | None = None
         self._sequence = self._acknowledged = 0
         self._closed = False
+
+    @property
+    def name(self) -> str:
+        return self._request.name
+
+    def attach(self) -> tuple[Declaration, ...]:
+        """Waits for the service, the name and the expected sources, then seals. Else raises."""
         try:
             self._attach_in_time()
         except BaseException:
             self._hang_up()
             raise
-        self.declarations = tuple(map(decode_declaration, self._request.resume.declarations))
+        return tuple(map(decode_declaration, self._request.resume.declarations))
+
+    def inherit(self, declarations: Iterable[Declaration]) -> None:
+        """In place of `attach`, for a restored engine. Its first report attaches it."""
+        self._request.resume.CopyFrom(pb.Seal(declarations=map(encode_declaration, declarations)))
+
+    def start(self) -> None:
+        self._closed = False
         self._thread = threading.Thread(target=self._keep_up, name="launchlink", daemon=True)
         self._thread.start()
 
@@ -89,6 +106,18 @@ class Attachment:
         self._hang_up()
         self._thread.join(_FAREWELL)
 
+    def wait_until_grpc_is_gone(self) -> None:
+        """Its sockets and threads outlive the closing of the last channel by a moment."""
+        retry = Retry(self._settings.address, _FAREWELL)
+        while _grpc_runs():
+            if retry.expired:
+                log.warning("launchlink: something else in this process still uses gRPC")
+                return
+            time.sleep(retry.pause())
+
+    def _identity(self) -> dict[str, Any]:
+        return {"name": self.name, "incarnation": self._request.incarnation}
+
     def _behind(self) -> bool:
         return self._acknowledged < self._sequence
 
@@ -107,7 +136,14 @@ class Attachment:
             time.sleep(retry.pause())
 
     def _attach(self) -> None:
-        response = self._call(rpc.ATTACH, self._request)
+        try:
+            response = self._call(rpc.ATTACH, self._request)
+        except Replaced:
+            if self._request.resume.epoch or self.name != self._settings.name:
+                raise
+            # Another copy of the same snapshot has the name.
+            self._request.name += f"-{self._request.incarnation[:8]}"
+            response = self._call(rpc.ATTACH, self._request)
         self._request.resume.CopyFrom(response.seal)  # For the day on which the store is lost.
 
     def _keep_up(self) -> None:
@@ -116,9 +152,7 @@ class Attachment:
             try:
                 self._exchange()
             except Replaced:
-                log.warning(
-                    "launchlink: %s was replaced; it serves on unlisted", self._settings.name
-                )
+                log.warning("launchlink: %s was replaced; it serves on unlisted", self.name)
                 break
             except LaunchlinkError as error:
                 if not outage and not self._closed:
@@ -140,7 +174,7 @@ class Attachment:
             if self._behind():
                 acknowledged = self._send()
             else:
-                acknowledged = self._call(rpc.RENEW, pb.RenewRequest(**self._identity)).sequence
+                acknowledged = self._call(rpc.RENEW, pb.RenewRequest(**self._identity())).sequence
         except Replaced:  # Or merely unknown to a new store. Only Attach can tell.
             self._attach()
             acknowledged = 0
@@ -153,7 +187,7 @@ class Attachment:
             assert self._latest
             sequence, (state, resolution) = self._sequence, self._latest
         request = pb.ReportRequest(
-            **self._identity,
+            **self._identity(),
             sequence=sequence,
             state=encode_state(state),
             resolution=encode_resolution(resolution, self._namespaces),
@@ -189,3 +223,11 @@ class Attachment:
         channel, self._channel = self._channel, None
         if channel:
             channel.close()
+
+
+def _grpc_runs() -> bool:
+    for thread in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            if thread.read_text().startswith(_GRPC_THREADS):
+                return True
+    return False

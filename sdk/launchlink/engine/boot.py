@@ -9,6 +9,7 @@ import asyncio
 import atexit
 import contextlib
 import copy
+import logging
 import os
 import sys
 import threading
@@ -22,7 +23,7 @@ from launchlink.engine.relay import Crash, Relay, reason_for
 from launchlink.engine.settings import Settings
 from launchlink.model.admission import Admission, Unsupported
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import BootRefused
+from launchlink.model.errors import BootRefused, InvalidInput, WrongPhase
 from launchlink.model.features import Feature
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.resolution import Entry, Origin, Resolution, pending
@@ -33,6 +34,8 @@ from launchlink.model.view import MAX_REASON, State
 
 if TYPE_CHECKING:
     from launchlink.engine.attachment import Attachment
+
+log = logging.getLogger("launchlink")
 
 Decision = tuple[str, Mapping[str, Any]]
 """A source and its fields, as the engine's own objects."""
@@ -61,17 +64,15 @@ class Boot:
         self.declarations: tuple[Declaration, ...] = ()
         self.relay: Relay | None = None
         self._attachment: Attachment | None = None
+        self._namespaces = {key: spec.namespace for key, spec in schema.items()}
         if settings:
-            # Not at the top: child processes, and engines that do not attach, load no gRPC.
-            from launchlink.engine.attachment import Attachment
-
-            namespaces = {key: spec.namespace for key, spec in schema.items()}
-            self._attachment = Attachment(settings, self.state, namespaces)
-            self.declarations = self._attachment.declarations
+            self._attachment = self._new_attachment(settings)
+            self.declarations = self._attachment.attach()
             self._mailbox = Mailbox(self._receive)
             self.relay = Relay(self._mailbox.folder, self.redactor)
-            atexit.register(self._at_exit)
             self._update(receipts=pending(self.declarations))
+            self._start()
+            atexit.register(self._at_exit)
 
     @property
     def here(self) -> bool:
@@ -129,6 +130,8 @@ class Boot:
         self._enforce()
 
     def enter(self, phase: Phase, serving: Serving | None = None) -> None:
+        if self.state.detached:
+            raise WrongPhase("a detached engine must be restored first")
         self._update(phase=phase, **(vars(serving) if serving else {}))
 
     def override(self, source: str, fields: Mapping[str, object]) -> None:
@@ -144,6 +147,33 @@ class Boot:
     def flush(self, timeout: float) -> bool:
         return not self._attachment or self._attachment.flush(timeout)
 
+    def detach(self) -> None:
+        """Before a checkpoint: reports standby, then leaves no socket or thread of gRPC's."""
+        if self.state.detached:
+            return
+        self._collect()
+        # No copy of the snapshot will be at these endpoints.
+        self._update(phase=Phase.STANDBY, detached=True, **vars(Serving()))
+        if self._attachment:
+            self._attachment.flush()
+            self._attachment.close()
+            self._mailbox.pause()
+            self._attachment.wait_until_grpc_is_gone()
+
+    def restored(self, environment: Mapping[str, str]) -> None:
+        """After a restore: a new incarnation, in standby. Never waits, and never fails."""
+        if not self.state.detached:
+            raise WrongPhase("only an engine that detached for a checkpoint can be restored")
+        attached, self._attachment, self._process = self._attachment, None, os.getpid()
+        try:
+            if attached and (settings := Settings.read(environment)):
+                self._attachment = self._new_attachment(settings)
+                self._attachment.inherit(self.declarations)
+        except InvalidInput as error:
+            log.warning("launchlink: the restored engine serves unlisted: %s", error)
+        self._update(detached=False)
+        self._start()
+
     def end(self, failure: str = "") -> None:
         """Failed, given a reason or after a child's crash; else stopped. Safe to repeat."""
         if not self.here or self.state.phase.ended:
@@ -153,7 +183,11 @@ class Boot:
         with self._lock:
             if self.state.phase.ended:
                 return
-            self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason)
+            hung_up = self.state.detached
+            phase = Phase.FAILED if reason else Phase.STOPPED
+            self._update(phase=phase, reason=reason, detached=False)
+        if hung_up:
+            self._start()
         if self._attachment:
             atexit.unregister(self._at_exit)
             self._attachment.flush()
@@ -173,6 +207,17 @@ class Boot:
         except BaseException as error:
             self.end(failure_in(error))
             raise
+
+    def _new_attachment(self, settings: Settings) -> Attachment:
+        # Not at the top: child processes, and engines that do not attach, load no gRPC.
+        from launchlink.engine.attachment import Attachment
+
+        return Attachment(settings, self.state, self._namespaces)
+
+    def _start(self) -> None:
+        if self._attachment:
+            self._attachment.start()
+            self._mailbox.start()
 
     def _at_exit(self) -> None:
         at_prompt = hasattr(sys, "ps1")  # There, an uncaught error ends nothing.

@@ -107,6 +107,14 @@ class Engine:
     def standby(self) -> None:
         self._published().enter(Phase.STANDBY)
 
+    def detach(self) -> None:
+        """Before a checkpoint. On return this process has no socket or thread of gRPC's."""
+        self._published().detach()
+
+    def restored(self) -> None:
+        """After a restore, once the environment is refreshed. `ready` then gives the new `kv`."""
+        self._published().restored(self._environment)
+
     def flush(self, timeout: float = 10.0) -> bool:
         """Reports go out in the background. Waits for the latest; whether it arrived."""
         return self._published().flush(timeout)

@@ -26,9 +26,18 @@ class Mailbox:
     def __init__(self, deliver: Callable[[Any], None]) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="launchlink-"))
         self._deliver = deliver
+
+    def start(self) -> None:
+        """Also in a restored process, whose host may lack the folder."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._collecting = threading.RLock()
-        self._closed = threading.Event()
-        threading.Thread(target=self._poll, name="launchlink-mail", daemon=True).start()
+        self._paused = threading.Event()
+        self._thread = threading.Thread(target=self._poll, name="launchlink-mail", daemon=True)
+        self._thread.start()
+
+    def pause(self) -> None:
+        self._paused.set()
+        self._thread.join()
 
     def collect(self) -> None:
         """Delivers all that has been posted so far, in order."""
@@ -42,12 +51,12 @@ class Mailbox:
                 self._deliver(message)
 
     def close(self) -> None:
-        self._closed.set()
+        self._paused.set()
         with self._collecting:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def _poll(self) -> None:
-        while not self._closed.wait(_POLL):
+        while not self._paused.wait(_POLL):
             self.collect()
 
 

@@ -130,7 +130,10 @@ class NotReady(LaunchlinkError, TimeoutError):
     """The time to wait ran out. `views` holds what was last seen under the name."""
 
     def __init__(self, name: str, timeout: float, views: Sequence[View]) -> None:
-        seen = _listed([f"{view.name} is {view.phase}" for view in views[:10]], len(views))
+        seen = _listed(
+            [f"{v.name} is {v.phase}{f' ({v.reason})' * bool(v.reason)}" for v in views[:10]],
+            len(views),
+        )
         super().__init__(
             f"{name} is not ready after {timeout:g} s: {seen or 'no new engine attached'}"
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.names import covers
@@ -35,9 +35,14 @@ def seal(name: str, declarations: Iterable[Declaration]) -> tuple[Declaration, .
 
 
 def same_seal(a: Sequence[Declaration], b: Sequence[Declaration]) -> bool:
-    """Whether an engine would boot alike with either. Order only decides between preferences."""
-    preferring = [[d for d in sealed if d.prefer] for sealed in (a, b)]
-    return len(a) == len(b) and all(d in b for d in a) and preferring[0] == preferring[1]
+    """Whether an engine would boot alike with either, under whatever names they were declared."""
+
+    def essence(sealed: Sequence[Declaration]) -> object:
+        nameless = [replace(declaration, name="") for declaration in sealed]
+        # Between sources, order only decides among preferences.
+        return sorted(nameless, key=lambda d: d.source), [d for d in nameless if d.prefer]
+
+    return essence(a) == essence(b)
 
 
 def has_taken(sealed: Iterable[Declaration], declaration: Declaration) -> bool:

@@ -40,17 +40,22 @@ class Redactor:
     """Removes secrets from values, and remembers them to remove them from messages too."""
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()
+        self._named: set[str] = set()  # Found under a secret's name.
+        self._inside: set[str] = set()  # Less sure, such as any text in a secret option.
 
     def learn(self, environment: Mapping[str, str]) -> None:
         """A message may also quote a variable, such as HF_TOKEN."""
         for name, text in environment.items():
             if name != "PWD" and len(text) >= _DISTINCTIVE and is_secret_name(name):
-                self._remember(text)
+                self._inside.add(text)
 
     def fields(self, fields: Mapping[str, object]) -> dict[str, Value]:
         """Values that are safe to leave this process."""
-        return {name: self.value(name, to_value(thing)) for name, thing in fields.items()}
+        values = {name: to_value(thing) for name, thing in fields.items()}
+        known = len(self._named)
+        clean = {name: self.value(name, value) for name, value in values.items()}
+        # An earlier field may repeat a secret that only a later one gave away.
+        return clean if len(self._named) == known else self.fields(values)
 
     def value(self, name: Scalar, value: Value) -> Value:
         if value is None or value == "" or isinstance(value, bool):
@@ -70,7 +75,7 @@ class Redactor:
     def message(self, text: str) -> str:
         """Free text, such as the reason for a failure."""
         text = self._mask_labelled(valid_text(text))
-        for secret in sorted(self._seen, key=len, reverse=True):
+        for secret in sorted(self._named | self._inside, key=len, reverse=True):
             alone = r"(?<!\w)%s(?!\w)" if len(secret) < _DISTINCTIVE else "%s"
             text = re.sub(alone % re.escape(secret), MASK, text)
         return text
@@ -78,7 +83,10 @@ class Redactor:
     def _text(self, text: str) -> str:
         document = _parse_json(text)
         if document is None:
-            return self._mask_labelled(text)
+            text = self._mask_labelled(text)
+            for secret in sorted(self._named, key=len, reverse=True):
+                text = text.replace(secret, MASK) if len(secret) >= _DISTINCTIVE else text
+            return text
         clean = self.value(None, document)
         return text if clean == document else json.dumps(clean, default=lambda _: MASK)
 
@@ -99,15 +107,17 @@ class Redactor:
         return "".join(kept) + text[position:]
 
     def _remember(self, value: Value) -> None:
+        option = _parse_json(value) if isinstance(value, str) else value
+        if isinstance(option, dict):
+            self.value(None, option)
+            self._inside |= {
+                s for s in walk(option) if isinstance(s, str) and len(s) >= _DISTINCTIVE
+            }
+            return
         for part in walk(value):
-            if isinstance(part, str) and part not in ("", MASK):
-                self._seen |= {part, unquote(part), repr(part)[1:-1]}
-                # A message may quote one credential out of a JSON option.
-                self._remember([s for s in walk(_parse_json(part)) if len(str(s)) >= _DISTINCTIVE])
-                if "://" in part:
-                    self._mask_labelled(part)
-            elif type(part) is int and len(str(part)) >= _DISTINCTIVE:
-                self._seen.add(str(part))
+            if isinstance(part, str | int) and str(part) and MASK not in str(part):
+                text = re.sub("^(Bearer|Basic) ", "", str(part))
+                self._named |= {text, unquote(text), repr(text)[1:-1]} - {""}
 
 
 def _parse_json(text: str) -> Value:

@@ -43,6 +43,8 @@ class State:
     metrics: tuple[MetricsSource, ...] = ()
     capacity: Capacity | None = None
     notices: tuple[str, ...] = ()
+    detached: bool = False
+    """In standby, and hung up to be checkpointed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +104,7 @@ class View(State):
         return {
             **{key: getattr(self, key) for key in plain},
             "stale": self.stale,
+            "detached": self.detached,
             "notices": self.notices,
             **{key: record and asdict(record) for key, record in records.items()},
             "metrics": [asdict(source) for source in self.metrics],

@@ -13,13 +13,21 @@ class Watcher:
     def __init__(self) -> None:
         self._changed: dict[str, None] = {}
         self._wake = asyncio.Event()
+        self._closed = False
 
     def mark(self, name: str) -> None:
         self._changed[name] = None
         self._wake.set()
 
-    async def next(self) -> str:
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+
+    async def next(self) -> str | None:
+        """None once the service is stopping."""
         while not self._changed:
+            if self._closed:
+                return None
             self._wake.clear()
             await self._wake.wait()
         name = next(iter(self._changed))
@@ -41,6 +49,11 @@ class Fanout:
             self._watchers[prefix].remove(watcher)
             if not self._watchers[prefix]:
                 del self._watchers[prefix]
+
+    def close(self) -> None:
+        for watchers in self._watchers.values():
+            for watcher in watchers:
+                watcher.close()
 
     def notify(self, name: str) -> None:
         for prefix in ("", *lineage(name)):

@@ -108,9 +108,9 @@ class Handlers:
                 if engine := registry.engines.get(name):
                     yield engine.frame(request.summary)
             yield pb.WatchResponse(synced=synced)
-            while not request.once:
-                engine = registry.engines.get(name := await watcher.next())
-                yield engine.frame(request.summary) if engine else pb.WatchResponse(removed=name)
+            while not request.once and (changed := await watcher.next()):
+                engine = registry.engines.get(changed)
+                yield engine.frame(request.summary) if engine else pb.WatchResponse(removed=changed)
 
     async def list_declarations(self, request: pb.ListDeclarationsRequest) -> AsyncIterator[Reply]:
         for declaration in self._registry.declarations(check_prefix(request.name)):

@@ -17,6 +17,7 @@ from launchlink.service.store import Store
 log = logging.getLogger("launchlink.service")
 
 _TICKS_IN_A_LEASE = 20
+_DETACHED_LEASE = 24 * 3600.0
 
 
 class Keeper:
@@ -69,9 +70,15 @@ class Keeper:
                 log.error("%s", error)
 
     def _expire(self) -> Change | None:
-        silent = [n for n, heard in self._heard.items() if self._tick - heard > _TICKS_IN_A_LEASE]
-        engines = filter(None, map(self.registry.engines.get, silent))
-        return self.registry.end(engines, Phase.LOST, f"silent for {self.lease:g} s")
+        leases = {n: (self._tick - heard) / _TICKS_IN_A_LEASE for n, heard in self._heard.items()}
+        overdue = [
+            engine
+            for name, silent in leases.items()
+            if silent > 1
+            and (engine := self.registry.engines.get(name))
+            and (engine.holds_name or silent * self.lease > _DETACHED_LEASE)
+        ]
+        return self.registry.end(overdue, Phase.LOST, "its lease ran out")
 
     async def finish(self) -> None:
         """Waits for the writes that are under way."""

@@ -57,6 +57,10 @@ class EngineRecord:
     def phase(self) -> Phase:
         return decode_word(Phase, self.view.state.phase)
 
+    @property
+    def holds_name(self) -> bool:
+        return self.phase.live and not self.view.state.detached
+
     @cached_property
     def sealed(self) -> tuple[Declaration, ...]:
         return tuple(map(decode_declaration, self.view.declarations))

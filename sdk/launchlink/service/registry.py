@@ -57,16 +57,18 @@ class Registry:
         existing = self.declarations(declaration.name)
         if found := clashes(declaration, existing):
             raise Conflict(declaration.name, found)
+        unchanged = declaration in existing
         started = [
             name
             for name, engine in self.engines.under(declaration.name).items()
-            if engine.phase.live and not has_taken(engine.sealed, declaration)
+            if engine.holds_name
+            and not has_taken(engine.sealed, declaration)
+            # A restored engine may have taken the same under another name.
+            and (engine.view.stale or not unchanged)
         ]
         if started and not next_start:
             raise TooLate(declaration.name, started)
-        if declaration in existing:
-            return None
-        return self._set(declaration.name, declaration.source, declaration)
+        return None if unchanged else self._set(declaration.name, declaration.source, declaration)
 
     def withdraw(self, name: str, source: str) -> Change | None:
         held = source in (self._declarations.get(name) or {})
@@ -97,7 +99,7 @@ class Registry:
             if holder and not self._outranks(request.resume, holder):
                 raise Replaced(name)
             sealed = tuple(map(check_declaration, request.resume.declarations))
-        elif holder and holder.phase.live:
+        elif holder and holder.holds_name:
             raise NameInUse(name)
         elif missing := set(request.expect) - {
             d.source for d in declarations if len(d.name) <= len(name)
@@ -122,7 +124,7 @@ class Registry:
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
         if returning.epoch == self.epoch:  # A holder with an earlier seal is from an older backup.
             return returning.revision > holder.view.attached_revision
-        return not holder.phase.live
+        return not holder.holds_name
 
     def holder(self, name: str, incarnation: str) -> EngineRecord:
         engine = self.engines.get(name)
@@ -144,6 +146,8 @@ class Registry:
         seen = _as_readers_see(record)
         if seen.phase is Phase.LOST:
             raise InvalidInput("only the service can find an engine lost")
+        if seen.detached and seen.phase is not Phase.STANDBY:
+            raise InvalidInput("only an engine in standby can be detached")
         check_transition(engine.phase, seen.phase)
         if missing := unanswered(engine.sealed, seen.receipts):
             raise InvalidInput(f"no receipt for {missing[0].field} of {missing[0].source}")
@@ -155,6 +159,7 @@ class Registry:
         for engine in engines:
             view = engine.whole_view()
             view.state.phase, view.state.reason = encode_word(phase), reason
+            view.state.detached = False
             records[view.name] = self._record(view, engine.sequence)
         return Change(self.revision + 1, engines=records) if records else None
 
@@ -183,7 +188,9 @@ def _as_readers_see(record: EngineRecord) -> View:
 
 
 def _ending(engine: EngineRecord) -> view_pb2.Ending:
-    phase = Phase.LOST if engine.phase.live else engine.phase
+    phase = engine.phase
+    if phase.live:
+        phase = Phase.LOST if engine.holds_name else Phase.STOPPED
     return view_pb2.Ending(
         incarnation=engine.view.incarnation,
         phase=encode_word(phase),

@@ -25,6 +25,8 @@ from launchlink.wire.address import find_address, socket_path
 
 LEASE = 10.0
 RETENTION = 24 * 3600.0
+# For calls under way at a stop. One that is cut short is safe to repeat.
+_GRACE = 1.0
 
 
 class AddressInUse(ServiceError):
@@ -71,8 +73,8 @@ class Service:
             reflection.enable_server_reflection(names, server)
             _listen(server, self.address)
             await server.start()
-            # No grace: watches never end, and every call that is cut short is safe to repeat.
-            stack.push_async_callback(server.stop, None)
+            stack.push_async_callback(server.stop, _GRACE)
+            stack.callback(keeper.fanout.close)
             stack.callback(asyncio.create_task(keeper.keep_time()).cancel)
             self._running = stack.pop_all()
         return self

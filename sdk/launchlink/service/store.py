@@ -65,7 +65,8 @@ class Store:
             "SELECT *, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
         ).fetchone()
-        if (owner, version, tables) == (0, 0, 0):
+        # SQLite takes a file of one byte for an empty one.
+        if (owner, version, tables) == (0, 0, 0) and self.path.stat().st_size != 1:
             return True
         if owner != APPLICATION_ID:
             raise ServiceError(f"{self.path} is not a launchlink store, but another program's")

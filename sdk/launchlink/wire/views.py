@@ -53,6 +53,7 @@ def encode_state(state: State) -> pb.EngineState:
         metrics=[pb.MetricsSource(**vars(source)) for source in state.metrics],
         capacity=pb.Capacity(**vars(state.capacity)) if state.capacity else None,
         notices=state.notices,
+        detached=state.detached,
     )
 
 
@@ -67,6 +68,7 @@ def decode_state(message: pb.EngineState) -> State:
         metrics=tuple(_record(MetricsSource, source) for source in message.metrics),
         capacity=_record(Capacity, message.capacity) if message.HasField("capacity") else None,
         notices=tuple(message.notices),
+        detached=message.detached,
     )
 
 

@@ -203,8 +203,8 @@ class AttachRequest(google.protobuf.message.Message):
 
     @property
     def resume(self) -> global___Seal:
-        """Set by an engine that has resolved already and registers again, since the store was lost.
-        It keeps this seal's declarations instead of taking today's.
+        """Set by an engine that has resolved already: the store was lost, or it was restored from a
+        snapshot, in which case the epoch is empty. It keeps these declarations, not today's.
         """
 
     def __init__(

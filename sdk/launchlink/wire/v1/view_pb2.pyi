@@ -229,12 +229,17 @@ class EngineState(google.protobuf.message.Message):
     METRICS_FIELD_NUMBER: builtins.int
     CAPACITY_FIELD_NUMBER: builtins.int
     NOTICES_FIELD_NUMBER: builtins.int
+    DETACHED_FIELD_NUMBER: builtins.int
     phase: global___Phase.ValueType
     reason: builtins.str
     """Why it failed, stopped or is lost."""
     kind: builtins.str
     """Such as "sglang"."""
     version: builtins.str
+    detached: builtins.bool
+    """Only in STANDBY: it has hung up, to be checkpointed. Its lease lasts a day, no declaration is
+    too late for it, and a newcomer may take its name.
+    """
     @property
     def receipts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Receipt]:
         """At least one for each field and feature of each declaration that the engine took."""
@@ -265,9 +270,10 @@ class EngineState(google.protobuf.message.Message):
         metrics: collections.abc.Iterable[global___MetricsSource] | None = ...,
         capacity: global___Capacity | None = ...,
         notices: collections.abc.Iterable[builtins.str] | None = ...,
+        detached: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "kind", b"kind", "kv", b"kv", "metrics", b"metrics", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "kind", b"kind", "kv", b"kv", "metrics", b"metrics", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
 
 global___EngineState = EngineState
 

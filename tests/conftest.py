@@ -1,0 +1,40 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from launchlink import Client
+from tests.support import Served
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def folder():
+    """Short, unlike tmp_path: a socket's path has at most 107 bytes."""
+    with tempfile.TemporaryDirectory(prefix="ll-") as path:
+        yield Path(path)
+
+
+@pytest.fixture(autouse=True)
+def private_environment(folder, monkeypatch):
+    """No test meets the socket, store or settings of the person who runs it."""
+    for variable in [name for name in os.environ if name.startswith("LAUNCHLINK_")]:
+        monkeypatch.delenv(variable)
+    for variable in ("XDG_RUNTIME_DIR", "XDG_STATE_HOME"):
+        monkeypatch.setenv(variable, str(folder))
+
+
+@pytest.fixture
+def served(folder):
+    with Served(folder) as service:
+        yield service
+
+
+@pytest.fixture
+def client(served):
+    with Client(served.address) as opened:
+        yield opened

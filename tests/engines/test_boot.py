@@ -1,0 +1,151 @@
+"""Whole boots of real SGLang."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from launchlink import (
+    EngineEnded,
+    GpuMemoryService,
+    Opaque,
+    Snapshot,
+    TooLate,
+    prefer,
+    require,
+)
+from tests.engines import harness
+from tests.engines.harness import first_message, fresh_tokens, generate, running
+
+BOOT = 400
+
+
+def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
+    version, client, served, folder
+):
+    port = harness.free_port()
+    events = {"publisher": "zmq", "endpoint": f"ipc://{folder}/kv", "topic": "kv"}
+    engine = harness.server(port, kv_events_config=events, api_key="SECRET-KEY")
+    if version == "0.5.23":
+        engine[1:3] = [str(harness.package(version) / "bin" / "sglang"), "serve"]
+    run = ["run", "--name", "demo/0", "--fpm", "--require", "page_size=16", "--", *engine]
+    env = {**harness.environment(version, folder), "LAUNCHLINK_ADDRESS": client.address}
+    with running([sys.executable, "-m", "launchlink", *run], env, folder / "log") as process:
+        view = client.ready("demo/0", timeout=BOOT)
+        # At once: `ready` means that it takes requests.
+        assert len(generate(port, fresh_tokens(8), "SECRET-KEY")["output_ids"]) == 4
+        assert (view.kind, view.version, view.raw["page_size"]) == ("sglang", version, None)
+        assert (view.kv.page_size, view.kv.event_block_size, view.kv.total_blocks) == (16, 16, 128)
+        assert (view.kv.dtype, view.kv.bigram, view.capacity.context_length) == (
+            "bfloat16",
+            False,
+            512,
+        )
+        assert {receipt.outcome for receipt in view.receipts} == {"applied"}
+
+        def stir():
+            generate(port, fresh_tokens(40), "SECRET-KEY")
+
+        (source,), (metrics,) = view.kv.sources, view.metrics
+        sizes = first_message(source.endpoint, stir, source.topic, harness.stored_block_sizes)
+        assert sizes == {16}
+        assert first_message(metrics.endpoint, stir, wanted=harness.busy)["dp_rank"] == 0
+
+        with pytest.raises(TooLate):
+            client.declare("demo", require(stream_interval=4), source="late")
+        process.terminate()
+        assert process.wait(120) == 0
+    assert client.get("demo/0").phase == "stopped"
+    assert b"SECRET" not in served.stored_bytes()
+
+
+def test_an_offline_engine_takes_snapshot_and_gms(version, client, folder):
+    wants = Snapshot(), GpuMemoryService(), prefer(page_size=8, stream_interval=4)
+    launch = client.declare("offline", *wants, source="dynamo")
+    env = {**harness.environment(version, folder, "gms", "memory_saver"), **launch.env}
+    arguments = json.dumps({**harness.CPU, "stream_interval": 1})
+    command = [sys.executable, "-m", "tests.engines.offline", arguments]
+    with running(command, env, folder / "log") as process:
+        view = launch.ready(timeout=BOOT)
+        process.communicate(b"The capital of France is\n", timeout=120)
+        assert process.returncode == 0
+    assert "generated [" in (folder / "log").read_text()
+    assert view.kv.page_size == 8
+    assert view["load_format"] == Opaque("gpu_memory_service.loader.GMSModelLoader")
+    assert [(r.field, r.by) for r in view.receipts if r.outcome != "applied"] == [
+        ("stream_interval", "operator")
+    ]
+    assert (folder / "gms-loader").exists()
+    assert (folder / "region-kv_cache").exists()
+    assert client.get("offline").phase == "stopped"
+
+
+def test_a_scheduler_that_crashes_gives_the_launcher_its_reason(client, folder):
+    shutil.copytree(harness.MODEL, folder / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    launch = client.declare("broken", source="dynamo")
+    command = harness.server(harness.free_port(), model_path=folder / "model")
+    with (
+        running(command, {**harness.environment("0.5.21", folder), **launch.env}, folder / "log"),
+        pytest.raises(EngineEnded, match="Cannot find any model weights"),
+    ):
+        launch.ready(timeout=BOOT)
+
+
+def test_a_requirement_that_a_scheduler_overrides_while_it_starts_stops_the_boot(client, folder):
+    launch = client.declare("late", require(disable_chunked_prefix_cache=False), source="dynamo")
+    env = {**harness.environment("1.0.1", folder), **launch.env}
+    with running(harness.server(harness.free_port()), env, folder / "log") as process:
+        with pytest.raises(EngineEnded, match=r"by model_runner\.chunked_prefix_cache_gate"):
+            launch.ready(timeout=BOOT)
+        assert process.wait(120) == 1
+
+
+def python(version, folder, code, **env):
+    env = {**harness.environment(version, folder), **env}
+    return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+
+
+def test_without_a_name_the_plugin_does_nothing(version, folder):
+    code = """if True:
+        import os, sys
+        from sglang.srt.plugins import load_plugins
+        from sglang.srt.server_args import ServerArgs
+        def state():
+            opened = [os.listdir(f"/proc/self/{kind}") for kind in ("fd", "task")]
+            return opened, list(sys.meta_path), ServerArgs.resolve_once
+        before = state()
+        load_plugins()
+        assert "launchlink.adapters.sglang" in sys.modules and "grpc" not in sys.modules
+        assert state() == before
+    """
+    result = python(version, folder, code)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (
+            "del ServerArgs.resolve_once; load_plugins()",
+            "needs to hook sglang.srt.server_args.ServerArgs.resolve_once",
+        ),
+        (
+            "load_plugins(); ServerArgs(model_path='dummy').resolve_once()",
+            "stopped the boot: no launchlink service answers at unix:/no/such.sock",
+        ),
+        (
+            "a = ServerArgs(model_path='dummy'); a.resolve_once(); load_plugins();"
+            "from sglang.srt.runtime_context import publish; publish(a, role='tokenizer')",
+            "resolved before the plugin loaded",
+        ),
+    ],
+)
+def test_a_boot_that_declarations_cannot_reach_stops_in_one_line(folder, code, message):
+    imports = "from sglang.srt.plugins import *; from sglang.srt.server_args import ServerArgs;"
+    env = {"LAUNCHLINK_ADDRESS": "unix:/no/such.sock", "LAUNCHLINK_TIMEOUT": "0"}
+    result = python("0.5.21", folder, imports + code, LAUNCHLINK_ENGINE="a", **env)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr

@@ -1,0 +1,34 @@
+"""The Python blocks of the README and the docs run as they stand."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import PATIENCE, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(block, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, block in enumerate(
+            re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_block(code, served):
+    env = {**os.environ, "LAUNCHLINK_ADDRESS": served.address}
+    subprocess.run([sys.executable, "-c", code], env=env, cwd=ROOT, timeout=PATIENCE, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+        assert (page.parent / link).exists()
