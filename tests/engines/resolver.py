@@ -44,6 +44,7 @@ def resolve(gpu, flags, env, path):
         mock.patch.object(sys, "path", [*path, *sys.path]),
         pretended(gpu),
     ):
+        variables = set(os.environ.items())
         try:
             record = prepare_server_args([*flags, "--device", "cuda"])
             record.resolve_once()
@@ -52,7 +53,7 @@ def resolve(gpu, flags, env, path):
             return {
                 "fields": {key: to_json(to_value(context.config_leaf(key))) for key in fields},
                 "record": {key: to_json(to_value(getattr(record, key))) for key in fields},
-                "environment": {k: v for k, v in os.environ.items() if "LAUNCHLINK" not in k},
+                "environment": sorted(os.environ.items() - variables),
             }
         except (Exception, SystemExit) as error:
             return {"error": f"{type(error).__name__}: {error}"}

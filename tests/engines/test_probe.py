@@ -13,8 +13,6 @@ def test_observing_gives_the_same_values_and_errors(
         words = command_line(version, models[model], flags)
         launch = client.declare(f"probe/{number}", source="probe")
         observed, alone = with_plugin(gpu, words, launch.env), without_plugin(gpu, words)
-        for result in (observed, alone):
-            result.get("environment", {}).pop("STAND_IN_MARKS", None)
         assert observed == alone, (gpu, model, flags)
 
         view = client.get(launch.name)
