@@ -10,5 +10,6 @@ pip=("$1/env/bin/pip" install --quiet)
 for version in 0.5.21 0.5.23 1.0.1; do
   "${pip[@]}" --no-compile --no-deps --upgrade --target "$1/sglang-$version" "sglang==$version"
 done
+"${pip[@]}" --no-compile --no-deps -r tests/engines/dynamo.txt
 "$1/env/bin/hf" download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --local-dir "$1/model" \
   --include '*.json' --include '*.safetensors' --include '*.txt'

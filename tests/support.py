@@ -49,9 +49,9 @@ class Served:
         return subprocess.check_output(["cat", *self.files()])
 
 
-def until(condition):
+def until(condition, seconds=PATIENCE):
     """The condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)

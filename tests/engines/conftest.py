@@ -7,6 +7,7 @@ import pytest
 
 from tests.engines import harness
 from tests.engines.models import write_models
+from tests.engines.shapes import command_line
 
 
 @pytest.fixture(scope="session", params=harness.VERSIONS)
@@ -30,15 +31,17 @@ def resolver(version, folder, **env):
         ) as process,
     ):
 
-        def resolve(gpu, flags, env=None, stand_ins=()):
-            path = [str(harness.HERE / "stand_ins" / name) for name in stand_ins]
-            request = {"gpu": gpu, "flags": flags, "env": env or {}, "path": path}
+        def ask(**request):
             print(json.dumps(request), file=process.stdin, flush=True)
             answer = process.stdout.readline()
-            assert answer, (folder / "log").read_text()
+            assert answer, (folder / "log").read_text()[-4000:]
             return json.loads(answer)
 
-        resolve.log = folder / "log"
+        def resolve(gpu, flags, env=None, stand_ins=()):
+            path = [str(harness.HERE / "stand_ins" / name) for name in stand_ins]
+            return ask(do="resolve", gpu=gpu, flags=flags, env=env or {}, path=path)
+
+        resolve.plan = lambda gpu, flags, **more: ask(do="plan", gpu=gpu, flags=flags, **more)
         yield resolve
 
 
@@ -52,3 +55,13 @@ def with_plugin(version, tmp_path_factory):
 def without_plugin(version, tmp_path_factory):
     with resolver(version, tmp_path_factory.mktemp("without")) as resolve:
         yield resolve
+
+
+@pytest.fixture
+def plan(version, models, without_plugin):
+    """The JSON view of a plan for one of the models, given flags as one string."""
+
+    def plan(gpu, model, flags="", **more):
+        return without_plugin.plan(gpu, command_line(version, models[model], flags), **more)
+
+    return plan

@@ -20,6 +20,9 @@ INSTALLED = Path(sys.prefix).parent
 MODEL = INSTALLED / "model"
 VERSIONS = ["0.5.21", "0.5.23", "1.0.1"]
 
+BOOT = 400
+TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|1"}
+
 CPU = {
     "model_path": str(MODEL),
     "device": "cpu",

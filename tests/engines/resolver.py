@@ -3,39 +3,19 @@
 Importing SGLang takes seconds and a resolution milliseconds, so the tests share these processes.
 """
 
-import contextlib
 import json
 import os
 import sys
 from unittest import mock
 
-import torch
 from sglang.srt import runtime_context, utils
-from sglang.srt.arg_groups import memory_hook
 from sglang.srt.plugins import load_plugins
 from sglang.srt.server_args import prepare_server_args
 
+from launchlink import Declaration, require
+from launchlink.adapters.sglang.planner import plan_here
+from launchlink.adapters.sglang.pretend import pretended
 from launchlink.model.values import to_json, to_value
-
-GPUS = {
-    "a100": (81920, (8, 0), []),
-    "h100": (81559, (9, 0), ["is_sm90", "is_hopper_with_cuda_12_3"]),
-    "b200": (183359, (10, 0), ["is_sm100", "is_sm100_or_sm110", "is_blackwell"]),
-}
-
-
-@contextlib.contextmanager
-def pretended(gpu):
-    memory, capability, traits = GPUS[gpu]
-    facts = dict.fromkeys(["is_cuda", "has_flashinfer", *traits], True)
-    with (
-        runtime_context.override_platform(
-            **facts, device_sm=10 * capability[0], device_capability=capability
-        ),
-        mock.patch.object(memory_hook, "get_device_memory_capacity", return_value=memory),
-        mock.patch.object(torch.cuda, "get_device_capability", return_value=capability),
-    ):
-        yield
 
 
 def resolve(gpu, flags, env, path):
@@ -64,9 +44,51 @@ def resolve(gpu, flags, env, path):
                 del sys.modules[module]
 
 
+def plan(gpu, flags, required=(), beside_dynamo=False):
+    with mock.patch.dict(os.environ):
+        view = plan_here(flags, Declaration.of("plan", "plan", [require(**dict(required))]), gpu)
+    answer = view.to_json()
+    if beside_dynamo and view.kv:
+        answer["dynamo"] = as_dynamo_computes_it(view.kv)
+    runtime_context.reset_context()
+    return answer
+
+
+def as_dynamo_computes_it(kv):
+    """Dynamo's arithmetic, and ours, for a scheduler that says it holds 4,096 tokens."""
+    from dynamo.sglang import capacity
+    from sglang.srt.arg_groups.model_override_base import resolving_view
+    from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
+
+    from launchlink.adapters.sglang.scheduler import describe
+
+    resolved = resolving_view(runtime_context.get_context().server_args)
+    scheduler = mock.MagicMock(
+        page_size=kv.page_size,
+        max_total_num_tokens=4096,
+        max_running_requests=1,
+        max_prefill_tokens=resolved.max_prefill_tokens,
+        spec_algorithm=SpeculativeAlgorithm.from_string(resolved.speculative_algorithm),
+        enable_fpm=False,
+    )
+    scheduler.tree_cache.page_size, scheduler.model_config.context_len = kv.event_block_size, 1
+    ours = describe(scheduler)
+    theirs = capacity.runtime_capacity(resolved, {"max_total_num_tokens": 4096})
+    publishes = capacity.publishes_kv_events(resolved)
+    return {
+        "block": capacity.kv_event_block_size(resolved),
+        "ranks": list(range(*capacity.local_dp_rank_bounds(resolved))) if publishes else [],
+        "dp_size": [capacity.model_card_dp_rank_bounds(resolved)[1], ours.capacity.dp_size],
+        "blocks": [theirs.total_kv_blocks, ours.kv.total_blocks],
+        "role": ours.capacity.role,
+    }
+
+
 if __name__ == "__main__":
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     load_plugins()
     for line in sys.stdin:
-        print(json.dumps(resolve(**json.loads(line))), file=answers)
+        print(
+            json.dumps(globals()[(request := json.loads(line)).pop("do")](**request)), file=answers
+        )

@@ -34,6 +34,7 @@ _FLAGS = {
         "--attention-backend flashmla --page-size 16 --tp-size 8 --dcp-size 2",
         "--tp-size 8 --ep-size 8",
         "--tp-size 8 ATTENTION_DP=4",
+        "--tp-size 16 ATTENTION_DP=8 --nnodes 2 --node-rank 1 --dist-init-addr 127.0.0.1:5000",
         f"--tp-size 8 --speculative-algorithm EAGLE {EAGLE}",
     ],
     "deepseek-v3.2": ["--page-size 16", "--tp-size 8 ATTENTION_DP=8"],

@@ -17,9 +17,7 @@ from launchlink import (
     require,
 )
 from tests.engines import harness
-from tests.engines.harness import first_message, fresh_tokens, generate, running
-
-BOOT = 400
+from tests.engines.harness import BOOT, first_message, fresh_tokens, generate, running
 
 
 def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import signal
 from collections.abc import Callable, Iterable
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.features import Feature
+from launchlink.model.features import Feature, ForwardPassMetrics
 from launchlink.model.names import check_name, check_prefix, check_word
 from launchlink.model.precedence import has_taken
 from launchlink.model.view import View
@@ -21,6 +22,7 @@ from launchlink.wire.views import decode_view
 T = TypeVar("T")
 
 TIMEOUT = 10.0
+_METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
 CLOSED = "the client is closed"
 
 
@@ -49,7 +51,10 @@ class Accepted:
     @property
     def env(self) -> dict[str, str]:
         """What to add to the engine's environment."""
+        # Dynamo reads its switch before any plugin loads. Other launchers ignore it.
+        metrics = any(isinstance(f, ForwardPassMetrics) for f in self.declaration.features)
         return {
+            **({_METRICS_PORT: os.environ.get(_METRICS_PORT) or "20380"} if metrics else {}),
             "LAUNCHLINK_ADDRESS": self.address,
             "LAUNCHLINK_ENGINE": self.name,
             "LAUNCHLINK_EXPECT": self.declaration.source,

@@ -9,6 +9,7 @@ import asyncio
 import atexit
 import contextlib
 import copy
+import functools
 import logging
 import os
 import sys
@@ -18,7 +19,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from launchlink.engine.mailbox import Mailbox
-from launchlink.engine.ranks import Rank, Serving
+from launchlink.engine.ranks import Change, Rank, Serving, agreed, combine
 from launchlink.engine.relay import Crash, Relay, reason_for
 from launchlink.engine.settings import Settings
 from launchlink.model.admission import Admission, Unsupported
@@ -26,11 +27,12 @@ from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, InvalidInput, WrongPhase
 from launchlink.model.features import Feature
 from launchlink.model.phases import Phase, check_transition
+from launchlink.model.precedence import seal
 from launchlink.model.resolution import Entry, Origin, Resolution, pending
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
 from launchlink.model.values import Opaque, Value, same
-from launchlink.model.view import MAX_REASON, State
+from launchlink.model.view import MAX_REASON, State, View
 
 if TYPE_CHECKING:
     from launchlink.engine.attachment import Attachment
@@ -58,7 +60,9 @@ class Boot:
         self._lock = threading.RLock()
         self._process = os.getpid()
         self._crash = ""
-        self.ranks: list[Rank] = []
+        self._ranks: dict[int, Rank] = {}
+        self._agreed: dict[str, Change] | None = None  # None until all ranks have spoken.
+        self._own_host: Callable[[], str] | None = None
         self.state = State(kind=kind, version=version)
         self.resolution = Resolution(self.redactor.fields(raw), frozenset(explicit))
         self.declarations: tuple[Declaration, ...] = ()
@@ -78,6 +82,12 @@ class Boot:
     def here(self) -> bool:
         """False in a forked child, which must leave the connection alone."""
         return os.getpid() == self._process
+
+    def assume(self, declaration: Declaration) -> None:
+        """For a plan, which has no service. Whoever plans is the operator, and may set anything."""
+        self.declarations = seal(declaration.name, [declaration])
+        self._allowed = frozenset({*declaration.require, *declaration.prefer})
+        self._update(receipts=pending(self.declarations))
 
     def admit(
         self,
@@ -127,7 +137,16 @@ class Boot:
     def settle(self) -> None:
         """Hears the ranks out. Raises BootRefused if they lost a requirement while they started."""
         self._collect()
+        with self._lock:
+            self._agreed = {}
+            self._follow_ranks()
         self._enforce()
+
+    def serve(self, own_host: Callable[[], str]) -> None:
+        """Ready, as its ranks describe themselves. `own_host` stands in for a wildcard."""
+        with self._lock:
+            self._own_host = functools.cache(own_host)
+            self.enter(Phase.READY, combine(self._ranks.values(), self._own_host))
 
     def enter(self, phase: Phase, serving: Serving | None = None) -> None:
         if self.state.detached:
@@ -137,12 +156,27 @@ class Boot:
     def override(self, source: str, fields: Mapping[str, object]) -> None:
         if not self.here:
             if self.relay:
-                self.relay.override(source, fields, Origin.RUNTIME)
+                self.relay.override(source, fields)
             return
+        self._collect()  # What children did before this must not land after it.
         with self._lock:
             self._update(
                 self.resolution.extended(self._entries([(source, fields)], Origin.RUNTIME))
             )
+
+    def view(self, **identity: Any) -> View:
+        """For a plan, which has no service to ask."""
+        resolution = self.resolution
+        return View(
+            **identity,
+            **vars(self.state),
+            declarations=self.declarations,
+            fields=resolution.fields if resolution.complete else {},
+            raw=resolution.raw,
+            explicit={key: key in resolution.explicit for key in resolution.raw},
+            namespaces=self._namespaces,
+            history=resolution.entries,
+        )
 
     def flush(self, timeout: float) -> bool:
         return not self._attachment or self._attachment.flush(timeout)
@@ -237,13 +271,27 @@ class Boot:
     def _receive(self, message: Entry | Rank | Crash) -> None:
         with self._lock:
             if isinstance(message, Rank):
-                self.ranks.append(message)
+                self._ranks[message.id] = message
+                self._follow_ranks()
             elif isinstance(message, Crash):
                 self._crash = self._crash or message.reason
-            else:  # Each rank tells of the same change.
-                now = self.resolution.fields
-                if news := {k: v for k, v in message.fields.items() if not same(v, now[k])}:
-                    self._update(self.resolution.extended([replace(message, fields=news)]))
+            else:
+                self._update(self.resolution.extended([message]))
+
+    def _follow_ranks(self) -> None:
+        if self._agreed is None:
+            return
+        news: dict[tuple[str, Origin], dict[str, Value]] = {}
+        for key, change in agreed(self._ranks.values()).items():
+            told = key in self._agreed and same(self._agreed[key].value, change.value)
+            if not told and not same(self.resolution.fields[key], change.value):
+                news.setdefault((change.source, change.origin), {})[key] = change.value
+            self._agreed[key] = change
+        if news:
+            entries = (Entry(source, fields, origin) for (source, origin), fields in news.items())
+            host = self._own_host if self.state.kv else None
+            serving = vars(combine(self._ranks.values(), host)) if host else {}
+            self._update(self.resolution.extended(entries), **serving)
 
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:
         with self._lock:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from launchlink.engine.boot import Boot
 from launchlink.engine.pipeline import Draft, check_known
 from launchlink.model.errors import InvalidInput
-from launchlink.model.resolution import Origin
 
 # Overrides must reach watchers in the order in which they took effect.
 _overriding = threading.RLock()
@@ -52,7 +51,7 @@ class Config(Namespace):
             if self._boot:
                 self._boot.override(source, fields)
             elif self._relay:
-                self._relay.override(source, fields, Origin.RUNTIME)
+                self._relay.override(source, fields)
 
     @contextlib.contextmanager
     def scoped(self, /, **fields: Any) -> Iterator[None]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 from launchlink.model.kv import (
     Capacity,
@@ -13,6 +13,8 @@ from launchlink.model.kv import (
     dialable,
     is_local_only,
 )
+from launchlink.model.resolution import Origin
+from launchlink.model.values import Value, same
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,25 @@ class Publisher:
 
 
 @dataclass(frozen=True)
+class Change:
+    source: str
+    value: Value
+    origin: Origin
+
+
+@dataclass(frozen=True)
 class Rank:
+    """All that one worker process says of itself. A later one replaces it."""
+
+    id: int
     kv: KvDescription
     """Without sources."""
-    capacity: Capacity
+    capacity: Capacity | None
     events: Publisher | None = None
     metrics: Publisher | None = None
     notices: tuple[str, ...] = ()
+    changes: Mapping[str, Change] = field(default_factory=dict)
+    """The fields that it changed after publish."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +59,7 @@ class Serving:
     notices: tuple[str, ...] = ()
 
 
-def combine(ranks: Sequence[Rank], own_host: Callable[[], str]) -> Serving:
+def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
     """Where ranks differ in size, the smallest speaks for all: no rank is promised too much."""
     if not ranks:
         return Serving(notices=("no kv: no rank of this engine runs where launchlink can ask it",))
@@ -70,6 +84,18 @@ def combine(ranks: Sequence[Rank], own_host: Callable[[], str]) -> Serving:
     return Serving(
         replace(smallest, sources=tuple(sources)),
         tuple(metrics),
-        min((rank.capacity for rank in ranks), key=lambda capacity: capacity.max_sequences),
+        min((r.capacity for r in ranks if r.capacity), key=lambda c: c.max_sequences, default=None),
         tuple(sorted({notice for rank in ranks for notice in rank.notices})),
     )
+
+
+def agreed(ranks: Collection[Rank]) -> dict[str, Change]:
+    """The changes that every rank has made alike. Any other is one rank's, or still under way."""
+    first = next(iter(ranks), None)
+    return {
+        key: change
+        for key, change in (first.changes.items() if first else ())
+        if all(
+            key in rank.changes and same(rank.changes[key].value, change.value) for rank in ranks
+        )
+    }

@@ -25,8 +25,8 @@ class Relay:
     folder: Path
     redactor: Redactor
 
-    def override(self, source: str, fields: Mapping[str, object], origin: Origin) -> None:
-        post(self.folder, Entry(source, self.redactor.fields(fields), origin))
+    def override(self, source: str, fields: Mapping[str, object]) -> None:
+        post(self.folder, Entry(source, self.redactor.fields(fields), Origin.RUNTIME))
 
     def describe(self, rank: Rank) -> None:
         post(self.folder, rank)

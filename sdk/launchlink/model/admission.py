@@ -40,7 +40,18 @@ class Admission:
             for declaration in declarations
             for feature in declaration.features
         ]
-        return _ranked(start, plain + features)
+        ranked = _ranked(start, plain + features)
+        return replace(ranked, entries=tuple(self._unless_pinned(e, start) for e in ranked.entries))
+
+    def _unless_pinned(self, entry: Entry, start: Resolution) -> Entry:
+        if entry.feature or entry.origin is Origin.LOCAL:
+            return entry
+        too_late = {
+            key: f"not supported here: {self.schema[key].pinned}"
+            for key, value in entry.fields.items()
+            if entry.writes(key) and self.schema[key].pinned and not same(value, start.fields[key])
+        }
+        return replace(entry, rejected={**entry.rejected, **too_late})
 
     def _checked(self, entry: Entry) -> Entry:
         fields, rejected = dict(entry.fields), {}

@@ -48,8 +48,9 @@ class KvDescription:
     event_block_size: int
     """Tokens in one block of an event. Routers hash by this."""
     total_blocks: int | None
-    """Event blocks that each rank holds. None only where no engine has booted."""
-    dtype: str
+    """Event blocks that each rank holds. None only in a plan."""
+    dtype: str | None
+    """None only in a plan."""
     bigram: bool = False
     sources: tuple[EventSource, ...] = ()
 

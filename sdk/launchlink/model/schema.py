@@ -29,6 +29,8 @@ class FieldSpec:
     choices: tuple[Value, ...] = ()
     minimum: float | None = None
     maximum: float | None = None
+    pinned: str = ""
+    """Why a declaration comes too late to change it, if one does."""
 
     def accept(self, value: Value) -> Value:
         """The value as this field's type. Raises InvalidInput if it does not fit."""

@@ -59,6 +59,8 @@ class View(State):
     stale: bool = False
     """A restart would take other declarations."""
     previous: Ending | None = None
+    plan: bool = False
+    """No engine runs with this: it is what one would resolve."""
 
     # A summary has none of these.
     fields: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -103,6 +105,7 @@ class View(State):
         records = {"previous": self.previous, "kv": self.kv, "capacity": self.capacity}
         return {
             **{key: getattr(self, key) for key in plain},
+            "plan": self.plan,
             "stale": self.stale,
             "detached": self.detached,
             "notices": self.notices,

@@ -149,6 +149,7 @@ def _decode_kv(message: pb.KvDescription) -> KvDescription:
         KvDescription,
         message,
         total_blocks=message.total_blocks if message.HasField("total_blocks") else None,
+        dtype=message.dtype or None,
         sources=tuple(
             _record(EventSource, source, replay_endpoint=source.replay_endpoint or None)
             for source in message.sources

@@ -23,6 +23,10 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str
     raise Unsupported("the launchlink in this engine is too old to know it")
 
 
+def gms_v1() -> bool:
+    return os.environ.get("DYN_GMS_USE_V1") == "true"
+
+
 def _memory_saver() -> dict[str, Any]:
     _need("torch_memory_saver")
     return {"enable_memory_saver": True}
@@ -31,7 +35,7 @@ def _memory_saver() -> dict[str, Any]:
 def _gpu_memory_service(record: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
     _need("gpu_memory_service")
     saver = _memory_saver()
-    if os.environ.get("DYN_GMS_USE_V1") == "true":  # That version hooks in by itself.
+    if gms_v1():  # That version hooks in by itself.
         return saver
     for backup in ("enable_weights_cpu_backup", "enable_draft_weights_cpu_backup"):
         if fields[backup]:

@@ -64,15 +64,14 @@ def with_late_choices(
     return {**schema, **{key: replace(schema[key], choices=c) for key, c in choices.items()}}
 
 
-def explicit_fields(record: Any) -> set[str]:
-    """Those that were passed, where the record shows that, and those off their defaults."""
+def explicit_fields(record: Any, command: str) -> set[str]:
+    """Those that were passed, where the command shows that, and those off their defaults."""
     described = _described(record.__class__)
     changed = {
         key
         for key, (_, _, default) in described.items()
         if not key.startswith("_") and not same(to_value(getattr(record, key)), to_value(default))
     }
-    command = record.launch_command or ""
     if command.startswith("Engine("):
         return changed | (described.keys() & re.findall(r"(?:^Engine\(|, )(\w+)=", command))
     flags = {

@@ -11,6 +11,7 @@ from typing import Any
 
 from sglang.srt.plugins.hook_registry import HookRegistry, HookSource, HookType
 
+Original = Callable[..., Any]
 Hooks = Mapping[str, Callable[..., Any]]
 """By attribute path. Each is called with the original, then the original's arguments."""
 

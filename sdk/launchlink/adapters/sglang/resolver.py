@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import sglang
 from sglang.srt.arg_groups.overrides import declare_resolution, resolution_result
 
-from launchlink.adapters.sglang import features, fields
+from launchlink.adapters.sglang import features, fields, under_dynamo
 from launchlink.adapters.sglang.raw_reads import RAW_READS
 from launchlink.engine.boot import Boot, Decision
 from launchlink.engine.settings import Settings
@@ -18,11 +19,12 @@ from launchlink.model.values import same
 class Resolver:
     """One record's way from raw input to publish."""
 
-    def __init__(self, record: Any, settings: Settings) -> None:
+    def __init__(self, record: Any, settings: Settings | None) -> None:
         self.record = record
         self._schema = fields.schema_of(type(record))
         raw = {key: getattr(record, key) for key in self._schema}
-        explicit = fields.explicit_fields(record)
+        command = " ".join(sys.argv) if under_dynamo.active() else record.launch_command
+        explicit = fields.explicit_fields(record, command or "")
         self.boot = Boot(settings, "sglang", sglang.__version__, self._schema, raw, explicit)
 
     def declare(self) -> None:
@@ -31,9 +33,13 @@ class Resolver:
         wanted = {key for d in boot.declarations for key in (*d.require, *d.prefer)}
         schema = fields.with_late_choices(self._schema, type(record), wanted)
         local = _entries(record)
-        decisions = boot.admit(schema, local, functools.partial(features.expand, record))
         # In a version that nobody has scanned, any field may be read off the record.
-        raw_reads = RAW_READS.get(sglang.__version__, schema)
+        raw_reads = RAW_READS.get(sglang.__version__, frozenset(schema))
+        expand = features.expand
+        if under_dynamo.active():
+            schema, expand = under_dynamo.pin(schema), under_dynamo.expand
+            raw_reads |= under_dynamo.RAW_READS
+        decisions = boot.admit(schema, local, functools.partial(expand, record))
         written: set[str] = set()
         for source, values in decisions:
             declare_resolution(record, source, **values)
@@ -49,7 +55,14 @@ class Resolver:
             ipc_name = f"ipc://{boot.relay.folder}/metrics"
             declare_resolution(record, "launchlink", forward_pass_metrics_ipc_name=ipc_name)
 
-    def decisions(self) -> list[Decision]:
+    def published(self) -> None:
+        """Raises, before weights load, if a requirement was lost or events could not be dialled."""
+        from launchlink.adapters.sglang.events import check_ports
+
+        self.boot.resolved(self._decisions())
+        check_ports()
+
+    def _decisions(self) -> list[Decision]:
         """SGLang's entries, and one more for whatever its projection holds beyond them."""
         decisions = _entries(self.record)[self._own_from :]
         expected = self.boot.with_decisions(decisions).fields

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 from sglang.srt import runtime_context
 
 
-def dp_ranks(leaf: Callable[[str], Any]) -> int:
+def dp_ranks() -> int:
+    parallel = runtime_context.get_parallel()
     # In 0.5.21, dp_size counts attention-DP ranks too.
-    if not hasattr(runtime_context, "num_dp_ranks_of"):
-        return int(leaf("dp_size"))
-    sizes = SimpleNamespace(dp_size=leaf("dp_size"), attn_dp_size=leaf("attn_dp_size"))
-    return int(runtime_context.num_dp_ranks_of(sizes))
+    counted_apart = hasattr(runtime_context, "num_dp_ranks_of")
+    return int(parallel.num_dp_ranks if counted_apart else parallel.dp_size)
 
 
 def binds(kv_events_config: Any) -> bool:

@@ -500,11 +500,11 @@ class KvDescription(google.protobuf.message.Message):
     event_block_size: builtins.int
     """Tokens in one block of a KV event. Routers hash by this, not by `page_size`."""
     total_blocks: builtins.int
-    """Blocks of `event_block_size` that each rank holds. Absent only where no engine has booted."""
+    """Blocks of `event_block_size` that each rank holds. Absent only in a plan."""
     bigram: builtins.bool
     """Blocks are keyed by pairs of tokens, as under EAGLE."""
     dtype: builtins.str
-    """The type of the cache's elements, such as "bfloat16". Never "auto"."""
+    """The type of the cache's elements, such as "bfloat16". Never "auto". Empty only in a plan."""
     @property
     def sources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___EventSource]:
         """One for each data-parallel rank that publishes from this node."""

@@ -1,0 +1,92 @@
+"""Dynamo's KV event publishers and registration values, from any engine's view."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+from typing import Any
+
+from dynamo.llm import KvEventPublisher, ModelRuntimeConfig, WorkerType
+
+from launchlink.client import AsyncClient
+from launchlink.model.errors import InvalidInput
+from launchlink.model.kv import KvDescription
+from launchlink.model.names import check_name
+from launchlink.model.view import View
+
+_WORKER_TYPES = {"aggregated": "Aggregated", "prefill": "Prefill", "decode": "Decode"}
+_NEEDS = {"prefill": WorkerType.Decode, "decode": WorkerType.Prefill}
+
+
+def kv_event_publishers(view: View, endpoint: Any, **options: Any) -> list[KvEventPublisher]:
+    """One for each source. `options`, such as `worker_id`, go to each KvEventPublisher."""
+    kv = _kv(view)
+    return [
+        KvEventPublisher(
+            endpoint,
+            kv_block_size=kv.event_block_size,
+            dp_rank=source.dp_rank,
+            zmq_endpoint=source.endpoint,
+            zmq_topic=source.topic,
+            **options,
+        )
+        for source in kv.sources
+    ]
+
+
+def registration(view: View) -> dict[str, Any]:
+    """The keyword arguments of `register_model` that depend on the engine."""
+    kv, capacity = _kv(view), view.capacity
+    if not capacity:
+        raise InvalidInput(f"{view.name} reports no capacity to register")
+    config = ModelRuntimeConfig()
+    config.total_kv_blocks = kv.total_blocks
+    config.enable_eagle = kv.bigram
+    config.context_length = capacity.context_length
+    config.max_num_seqs = capacity.max_sequences
+    config.max_num_batched_tokens = capacity.max_batched_tokens
+    config.data_parallel_start_rank = 0
+    config.data_parallel_size = capacity.dp_size
+    config.kv_event_publishing_enabled = bool(kv.sources)
+    config.enable_local_indexer = False  # As in KvEventPublisher. Turn it on in both or neither.
+    return {
+        "kv_cache_block_size": kv.event_block_size,
+        "runtime_config": config,
+        "worker_type": getattr(WorkerType, _WORKER_TYPES[capacity.role]),
+        "needs": [[_NEEDS[capacity.role]]] if capacity.role in _NEEDS else [],
+    }
+
+
+async def follow(
+    client: AsyncClient, name: str, endpoint: Any, **options: Any
+) -> AsyncGenerator[View, None]:
+    """Keeps publishers running for the engine of this name, for as long as it is iterated.
+
+    It yields a view with `kv` when it has built them, and one without when it has shut them down:
+    the engine has ended, or is about to be yielded again as a new incarnation.
+    """
+    current: View | None = None
+    with contextlib.ExitStack() as publishers:
+        async with contextlib.aclosing(client.watch(check_name(name))) as views:
+            async for view in views:
+                if view.name != name or (current and _offer(view) == _offer(current)):
+                    continue
+                if current:
+                    publishers.close()
+                    yield replace(current, kv=None) if view.kv else view
+                current = view if view.kv else None
+                if current:
+                    for publisher in kv_event_publishers(view, endpoint, **options):
+                        publishers.callback(publisher.shutdown)
+                    yield view
+
+
+def _offer(view: View) -> object:
+    return view.incarnation, view.kv, view.capacity
+
+
+def _kv(view: View) -> KvDescription:
+    if not view.kv:
+        raise InvalidInput(f"{view.name} is {view.phase}, and has no KV description")
+    return view.kv

@@ -1,0 +1,42 @@
+"""The KV description as far as the published configuration tells it, with no scheduler."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from sglang.srt import runtime_context
+from sglang.srt.arg_groups.model_override_base import resolving_view
+from sglang.srt.arg_groups.overrides import kv_event_block_size_of
+from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
+
+from launchlink.adapters.sglang import events, versions
+from launchlink.engine.ranks import Rank
+from launchlink.model.kv import KvDescription
+
+
+def ranks(record: Any) -> list[Rank]:
+    """Publishes as each scheduler of this node in turn, and asks what that one would be asked."""
+    resolved, parallel = resolving_view(record), runtime_context.get_parallel()
+    kv = KvDescription(
+        page_size=resolved.page_size,
+        event_block_size=kv_event_block_size_of(resolved),
+        total_blocks=None,
+        dtype=None,
+        bigram=SpeculativeAlgorithm.from_string(resolved.speculative_algorithm).is_eagle(),
+    )
+    if not resolved.kv_events_config:
+        return [Rank(0, kv, None)]
+    stages, shards = range(parallel.pp_size), range(parallel.tp_size)
+    if parallel.nnodes > 1:  # This import takes seconds.
+        from sglang.srt.entrypoints.engine import _calculate_rank_ranges
+
+        stages, shards, *_ = _calculate_rank_ranges(parallel.node_rank)
+    replicas = range(versions.dp_ranks() if parallel.attn_dp_size == 1 else 1)
+    found: list[Rank] = []
+    for replica, stage, shard in itertools.product(replicas, stages, shards):
+        world_rank = runtime_context.spawn_world_rank(record, tp_rank=shard, pp_rank=stage)
+        place = runtime_context.SpawnRanks(world_rank=world_rank, dp_rank=replica)
+        runtime_context.publish(record, role="scheduler", ranks=place)
+        found.append(Rank(len(found), kv, None, events.own_publisher(), notices=events.notices()))
+    return found

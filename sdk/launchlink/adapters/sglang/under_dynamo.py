@@ -1,0 +1,115 @@
+"""What differs when Dynamo's worker builds the engine.
+
+Dynamo parses the flags, and acts on some of them, before SGLang loads any plugin. Nothing may be
+`applied` in SGLang and dead in Dynamo.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from sglang.srt.arg_groups.overrides import resolution_result
+
+from launchlink.adapters.sglang import features
+from launchlink.model.admission import Unsupported
+from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.model.schema import FieldSpec
+
+if TYPE_CHECKING:
+    from launchlink.adapters.sglang.hooks import Hooks, Original
+    from launchlink.adapters.sglang.main_process import MainProcess
+
+_METRICS_REMEDY = (
+    "set DYN_FORWARDPASS_METRIC_PORT for the worker, as `launchlink run --fpm` and launch.env do"
+)
+
+# Fields that Dynamo has acted on by the time that a declaration arrives, each with the remedy.
+EARLY_READS = {
+    **{
+        key: f"pass --{key.replace('_', '-')} to the worker instead"
+        for key in """
+            crash_dump_folder disaggregation_bootstrap_port disaggregation_mode dllm_algorithm
+            elastic_ep_backend enable_lora enable_multimodal encoder_only is_embedding
+            kv_events_config load_format model_path node_rank served_model_name
+            tokenizer_worker_num tool_call_parser
+        """.split()  # noqa: SIM905
+    },
+    "enable_forward_pass_metrics": _METRICS_REMEDY,
+    "incremental_streaming_output": "it needs this on",
+    "schedule_low_priority_values_first": "it needs this off",
+}
+# Fields that Dynamo reads off the raw record later on.
+RAW_READS = frozenset({"dist_init_addr", "enable_metrics", "hicache_storage_backend", "nnodes"})
+
+
+def active() -> bool:
+    return "dynamo.sglang.main" in sys.modules
+
+
+def takes_snapshot() -> bool:
+    return active() and bool(os.environ.get("DYN_SNAPSHOT_CONTROL_DIR"))
+
+
+def pin(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
+    pinned = {
+        key: replace(schema[key], pinned=f"Dynamo reads it before any plugin loads; {remedy}")
+        for key, remedy in EARLY_READS.items()
+        if key in schema
+    }
+    return {**schema, **pinned}
+
+
+def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A feature's fields, if Dynamo does its own part of the feature."""
+    sources = {source for source, _ in getattr(record, "_resolved_overrides", ())}
+    match feature:
+        case Snapshot() if not takes_snapshot():
+            raise Unsupported("Dynamo takes a snapshot only with DYN_SNAPSHOT_CONTROL_DIR set")
+        case ForwardPassMetrics() if takes_snapshot():
+            raise Unsupported(
+                "dynamo.snapshot turns metrics off, since Dynamo cannot relay them from a "
+                "snapshot; drop one of the two"
+            )
+        case ForwardPassMetrics() if "dynamo.forward_pass_metrics" not in sources:
+            unrelayed = record.enable_forward_pass_metrics
+            why = "this kind of worker has no relay" if unrelayed else _METRICS_REMEDY
+            raise Unsupported(f"Dynamo would not relay the metrics: {why}")
+        case GpuMemoryService() if record.load_format == "gms":  # Dynamo has called setup_gms.
+            loader = resolution_result(record, "load_format")
+            return {"enable_memory_saver": True, "load_format": loader}
+        case GpuMemoryService() if takes_snapshot() and not features.gms_v1():
+            raise Unsupported(
+                "Dynamo has planned its snapshot without it; pass --load-format gms to the worker"
+            )
+    return features.expand(record, feature, fields)
+
+
+def snapshot_hooks(main: MainProcess) -> dict[str, Hooks]:
+    """Hooks that follow Dynamo through its control folder."""
+
+    async def pause(original: Original, lifecycle: Any) -> None:
+        await original(lifecycle)
+        main.detach()  # Dynamo writes ready-for-snapshot next.
+
+    def apply_restore_env(original: Original) -> Any:
+        refreshed = original()
+        main.restored()
+        return refreshed
+
+    async def resume(original: Original, lifecycle: Any) -> None:
+        await original(lifecycle)  # A shadow engine gets here once it has won its election.
+        main.resumed()
+
+    if not takes_snapshot():
+        return {}
+    return {
+        "dynamo.sglang.snapshot": {
+            "_SGLangSnapshotLifecycle.pause": pause,
+            "_SGLangSnapshotLifecycle.resume": resume,
+        },
+        "dynamo.common.snapshot.restore_context": {"apply_snapshot_restore_env": apply_restore_env},
+    }
