@@ -35,6 +35,7 @@ def served(folder):
 
 
 @pytest.fixture
-def client(served):
+def client(served, monkeypatch):
+    monkeypatch.setenv("LAUNCHLINK_ADDRESS", served.address)
     with Client(served.address) as opened:
         yield opened

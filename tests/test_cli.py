@@ -8,33 +8,17 @@ import pytest
 
 from launchlink import Client, require
 from launchlink.testing import ScriptedEngine
+from tests.commands import as_json, at_terminal, launchlink
 from tests.support import EXAMPLE_ENGINE, LAUNCHLINK, PATIENCE, ROOT, process, until
 
 BRIEFLY = [*EXAMPLE_ENGINE, "--exit-when-ready"]
-
-
-def launchlink(*arguments, status=0):
-    result = subprocess.run([*LAUNCHLINK, *arguments], capture_output=True, text=True, timeout=60)
-    assert result.returncode == status, result.stderr
-    assert "Traceback" not in result.stderr
-    return result
-
-
-def as_json(*arguments):
-    return json.loads(launchlink(*arguments, "--json").stdout)
-
-
-@pytest.fixture
-def client(client, monkeypatch):
-    monkeypatch.setenv("LAUNCHLINK_ADDRESS", client.address)
-    return client
 
 
 def test_declare_list_and_withdraw(client):
     declared = as_json("declare", "a", "--fpm", "--require", "page-size=64", "--prefer", "v=1.10")
     assert (declared["require"], declared["prefer"]) == ({"page_size": 64}, {"v": "1.10"})
     assert declared["env"]["LAUNCHLINK_EXPECT"] == "cli"
-    assert "forward_pass_metrics" in launchlink("list", "--declarations").stdout
+    assert json.loads(launchlink("list", "--declarations").stdout)["require"] == {"page_size": 64}
     refused = launchlink("declare", "a", "--source", "x", "--require", "page_size=1", status=1)
     assert "page_size is 1 for x at a but 64 for cli at a" in refused.stderr
     assert "these do: cli" in launchlink("withdraw", "a", "--source", "x").stdout
@@ -49,7 +33,7 @@ def test_run_declares_reads_types_and_withdraws(client):
         view = as_json("wait", "demo/0")
         assert view == as_json("get", "demo/0") == as_json("list")[0]
         story = launchlink("explain", "demo/0", "page-size").stdout
-        shown = launchlink("get", "demo/0").stdout + launchlink("list").stdout
+        shown = at_terminal("list")
         launchlink("declare", "demo", "--fpm", status=1)
         run.terminate()
         assert run.wait(PATIENCE) == 0
@@ -155,7 +139,7 @@ def test_watch_prints_a_line_for_each_change_and_ends_quietly_on_a_closed_pipe(c
 def test_an_engines_text_cannot_drive_the_terminal(client):
     engine = ScriptedEngine(client.declare("a", source="s").env, flags={"x": "\x9b2J[red]"})
     engine.fail("\x1b[2Jgone\n[bold]")
-    shown = launchlink("get", "a").stdout + launchlink("list").stdout
+    shown = launchlink("get", "a").stdout + at_terminal("list", TERM="dumb")
     assert r"\x1b[2Jgone\n[bold]" in shown
     assert not {"\x1b", "\x9b"} & set(shown)
 
@@ -169,6 +153,7 @@ def test_an_engines_text_cannot_drive_the_terminal(client):
         (["declare", "a", "--require", "x=1", "--require", "x=2"], 2, "declared twice"),
         (["declare", "a", "--require", "api_key=S3CRET"], 2, "secret"),
         (["list", "--address", "host:1"], 2, "unix:PATH"),
+        (["serve", "--store", "etcd://host"], 2, "not a URL"),
         (["serve"], 1, "in use"),
         (["serve", "--listen", "unix:/dev/null/x"], 1, "cannot listen"),
     ],

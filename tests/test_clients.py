@@ -19,6 +19,7 @@ from launchlink import (
     NoSuchField,
     NotFound,
     NotReady,
+    NotTaken,
     Unreachable,
     require,
 )
@@ -138,6 +139,15 @@ def test_ready_counts_a_live_engine_only_if_it_took_the_declaration(client):
     with ScriptedEngine(staged.env) as engine:
         engine.ready()
         assert staged.ready(timeout=PATIENCE).kv.page_size == 16
+
+
+def test_ready_raises_if_the_declaration_was_replaced_before_the_engine_took_it(client):
+    launch = client.declare("a", require(page_size=8), source="s")
+    client.declare("a", source="s")
+    with ScriptedEngine(launch.env) as engine:
+        engine.ready()
+        with pytest.raises(NotTaken):
+            launch.ready(timeout=1e300)
 
 
 def test_ready_is_for_the_exact_name_and_ready_under_for_a_count(client):

@@ -2,6 +2,8 @@ import dataclasses
 import logging
 import multiprocessing
 import os
+import pathlib
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +15,7 @@ from launchlink import (
     Client,
     GpuMemoryService,
     InvalidInput,
+    KvDescription,
     NameInUse,
     Redacted,
     Snapshot,
@@ -235,6 +238,34 @@ def test_fields_too_large_to_report_do_not_hide_the_engine(client):
         view = client.get("a")
     assert view.kv.page_size == 1
     assert "the fields are left out" in view.notices[0]
+
+
+def test_a_feature_hands_the_engine_its_own_objects(client):
+    own = {"load_format": pathlib.Path("/a"), "api_key": "made-by-the-feature"}
+    pipeline = dataclasses.replace(PIPELINE, features={Snapshot: lambda *_: own})
+    with Engine(pipeline, Args(), environment=client.declare("a", Snapshot(), source="s").env) as e:
+        config = e.publish()
+    assert (config.model.load_format, config.serving.api_key) == tuple(own.values())
+    assert client.get("a")["api_key"] == Redacted()
+
+
+def test_a_pickled_config_holds_no_secret_of_the_environment(client, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_0123456789")
+    with Engine(PIPELINE, Args(), environment=client.declare("a", source="s").env) as engine:
+        assert b"hf_0123456789" not in pickle.dumps(engine.publish())
+
+
+def test_a_bad_report_fails_its_caller_and_not_the_connection(client):
+    with pytest.raises(InvalidInput, match="dtype must be text"):
+        KvDescription(1, 1, 1, object())
+    with Engine(PIPELINE, Args(), environment=client.declare("a", source="s").env) as engine:
+        config = engine.publish()
+        with pytest.raises(InvalidInput, match="bad source"):
+            config.override(3, page_size=2)
+        with pytest.raises(TypeError):
+            engine.ready(allocate_cache(config), metrics=["ipc://a"])
+        engine.ready(allocate_cache(config))
+        assert engine.flush()
 
 
 def test_standby_and_back(client):

@@ -92,12 +92,17 @@ def test_a_scheduler_that_crashes_gives_the_launcher_its_reason(client, folder):
 
 
 def test_a_requirement_that_a_scheduler_overrides_while_it_starts_stops_the_boot(client, folder):
-    launch = client.declare("late", require(disable_chunked_prefix_cache=False), source="dynamo")
+    wants = require(disable_chunked_prefix_cache=False, max_running_requests=4000)
+    launch = client.declare("late", wants, require(max_total_tokens=2047, page_size=16), source="s")
     env = {**harness.environment("1.0.1", folder), **launch.env}
     with running(harness.server(harness.free_port()), env, folder / "log") as process:
-        with pytest.raises(EngineEnded, match=r"by model_runner\.chunked_prefix_cache_gate"):
+        with pytest.raises(EngineEnded) as ended:
             launch.ready(timeout=BOOT)
         assert process.wait(120) == 1
+    assert [(r.field, r.effective, r.by) for r in ended.value.view.receipts if r.by] == [
+        ("disable_chunked_prefix_cache", True, "model_runner.chunked_prefix_cache_gate"),
+        ("max_running_requests", 1016, "scheduler.cutback"),
+    ]
 
 
 def python(version, folder, code, **env):

@@ -54,9 +54,7 @@ def test_two_ranks_and_the_changes_that_follow(version, client, folder):
         updated = view_with("weight_version", "1.10")
         assert updated.revision > view.revision
         assert updated.incarnation == view.incarnation
-        assert [r.by for r in updated.receipts if r.outcome != "applied"][0].endswith(
-            ".weight_version"
-        )
+        assert updated.explain("weight_version").receipts[0].by.endswith(".weight_version")
 
         # Only the schedulers hear of this one.
         admin("/set_internal_state", server_args={"pp_max_micro_batch_size": 3})

@@ -68,6 +68,7 @@ CANARY = at("prod/canary", "a", require(page_size=32))
         ([CANARY], at("prod", "b", require(page_size=64)), ["prod/canary"]),
         ([FLEET], at("prod", "b", require(page_size=64.0)), []),
         ([FLEET], at("prod", "b", require(page_size=Untyped("64"))), []),
+        ([at("p", "a", require(x=Untyped("0.5")))], at("p", "b", require(x=Untyped("0.50"))), []),
         ([FLEET], at("prod", "b", prefer(page_size=32)), []),
         ([FLEET], at("prod2", "b", require(page_size=32)), []),
         ([FLEET], at("prod", "a", require(page_size=32)), []),

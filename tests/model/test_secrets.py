@@ -24,6 +24,12 @@ from launchlink.model.secrets import Redactor
         ("url", "https://host/model?X-Amz-Signature=S3CRET&part=1"),
         ("sidecar_args", ["--api-key", "S3CRET"]),
         ("sidecar_args", ["--api-key=S3CRET"]),
+        ("options", {"secrets": ["S3CRET"], "api_tokens": ["S3CRET"]}),
+        ("options", {"headers": [["Authorization", "Bearer S3CRET"]]}),
+        ("options", "Authorization: token S3CRET"),
+        ("options", "password = S3CRET"),
+        ("options", '{"password" : "S3CRET",}'),
+        ("options", "{'password': b'S3CRET'}"),
     ],
 )
 def test_a_secret_leaves_the_value_and_later_messages(name, value):
@@ -40,6 +46,7 @@ def test_a_secret_leaves_the_value_and_later_messages(name, value):
         ("ssl_keyfile", "/etc/tls.key"),
         ("kt_max_deferred_experts_per_token", 2),
         ("api_key", None),
+        ("url", "https://host:8080/models/llama@main"),
         ("json_model_override_args", '{"eos_token":  "</s>", "num_key_value_heads": 8}'),
         ("kv_events_config", '{"endpoint":"tcp://*:5557","topic":"kv@pod@model"}'),
     ],
@@ -51,6 +58,11 @@ def test_what_only_looks_like_one_stays(name, value):
 def test_a_secret_that_is_repeated_in_another_field_goes_there_too():
     clean = Redactor().fields({"path": "/keys/long-secret/a", "api_key": "long-secret"})
     assert clean == {"path": "/keys/<redacted>/a", "api_key": Redacted()}
+
+
+@pytest.mark.parametrize("text", ["password=ab,S3CRET", "postgres://me:pa/S3CRET@host/db"])
+def test_punctuation_does_not_end_a_secret(text):
+    assert "S3CRET" not in Redactor().message(text)
 
 
 def test_a_short_secret_does_not_garble_a_message():

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from launchlink.cli import declare, read, run, serve
+from launchlink.cli import compare, completion, declare, plan, read, run, serve
 from launchlink.cli.output import say
 from launchlink.model.errors import InvalidInput, LaunchlinkError
 
@@ -28,6 +28,7 @@ class _Commands(click.Group):
     commands=[
         *(serve.serve, run.run, declare.declare, declare.withdraw),
         *(read.list_, read.get, read.wait, read.watch, read.explain),
+        *(plan.plan, compare.diff, compare.check, completion.completion),
     ],
 )
 @click.version_option(package_name="launchlink")

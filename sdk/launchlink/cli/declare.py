@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import click
 
-from launchlink.cli import options, render
+from launchlink.cli import completion, options, render
 from launchlink.cli.output import print_json, print_lines, print_table
 from launchlink.client import Client
 
-_source = click.option("--source", default="cli", show_default=True, help="Who declares.")
+SOURCE = "cli"
 
 
 @click.command()
-@click.argument("name")
-@_source
+@click.argument("name", shell_complete=completion.names)
+@click.option("--source", help=f"Who declares.  [default: the file's, else {SOURCE}]")
 @click.option("--next-start", is_flag=True, help="Although live engines took something else.")
 @options.declarations
 @options.as_json
 @options.connected
 def declare(
-    client: Client, name: str, source: str, next_start: bool, wants: options.Wants, as_json: bool
+    client: Client,
+    name: str,
+    source: str | None,
+    file_source: str | None,
+    next_start: bool,
+    wants: options.Wants,
+    as_json: bool,
 ) -> None:
     """Declare for the engines at and below NAME. Replaces what the source declared there."""
+    source = (file_source or SOURCE) if source is None else source
     launch = client.declare(name, *wants, source=source, next_start=next_start)
     if as_json:
         print_json({**launch.declaration.to_json(), "env": launch.env})
@@ -30,8 +37,8 @@ def declare(
 
 
 @click.command()
-@click.argument("name")
-@_source
+@click.argument("name", shell_complete=completion.names)
+@click.option("--source", default=SOURCE, show_default=True, help="Who declared.")
 @options.as_json
 @options.connected
 def withdraw(client: Client, name: str, source: str, as_json: bool) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
+from launchlink.cli.files import read_declarations
 from launchlink.client import Client
 from launchlink.model.declarations import Fields, prefer, require
 from launchlink.model.errors import InvalidInput
@@ -16,6 +17,8 @@ from launchlink.model.values import Untyped
 
 Command = Callable[..., Any]
 Wants = list[Feature | Fields]
+
+_SWITCHES = {"snapshot": Snapshot(), "gms": GpuMemoryService(), "fpm": ForwardPassMetrics()}
 
 # Enough to ride out a restart of the service, and short enough for a person who mistyped.
 PATIENCE = 3.0
@@ -39,7 +42,7 @@ def connected(command: Command) -> Command:
 
 
 def declarations(command: Command) -> Command:
-    """Gives the command `wants`."""
+    """Gives the command `wants`, and the `file_source` if a file names one."""
     pairs: dict[str, Any] = {"multiple": True, "metavar": "FIELD=VALUE"}
 
     @click.option("--require", "required", **pairs, help="Must hold, or the boot stops.")
@@ -47,15 +50,26 @@ def declarations(command: Command) -> Command:
     @click.option("--snapshot", is_flag=True, help="Make the engine fit to be checkpointed.")
     @click.option("--gms", is_flag=True, help="Load weights through the GPU memory service.")
     @click.option("--fpm", is_flag=True, help="Publish forward-pass metrics.")
+    @click.option(
+        "-f",
+        "--file",
+        "files",
+        multiple=True,
+        type=click.File("rb"),
+        help="YAML or JSON; - is stdin.",
+    )
     @functools.wraps(command)
     def with_wants(
-        required: list[str], preferred: list[str], snapshot: bool, gms: bool, fpm: bool, **rest: Any
+        required: list[str], preferred: list[str], files: list[BinaryIO], **rest: Any
     ) -> Any:
-        switches = {Snapshot(): snapshot, GpuMemoryService(): gms, ForwardPassMetrics(): fpm}
-        wants: Wants = [feature for feature, on in switches.items() if on]
+        wants: Wants = [feature for switch, feature in _SWITCHES.items() if rest.pop(switch)]
         wants += [require(**_pair("--require", text)) for text in required]
         wants += [prefer(**_pair("--prefer", text)) for text in preferred]
-        return command(wants=wants, **rest)
+        read = [read_declarations(file, file.name) for file in files]
+        wants += [want for file in read for want in file.wants]
+        if len(sources := sorted({file.source for file in read if file.source})) > 1:
+            raise InvalidInput(f"the files name different sources: {', '.join(sources)}")
+        return command(wants=wants, file_source=next(iter(sources), None), **rest)
 
     return with_wants
 

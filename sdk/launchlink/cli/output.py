@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import shutil
 import sys
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -12,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+_WRAPS_AT = 30
 _STYLES = {
     **dict.fromkeys(["ready", "applied"], "green"),
     **dict.fromkeys(["overridden", "lost", "standby"], "yellow"),
@@ -38,18 +42,55 @@ def print_json(document: Any, *, indent: int | None = 2) -> None:
     click.echo(json.dumps(document, indent=indent, allow_nan=False))
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], spare: Sequence[str] = ()
+) -> Table:
+    """Empty columns are left out, and so are the `spare` ones, in order, until the rest fit."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = {
+        column: max(len(header), *(min(len(row[column]), _WRAPS_AT) for row in cells))
+        for column, header in enumerate(headers)
+        if any(row[column] for row in cells)
+    }
+    for header in spare:
+        if sum(widths.values()) + 2 * (len(widths) - 1) > width():
+            widths.pop(headers.index(header), None)
     grid = Table(box=None, pad_edge=False, header_style="bold")
-    for header in headers:
-        grid.add_column(header, overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(printable(str(c)), style=_STYLES.get(str(c), "")) for c in row))
+    for column in widths:
+        grid.add_column(headers[column], overflow="fold")
+    for row in cells:
+        grid.add_row(*(Text(row[column], style=_STYLES.get(row[column], "")) for column in widths))
     return grid
 
 
+def at_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def width() -> int:
+    """In a pipe nothing is wrapped, so that grep sees whole rows."""
+    return shutil.get_terminal_size().columns if at_terminal() else 10_000
+
+
 def print_table(grid: Table) -> None:
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    console = Console(width=width())
     with console.capture() as captured:
         console.print(grid)
     for line in captured.get().splitlines():
         click.echo(line.rstrip())
+
+
+def print_wrapped(text: str, indent: str) -> None:
+    print_lines(
+        *textwrap.wrap(text, min(width(), 100), initial_indent=indent, subsequent_indent=indent)
+    )
+
+
+@contextlib.contextmanager
+def busy(doing: str) -> Iterator[None]:
+    """A spinner on a terminal, and one line in a log."""
+    console = Console(stderr=True)
+    if not console.is_interactive:
+        say(doing)
+    with console.status(doing) if console.is_interactive else contextlib.nullcontext():
+        yield

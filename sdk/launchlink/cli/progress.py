@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from typing_extensions import Self
 
+from launchlink.cli import render
 from launchlink.cli.output import say
-from launchlink.cli.render import one_line
 from launchlink.client import Client
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.resolution import Outcome, Receipt
@@ -57,9 +57,13 @@ class Progress:
             return
         if view.phase.live:
             self._hint.cancel()
-        lines: dict[object, str] = {"phase": one_line(view)}
+        lines: dict[object, str] = {"phase": render.one_line(view)}
         if not view.phase.ended:  # Else the reason says what matters.
-            lines |= {_key(r): f"  {r}" for r in view.receipts if r.outcome is not Outcome.PENDING}
+            lines |= {
+                _key(r): f"  {r}{render.declared_at(r, view)}"
+                for r in view.receipts
+                if r.outcome is not Outcome.PENDING
+            }
             lines |= {notice: f"  {notice}" for notice in view.notices}
         for key, line in lines.items():
             if self._said.get((view.incarnation, key)) != line:

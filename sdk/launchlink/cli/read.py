@@ -2,52 +2,67 @@
 
 from __future__ import annotations
 
-import click
+from typing import Any
 
-from launchlink.cli import options, render
-from launchlink.cli.output import print_json, print_lines, print_table, say
+import click
+from rich.console import RenderableType
+from rich.live import Live
+
+from launchlink.cli import completion, options, render
+from launchlink.cli.output import at_terminal, print_json, print_lines, print_table, say
 from launchlink.cli.progress import Progress, what_to_check
+from launchlink.cli.targets import view_of
 from launchlink.client import Client
 from launchlink.model.errors import NotReady
 from launchlink.model.names import check_name
 
+_prefix = click.argument("name", default="", shell_complete=completion.names)
+_summary = click.option("--summary", is_flag=True, help="Leave the fields out of the JSON.")
+
 
 @click.command("list")
-@click.argument("name", default="")
+@_prefix
 @click.option("--declarations", is_flag=True, help="List declarations instead of engines.")
+@_summary
 @options.as_json
 @options.connected
-def list_(client: Client, name: str, declarations: bool, as_json: bool) -> None:
-    """List the engines at and below NAME, or all of them."""
-    if declarations:
-        declared = client.declarations(name)
-        documents, grid = [d.to_json() for d in declared], render.declarations(declared)
-    else:
-        views = client.list(name, summary=not as_json)
-        documents, grid = [view.to_json() for view in views], render.fleet(views)
+def list_(client: Client, name: str, declarations: bool, summary: bool, as_json: bool) -> None:
+    """List the engines at and below NAME, or all: a table, or in a pipe JSON lines."""
+    for_people = at_terminal() and not as_json
+    items: list[Any] = (
+        client.declarations(name)
+        if declarations
+        else client.list(name, summary=summary or for_people)
+    )
     if as_json:
-        print_json(documents)
-    elif documents:
-        print_table(grid)
+        print_json([item.to_json() for item in items])
+    elif not for_people:
+        for item in items:
+            print_json(item.to_json(), indent=None)
+    elif items:
+        print_table(render.declarations(items) if declarations else render.fleet(items))
+    elif declarations:
+        say(f"no declarations{f' at {name}' * bool(name)}. Make one with `launchlink declare`")
     else:
-        say(f"no {'declarations' if declarations else 'engines'}{f' at {name}' * bool(name)}")
+        say(f"no engines{f' at {name}' * bool(name)}. Start one with `launchlink run`")
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.targets)
+@click.option("--all", "every_field", is_flag=True, help="Also the fields at their defaults.")
 @options.as_json
 @options.connected
-def get(client: Client, name: str, as_json: bool) -> None:
-    """Show what the engine NAME runs with."""
-    view = client.get(name)
+def get(client: Client, name: str, every_field: bool, as_json: bool) -> None:
+    """Show what the engine NAME runs with. NAME may also be a saved view."""
+    view = view_of(client, name)
     if as_json:
         print_json(view.to_json())
     else:
-        render.print_view(view)
+        render.print_view(view, every_field=every_field)
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.names)
 @click.option("--count", type=click.IntRange(1), help="Wait for this many at and below NAME.")
 @click.option("--timeout", type=click.FloatRange(0), help="Give up after this many seconds.")
 @options.as_json
@@ -74,27 +89,36 @@ def wait(
 
 
 @click.command()
-@click.argument("name", default="")
-@click.option("--summary", is_flag=True, help="Leave the fields out of the JSON.")
+@_prefix
+@_summary
 @options.as_json
 @options.connected
 def watch(client: Client, name: str, summary: bool, as_json: bool) -> None:
-    """Print the engines at and below NAME, then a line for each change."""
-    for view in client.watch(name, summary=summary or not as_json):
-        if as_json:
+    """Follow the engines at and below NAME: a live table, or in a pipe JSON lines."""
+    if as_json or not at_terminal():
+        for view in client.watch(name, summary=summary):
             print_json(view.to_json(), indent=None)
-        else:
-            print_lines(f"{view.revision:>4}  {render.one_line(view)}")
+        return
+    views = {view.name: view for view in client.list(name, summary=True)}
+
+    def fleet() -> RenderableType:
+        # Those that run come first, in case the screen is too short for all.
+        now = sorted(views.copy().values(), key=lambda view: (not view.phase.live, view.name))
+        return render.fleet(now) if now else "No engines yet. Ctrl-C ends the watch."
+
+    with Live(get_renderable=fleet, refresh_per_second=4):
+        for view in client.watch(name, summary=True):
+            views[view.name] = view
 
 
 @click.command()
-@click.argument("name")
-@click.argument("field")
+@click.argument("name", shell_complete=completion.targets)
+@click.argument("field", shell_complete=completion.fields)
 @options.as_json
 @options.connected
 def explain(client: Client, name: str, field: str, as_json: bool) -> None:
-    """Tell how FIELD of the engine NAME came by its value."""
-    explanation = client.get(name).explain(field)
+    """Tell how FIELD of the engine NAME came by its value. NAME may also be a saved view."""
+    explanation = view_of(client, name).explain(field)
     if as_json:
         print_json(explanation.to_json())
     else:

@@ -28,13 +28,17 @@ def fleet(views: Iterable[View]) -> Table:
         ]
 
     headers = ["NAME", "PHASE", "ENGINE", "PAGE", "BLOCK", "BLOCKS", "RECEIPTS", "NOTE"]
-    return table(headers, map(row, views))
+    return table(headers, map(row, views), spare=["ENGINE", "BLOCKS", "RECEIPTS", "PAGE", "BLOCK"])
 
 
-def receipts(found: Iterable[Receipt]) -> Table:
+def declared_at(receipt: Receipt, view: View) -> str:
+    return "" if view.plan or receipt.name in ("", view.name) else f" (at {receipt.name})"
+
+
+def receipts(view: View) -> Table:
     def row(receipt: Receipt) -> list[object]:
         feature = f" ({receipt.feature})" if receipt.feature not in ("", receipt.field) else ""
-        source = f"{receipt.source} {receipt.origin}"
+        source = f"{receipt.source} {receipt.origin}{declared_at(receipt, view)}"
         return [
             receipt.field + feature,
             show(receipt.declared),
@@ -43,7 +47,7 @@ def receipts(found: Iterable[Receipt]) -> Table:
             receipt.detail,
         ]
 
-    return table(["FIELD", "DECLARED", "BY", "OUTCOME", "DETAIL"], map(row, found))
+    return table(["FIELD", "DECLARED", "BY", "OUTCOME", "DETAIL"], map(row, view.receipts))
 
 
 def declarations(found: Iterable[Declaration]) -> Table:
@@ -60,24 +64,33 @@ def one_line(view: View) -> str:
     return "; ".join([f"{view.name}: {view.phase}{sizes}", *_remarks(view)])
 
 
-def print_view(view: View) -> None:
+def print_view(view: View, *, every_field: bool = False) -> None:
+    state = "the boot would stop" if view.phase.ended else "the boot would go on"
     print_lines(
-        f"{view.name}: {view.phase}, {view.kind} {view.version}",
+        f"{view.name}: {state if view.plan else view.phase}, {view.kind} {view.version}",
         *(f"  {remark}" for remark in (*_remarks(view), *view.notices)),
     )
     if view.receipts:
         print_lines("")
-        print_table(receipts(view.receipts))
+        print_table(receipts(view))
     if lines := _serving(view):
         print_lines("", *lines)
-    changed = [
-        [key, show(value, 60), show(view.raw[key], 60), view.explain(key).source]
-        for key, value in view.fields.items()
-        if not key.startswith("_") and (view.explicit[key] or not same(value, view.raw[key]))
+    sources = {key: view.explain(key).source for key in view.fields}
+    rows = [
+        [key, show(view[key], 40), _raw(view, key), source]
+        for key, source in sources.items()
+        if every_field or (source != "default" and not key.startswith("_"))
     ]
-    if changed:
+    if rows:
+        # What somebody asked for comes before what the engine filled in.
+        asked = {receipt.field for receipt in view.receipts}
+        rows.sort(key=lambda row: not (view.explicit[row[0]] or row[0] in asked))
         print_lines("")
-        print_table(table(["FIELD", "VALUE", "RAW", "SET BY"], changed))
+        print_table(table(["FIELD", "VALUE", "RAW", "SET BY"], rows, spare=["RAW"]))
+
+
+def _raw(view: View, key: str) -> str:
+    return "" if same(view[key], view.raw[key]) else show(view.raw[key], 20)
 
 
 def _remarks(view: View) -> list[str]:
@@ -92,10 +105,10 @@ def _remarks(view: View) -> list[str]:
 def _serving(view: View) -> list[str]:
     lines = []
     if kv := view.kv:
-        blocks = "" if kv.total_blocks is None else f"total_blocks {kv.total_blocks}, "
+        booted = "" if view.plan else f", total_blocks {kv.total_blocks}, {kv.dtype}"
         lines.append(
-            f"kv        page_size {kv.page_size}, event_block_size {kv.event_block_size}, "
-            f"{blocks}{kv.dtype}{', bigram' * kv.bigram}"
+            f"kv        page_size {kv.page_size}, event_block_size {kv.event_block_size}"
+            f"{booted}{', bigram' * kv.bigram}"
         )
         for source in kv.sources:
             lines.append(

@@ -37,20 +37,27 @@ _PASSED_ON = (*_FROM_THE_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1
 @options.declarations
 @options.address
 @click.argument("command", nargs=-1, required=True)
-def run(name: str | None, wants: options.Wants, address: str | None, command: list[str]) -> None:
+def run(
+    name: str | None,
+    wants: options.Wants,
+    file_source: str | None,
+    address: str | None,
+    command: list[str],
+) -> None:
     """Declare, run COMMAND as the engine, and withdraw when it exits.
 
     With no address and no service, it hosts one meanwhile.
     """
     name = fill(f"run/{secrets.token_hex(4)}" if name is None else name, os.environ)
-    Declaration.of(name, SOURCE, wants)  # Bad input starts nothing.
+    source = file_source or SOURCE
+    Declaration.of(name, source, wants)  # Bad input starts nothing.
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(Client(address, timeout=options.PATIENCE))
         stack.enter_context(_reserved(client.address, name))
         if not (address or os.environ.get("LAUNCHLINK_ADDRESS")):
             stack.enter_context(hosted())
         _await_vacancy(client, name)
-        status = _launch(client.declare(name, *wants, source=SOURCE), command)
+        status = _launch(client.declare(name, *wants, source=source), command)
     raise SystemExit(128 - status if status < 0 else status)
 
 
@@ -81,10 +88,11 @@ def _launch(launch: Launch, command: Sequence[str]) -> int:
         ours = [
             v for v in launch.client.list(launch.name, summary=True) if v.launch_id == launch.id
         ]
-        launch.exited(status)
+        for view in ours:
+            launch.client.exited(view, status)
         launch.withdraw()
     except LaunchlinkError as error:
-        say(f"could not withdraw the declaration of {SOURCE} at {launch.name}: {error}")
+        say(f"could not withdraw the declaration of {declaration.source} at {launch.name}: {error}")
         return status
     for view in ours:
         if view.phase.ended:

@@ -6,12 +6,14 @@ import os
 import secrets
 import signal
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from launchlink.model.declarations import Declaration, Fields
+from launchlink.model.errors import NotTaken
 from launchlink.model.features import Feature, ForwardPassMetrics
 from launchlink.model.names import check_name, check_prefix, check_word
+from launchlink.model.phases import Phase
 from launchlink.model.precedence import has_taken
 from launchlink.model.view import View
 from launchlink.wire import rpc
@@ -66,7 +68,12 @@ class Accepted:
         taken = has_taken(view.declarations, self.declaration)
         if view.epoch != self.epoch:  # The store was lost since, and revisions say nothing.
             return taken
-        return view.attached_revision > self.revision or (taken and view.phase.live)
+        later = view.attached_revision > self.revision
+        # A restored engine may have taken the same under another name.
+        alike = self.declaration in [replace(d, name=self.name) for d in view.declarations]
+        if later and view.phase is Phase.READY and not (alike or self.declaration.empty):
+            raise NotTaken(view, self.declaration.source)
+        return later or (taken and view.phase.live)
 
 
 def declare(

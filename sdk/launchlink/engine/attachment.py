@@ -11,7 +11,6 @@ import secrets
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +33,7 @@ from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.retry import Retry
 from launchlink.wire.status import decode_error
 from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import encode_resolution, encode_state
 
 log = logging.getLogger("launchlink")
@@ -60,7 +60,7 @@ class Attachment:
         )
         self._channel: grpc.Channel | None = None
         self._changed = threading.Condition()
-        self._latest: tuple[State, Resolution] | None = None
+        self._latest: tuple[view_pb2.EngineState, Resolution] | None = None
         self._sequence = self._acknowledged = 0
         self._closed = False
 
@@ -89,7 +89,7 @@ class Attachment:
     def report(self, state: State, resolution: Resolution) -> None:
         """Returns at once. Only the latest state is sent."""
         with self._changed:
-            self._latest = state, resolution
+            self._latest = encode_state(state), resolution  # A bad state fails its caller.
             self._sequence += 1
             self._changed.notify_all()
 
@@ -189,15 +189,14 @@ class Attachment:
         request = pb.ReportRequest(
             **self._identity(),
             sequence=sequence,
-            state=encode_state(state),
+            state=state,
             resolution=encode_resolution(resolution, self._namespaces),
         )
         try:
             self._call(rpc.REPORT, request)
         except InvalidInput as error:  # Too large. Its phase, receipts and KV still matter.
-            notice = f"the fields are left out: {error}"
             request.ClearField("resolution")
-            request.state.CopyFrom(encode_state(replace(state, notices=(*state.notices, notice))))
+            request.state.notices.append(f"the fields are left out: {error}")
             self._call(rpc.REPORT, request)
         return sequence
 

@@ -12,6 +12,7 @@ import copy
 import functools
 import logging
 import os
+import socket
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -31,7 +32,7 @@ from launchlink.model.precedence import seal
 from launchlink.model.resolution import Entry, Origin, Resolution, pending
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
-from launchlink.model.values import Opaque, Value, same
+from launchlink.model.values import Value, same, valid_text
 from launchlink.model.view import MAX_REASON, State, View
 
 if TYPE_CHECKING:
@@ -66,15 +67,15 @@ class Boot:
         self.state = State(kind=kind, version=version)
         self.resolution = Resolution(self.redactor.fields(raw), frozenset(explicit))
         self.declarations: tuple[Declaration, ...] = ()
-        self.relay: Relay | None = None
+        self.mail_folder = ""
         self._attachment: Attachment | None = None
         self._namespaces = {key: spec.namespace for key, spec in schema.items()}
         if settings:
             self._attachment = self._new_attachment(settings)
             self.declarations = self._attachment.attach()
             self._mailbox = Mailbox(self._receive)
-            self.relay = Relay(self._mailbox.folder, self.redactor)
-            self._update(receipts=pending(self.declarations))
+            self.mail_folder = str(self._mailbox.folder)
+            self._update(receipts=pending(self.declarations), host=socket.gethostname())
             self._start()
             atexit.register(self._at_exit)
 
@@ -99,29 +100,25 @@ class Boot:
 
         `local` was declared inside this process, and comes first.
         """
-        objects: dict[str, object] = {}  # A feature may stand for a class, which no entry can hold.
+        # An entry holds only the view of a value. The engine gets the object, such as a class.
+        objects: dict[Feature, Mapping[str, Any]] = {}
 
-        def expand_to_values(feature: Feature, fields: Mapping[str, Value]) -> Mapping[str, Value]:
+        def expand_once(feature: Feature, fields: Mapping[str, Value]) -> Mapping[str, Value]:
             try:
-                own = expand(feature, fields)
+                objects[feature] = objects.get(feature) or expand(feature, fields)
             except Unsupported as error:
                 raise Unsupported(self.redactor.message(str(error))) from None
-            values = self.redactor.fields(own)
-            objects.update((v.name, own[key]) for key, v in values.items() if isinstance(v, Opaque))
-            return values
+            return self.redactor.fields(objects[feature])
 
         start = self.resolution.extended(self._entries(local, Origin.LOCAL))
-        admission = Admission(schema, self._allowed, expand_to_values)
-        self._update(admission.admit(start, self.declarations))
+        self._update(Admission(schema, self._allowed, expand_once).admit(start, self.declarations))
         self._enforce()
+        features = {(d.source, d.name, f.kind): f for d in self.declarations for f in d.features}
         decisions: list[Decision] = []
         for entry in self.resolution.entries[len(start.entries) :]:
-            written = {
-                key: objects[value.name] if isinstance(value, Opaque) else copy.deepcopy(value)
-                for key, value in entry.fields.items()
-                if entry.writes(key)
-            }
-            if written:
+            feature = features.get((entry.source, entry.name, entry.feature))
+            values = objects[feature] if feature else copy.deepcopy(entry.fields)
+            if written := {key: values[key] for key in entry.fields if entry.writes(key)}:
                 decisions.append((entry.source, written))
         return decisions
 
@@ -155,8 +152,8 @@ class Boot:
 
     def override(self, source: str, fields: Mapping[str, object]) -> None:
         if not self.here:
-            if self.relay:
-                self.relay.override(source, fields)
+            if self.mail_folder:
+                Relay(self.mail_folder).override(source, fields)
             return
         self._collect()  # What children did before this must not land after it.
         with self._lock:
@@ -205,7 +202,7 @@ class Boot:
                 self._attachment.inherit(self.declarations)
         except InvalidInput as error:
             log.warning("launchlink: the restored engine serves unlisted: %s", error)
-        self._update(detached=False)
+        self._update(detached=False, host=socket.gethostname())
         self._start()
 
     def end(self, failure: str = "") -> None:
@@ -258,7 +255,11 @@ class Boot:
         self.exit(failure_in(None if at_prompt else getattr(sys, "last_value", None)))
 
     def _entries(self, decisions: Iterable[Decision], origin: Origin) -> list[Entry]:
-        return [Entry(s, self.redactor.fields(fields), origin) for s, fields in decisions if fields]
+        return [
+            Entry(valid_text(str(s)), self.redactor.fields(fields), origin)
+            for s, fields in decisions
+            if fields
+        ]
 
     def _enforce(self) -> None:
         if blockers := self.resolution.blockers():
@@ -276,7 +277,8 @@ class Boot:
             elif isinstance(message, Crash):
                 self._crash = self._crash or message.reason
             else:
-                self._update(self.resolution.extended([message]))
+                entries = self._entries([(message.source, message.fields)], Origin.RUNTIME)
+                self._update(self.resolution.extended(entries))
 
     def _follow_ranks(self) -> None:
         if self._agreed is None:
@@ -288,7 +290,9 @@ class Boot:
                 news.setdefault((change.source, change.origin), {})[key] = change.value
             self._agreed[key] = change
         if news:
-            entries = (Entry(source, fields, origin) for (source, origin), fields in news.items())
+            entries = [
+                e for (s, origin), f in news.items() for e in self._entries([(s, f)], origin)
+            ]
             host = self._own_host if self.state.kv else None
             serving = vars(combine(self._ranks.values(), host)) if host else {}
             self._update(self.resolution.extended(entries), **serving)
@@ -297,11 +301,11 @@ class Boot:
         with self._lock:
             check_transition(self.state.phase, changes.get("phase", self.state.phase))
             if resolution:
-                self.resolution = resolution
                 changes["receipts"] = resolution.receipts
-            self.state = replace(self.state, **changes)
+            state, resolution = replace(self.state, **changes), resolution or self.resolution
             if self._attachment and self.here:
-                self._attachment.report(self.state, self.resolution)
+                self._attachment.report(state, resolution)
+            self.state, self.resolution = state, resolution
 
 
 def failure_in(error: BaseException | None) -> str:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from launchlink.engine.boot import Boot
 from launchlink.engine.pipeline import Draft, check_known
+from launchlink.engine.relay import Relay
 from launchlink.model.errors import InvalidInput
+from launchlink.model.names import check_word
 
 # Overrides must reach watchers in the order in which they took effect.
 _overriding = threading.RLock()
@@ -40,18 +42,20 @@ class Config(Namespace):
     ) -> None:
         paths = {key: f"{namespace}.{key}" for key, namespace in namespaces.items()}
         _check_paths([*paths.values(), *derived])
-        vars(self).update(_boot=boot, _relay=boot.relay, _paths=paths, _derived=derived, _values={})
+        vars(self).update(
+            _boot=boot, _mail=boot.mail_folder, _paths=paths, _derived=derived, _values={}
+        )
         self._write(values)
 
     def override(self, source: str, /, **fields: Any) -> None:
         """Changes fields in this process, and tells watchers."""
-        check_known(source, fields, self._paths)
+        check_known(check_word("source", source), fields, self._paths)
         with _overriding:
             self._write(fields)
             if self._boot:
                 self._boot.override(source, fields)
-            elif self._relay:
-                self._relay.override(source, fields)
+            elif self._mail:
+                Relay(self._mail).override(source, fields)
 
     @contextlib.contextmanager
     def scoped(self, /, **fields: Any) -> Iterator[None]:

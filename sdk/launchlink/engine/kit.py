@@ -18,6 +18,7 @@ from launchlink.engine.record import changed_fields, schema_of
 from launchlink.engine.settings import Settings
 from launchlink.model.errors import WrongPhase
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
+from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Receipt
 
@@ -62,7 +63,7 @@ class Engine:
                 f"{source} declared after resolution, which would skip every rule: "
                 "use config.override(source, ...)"
             )
-        steps.check_known(source, fields, self._schema)
+        steps.check_known(check_word("source", source), fields, self._schema)
         self._local.append((source, fields))
 
     def publish(self) -> Config:

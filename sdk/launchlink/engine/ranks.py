@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from launchlink.model.kv import (
     Capacity,
@@ -32,6 +33,8 @@ class Change:
     source: str
     value: Value
     origin: Origin
+    cut: bool = False
+    """A limit that this rank could not meet. Then the engine does not meet it either."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,11 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
 
 def agreed(ranks: Collection[Rank]) -> dict[str, Change]:
     """The changes that every rank has made alike. Any other is one rank's, or still under way."""
-    first = next(iter(ranks), None)
-    return {
-        key: change
-        for key, change in (first.changes.items() if first else ())
-        if all(
-            key in rank.changes and same(rank.changes[key].value, change.value) for rank in ranks
-        )
-    }
+    found = {}
+    for key in sorted({key for rank in ranks for key in rank.changes}):
+        made = [rank.changes[key] for rank in ranks if key in rank.changes]
+        if all(change.cut for change in made):
+            found[key] = min(made, key=lambda change: cast(int, change.value))
+        elif len(made) == len(ranks) and all(same(c.value, made[0].value) for c in made):
+            found[key] = made[0]
+    return found

@@ -18,12 +18,12 @@ class Crash:
     reason: str
 
 
-@dataclass(frozen=True)
 class Relay:
-    """Pickles to child processes, since nothing in it is live."""
+    """Made in the child. Only the folder's path travels there: records get dumped to files."""
 
-    folder: Path
-    redactor: Redactor
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+        self.redactor = Redactor()
 
     def override(self, source: str, fields: Mapping[str, object]) -> None:
         post(self.folder, Entry(source, self.redactor.fields(fields), Origin.RUNTIME))

@@ -83,8 +83,14 @@ class Admission:
 
 
 def unknown_field(key: str, known: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
-    return "unknown field" + (f"; did you mean {nearest[0]}?" if nearest else " in this engine")
+    return f"unknown field{nearest(key, known)}"
+
+
+def nearest(word: str, known: Collection[str]) -> str:
+    """A hint to append to a complaint."""
+    if close := difflib.get_close_matches(word, known, n=1, cutoff=0.6):
+        return f"; did you mean {close[0]}?"
+    return f"; expected one of {', '.join(known)}" if 0 < len(known) <= 5 else ""
 
 
 def _ranked(start: Resolution, entries: Sequence[Entry]) -> Resolution:

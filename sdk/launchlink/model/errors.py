@@ -45,7 +45,9 @@ class ServiceError(LaunchlinkError):
 
 class NotFound(LaunchlinkError):
     def __init__(self, name: str) -> None:
-        super().__init__(f"no engine named {name} has attached")
+        super().__init__(
+            f"no engine named {name} has attached. `launchlink list` shows those that have"
+        )
         self.name = name
 
 
@@ -124,6 +126,17 @@ class EngineEnded(LaunchlinkError):
         super().__init__(f"{view.name} {view.phase}" + (f": {view.reason}" if view.reason else ""))
         self.view = view
         self.reason = view.reason
+
+
+class NotTaken(LaunchlinkError):
+    """The engine that was waited for runs without the launch's declaration."""
+
+    def __init__(self, view: View, source: str) -> None:
+        super().__init__(
+            f"{view.name} started without this declaration of {source}: it was replaced or "
+            "withdrawn first, or the engine was restored from a snapshot that took another"
+        )
+        self.view = view
 
 
 class NotReady(LaunchlinkError, TimeoutError):

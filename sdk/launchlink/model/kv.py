@@ -23,6 +23,7 @@ class EventSource:
 
     def __post_init__(self) -> None:
         _check_counts(self, 0, "dp_rank")
+        _check_text(self, "endpoint", "topic", "replay_endpoint")
         _check_dialable(self.endpoint)
         if self.replay_endpoint is not None:
             _check_dialable(self.replay_endpoint)
@@ -56,6 +57,7 @@ class KvDescription:
 
     def __post_init__(self) -> None:
         _check_counts(self, 1, "page_size", "event_block_size")
+        _check_text(self, "dtype")
         if self.total_blocks is not None:
             _check_counts(self, 0, "total_blocks")
 
@@ -107,6 +109,12 @@ def _check_dialable(endpoint: str) -> None:
         raise InvalidInput(f"{endpoint} cannot be dialled from another process")
     if endpoint.startswith("tcp://") and split_tcp(endpoint)[0] in _WILDCARDS:
         raise InvalidInput(f"{endpoint} cannot be dialled: its host is a wildcard")
+
+
+def _check_text(holder: object, *names: str) -> None:
+    for name in names:
+        if not isinstance(text := getattr(holder, name), str | None):
+            raise InvalidInput(f"{name} must be text, not a {type(text).__name__}")
 
 
 def _check_counts(holder: object, least: int, *names: str) -> None:

@@ -14,6 +14,8 @@ _SPELLING = 'letters, digits, "_", "." and "-", not starting with "." or "-"'
 
 
 def check_name(name: str) -> str:
+    if not isinstance(name, str):
+        raise InvalidInput(f"a name is text, not {type(name).__name__}")
     if len(name) > MAX_NAME:
         raise InvalidInput(f"a name has at most {MAX_NAME} characters, not {len(name)}")
     if not all(map(_SEGMENT.fullmatch, name.split("/"))):
@@ -23,12 +25,12 @@ def check_name(name: str) -> str:
 
 def check_prefix(name: str) -> str:
     """Like a name, but the empty one stands for every engine."""
-    return name and check_name(name)
+    return name if name == "" else check_name(name)
 
 
 def check_word(what: str, word: str) -> str:
-    if len(word) > MAX_WORD or not _SEGMENT.fullmatch(word):
-        raise InvalidInput(f"bad {what} {word[:MAX_WORD]!r}: use 1 to {MAX_WORD} {_SPELLING}")
+    if not isinstance(word, str) or len(word) > MAX_WORD or not _SEGMENT.fullmatch(word):
+        raise InvalidInput(f"bad {what} {repr(word)[:MAX_WORD]}: use 1 to {MAX_WORD} {_SPELLING}")
     return word
 
 

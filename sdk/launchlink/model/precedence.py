@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.names import covers
-from launchlink.model.values import Value, same, show
+from launchlink.model.values import Untyped, Value, same, show
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,13 @@ def _clashes_at(name: str, source: str, declarations: Sequence[Declaration]) -> 
             held[field] = Claim(declaration.source, declaration.name, value)
     for field, ours in sorted(claims.pop(source, {}).items()):
         for held in claims.values():
-            if field in held and not same(ours.value, held[field].value):
+            if field in held and not _agree(ours.value, held[field].value):
                 yield Clash(field, ours, held[field])
+
+
+def _agree(a: Value, b: Value) -> bool:
+    """`0.5` and `0.50` do. If the field turns out to take text, the engine rejects one."""
+    return same(a, b) or (isinstance(a, Untyped) and same(a.parsed, b))
 
 
 def _requirements(declaration: Declaration) -> Iterator[tuple[str, Value]]:

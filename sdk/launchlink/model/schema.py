@@ -73,7 +73,7 @@ def _fits(annotation: Any, value: Value) -> list[Value]:
         return [fitted for option in exact_first for fitted in _fits(option, value)]
     if origin is Literal:
         return [option for option in arguments if same(option, value)]
-    if origin in (list, tuple, set, frozenset) and isinstance(value, list):
+    if origin is list and isinstance(value, list):
         items = [_fits(arguments[0] if arguments else Any, item) for item in value]
         return [[item[0] for item in items]] if all(items) else []
     if origin is dict and isinstance(value, dict):
@@ -91,7 +91,7 @@ def _describe(annotation: Any) -> str:
         return " or ".join(dict.fromkeys(map(_describe, arguments)))
     if origin is Literal:
         return "one of " + ", ".join(map(show, arguments))
-    if origin in (list, tuple, set, frozenset):
+    if origin is list:
         return f"a list, each item {_describe(arguments[0])}" if arguments else "a list"
     if origin is dict:
         return "a map"

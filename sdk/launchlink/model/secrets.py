@@ -15,17 +15,20 @@ MASK = "<redacted>"
 
 # The last word decides: `api_key` and `hf_token`, but not `max_total_tokens` or `tokenizer_path`.
 _SECRET_NAME = re.compile(
-    r"(password|passwd|passphrase|secret|credentials?|authorization|(api|access|secret)key)$"
+    r"(passwords?|passwd|passphrase|secrets?|credentials?|authorization|(api|access|secret)key)$"
     r"|(^|_)(keys?|key_b|key_id|pass|pwd|auth|sig|signature|cookie|connection_string)$"
     r"|(^|(?<!_per)(?<!bos)(?<!eos)(?<!pad)(?<!unk)_|auth|access)token$"
+    r"|(api|auth|access|bearer)_?tokens$"
     # Options that SGLang itself treats as secret, whatever is in them.
     r"|^(watermark_config|hicache_storage_backend_extra_config"
     r"|unified_cache_external_linker_config)$"
 )
-_URL_USER = re.compile(r"(?<=://)[^\s/\"'<>]+(?=@)")
+# The second form is a password with a slash in it, which a port and a path cannot look like.
+_URL_USER = re.compile(r"""(?<=://)(?:[^\s/"'<>]+|[^\s/:"'<>]*:(?!\d+/)[^\s"'<>]{1,256})(?=@)""")
 # `name=value`, `"name": "value"` and `--name value`, in URLs, options and error messages.
-_LABEL = re.compile(r"""(?<![\w-])(?:([\w-]+)["']?(?:=|: ?)|(--[\w-]+) )""")
-_LABELLED = re.compile(r""""[^"]+"|'[^']+'|(?:Bearer |Basic )?[^\s&;,"'})]+""")
+_LABEL = re.compile(r"""(?<![\w-])(?:([\w-]+)["']?(?: ?= ?| ?: ?)|(--[\w-]+) )""")
+_SCHEME = "(?i:bearer|basic|token) "
+_LABELLED = re.compile(rf"""b?"[^"]+"|b?'[^']+'|(?:{_SCHEME})?(?:[^\s&;,"'}})]|,(?!\s|\w+=))+""")
 # A shorter secret could be part of any word, so it is only masked where it stands alone.
 _DISTINCTIVE = 8
 
@@ -69,6 +72,8 @@ class Redactor:
             return {key: self.value(key, item) for key, item in value.items()}
         if isinstance(value, list):  # In ["--api-key", "x"], an item is named by the one before.
             flags = [item if isinstance(item, str) and item[:2] == "--" else None for item in value]
+            if len(value) == 2 and isinstance(value[0], str):  # So too in a header's pair.
+                flags[0] = value[0]
             return list(map(self.value, [None, *flags], value))
         return value
 
@@ -101,7 +106,7 @@ class Redactor:
             if label.start() < position or not is_secret_name(label[1] or label[2]):
                 continue
             if secret := _LABELLED.match(text, label.end()):
-                self._remember(secret[0].strip("\"'"))
+                self._remember(re.sub("^b?[\"']|[\"']$", "", secret[0]))
                 kept += [text[position : secret.start()], MASK]
                 position = secret.end()
         return "".join(kept) + text[position:]
@@ -116,7 +121,7 @@ class Redactor:
             return
         for part in walk(value):
             if isinstance(part, str | int) and str(part) and MASK not in str(part):
-                text = re.sub("^(Bearer|Basic) ", "", str(part))
+                text = re.sub(f"^{_SCHEME}", "", str(part))
                 self._named |= {text, unquote(text), repr(text)[1:-1]} - {""}
 
 

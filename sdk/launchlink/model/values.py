@@ -58,13 +58,16 @@ class Untyped:
     def apparent(self) -> Value:
         """What to show until the field's type is known: a number only if that loses no digit."""
         parsed = self.parsed
-        return self.text if type(parsed) in (int, float) and str(parsed) != self.text else parsed
+        respelled = type(parsed) in (int, float) and str(parsed) != self.text
+        return self.text if respelled or self.text.lower() in _SWITCHES else parsed
 
 
 Scalar: TypeAlias = bool | int | float | str | bytes | None
 Value: TypeAlias = "Scalar | list[Value] | dict[Scalar, Value] | Redacted | Opaque | Untyped"
 
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _WORDS: dict[str, Value] = {
+    **_SWITCHES,
     "true": True,
     "false": False,
     "null": None,

@@ -37,6 +37,7 @@ class State:
     reason: str = ""
     kind: str = ""
     version: str = ""
+    host: str = ""
     receipts: tuple[Receipt, ...] = ()
     kv: KvDescription | None = None
     """None until the engine's numbers are final, and after it has ended."""
@@ -105,6 +106,7 @@ class View(State):
         records = {"previous": self.previous, "kv": self.kv, "capacity": self.capacity}
         return {
             **{key: getattr(self, key) for key in plain},
+            "host": self.host,
             "plan": self.plan,
             "stale": self.stale,
             "detached": self.detached,

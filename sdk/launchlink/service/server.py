@@ -15,7 +15,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from typing_extensions import Self
 
-from launchlink.model.errors import ServiceError
+from launchlink.model.errors import InvalidInput, ServiceError
 from launchlink.service.handlers import Handlers
 from launchlink.service.keeper import Keeper
 from launchlink.service.locks import try_lock
@@ -51,6 +51,8 @@ class Service:
         retention: float = RETENTION,
     ) -> None:
         self.address = find_address(address)
+        if "://" in str(store):
+            raise InvalidInput("the store must be the path of a SQLite file, not a URL")
         self.store = Path(store) if store else _default_store(self.address)
         self._lease = lease
         self._retention = retention

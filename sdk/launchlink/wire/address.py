@@ -1,6 +1,7 @@
 """Where the service is."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def find_address(address: str | None = None) -> str:
     address = address or os.environ.get("LAUNCHLINK_ADDRESS")
     if not address:
         address = f"unix:{runtime_folder() / 'launchlink.sock'}"
-    if not address.startswith("unix:") or address == "unix:":
+    if not (isinstance(address, str) and address.isprintable() and re.match("unix:.", address)):
         raise InvalidInput(f"bad address {address!r}: expected unix:PATH")
     # Absolute, since an engine that is handed this address may run in another folder.
     path = os.path.abspath("/" + address[5:].lstrip("/") if address[5] == "/" else address[5:])

@@ -10,6 +10,7 @@ from launchlink.wire.status import decode_error
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
+_FOR_EVER = 1e8  # Much beyond this, a deadline overflows in gRPC.
 # Engines seed the global generator, and would all come back at the same moment.
 _jitter = random.SystemRandom()
 
@@ -23,7 +24,7 @@ class Retry:
     @property
     def timeout(self) -> float | None:
         """For the next attempt. Long enough to learn why it fails, even at the deadline."""
-        return None if self._deadline == math.inf else max(self._left, 2 * _FIRST_PAUSE)
+        return None if self._left > _FOR_EVER else max(self._left, 2 * _FIRST_PAUSE)
 
     @property
     def expired(self) -> bool:

@@ -20,8 +20,8 @@ class ChildProcess:
         self._changes: dict[str, Change] = {}
 
     def published(self, record: Any, role: str) -> None:
-        if not self.relay:
-            self.relay = vars(record).get("_launchlink")
+        if not self.relay and (folder := vars(record).get("_launchlink")):
+            self.relay = Relay(folder)
             self._is_scheduler = role == "scheduler"
         if role == "tokenizer" and not self.relay:
             raise BootStopped(
@@ -45,9 +45,11 @@ class ChildProcess:
             self._tell(replace(self._rank, capacity=replace(self._rank.capacity, role=role())))
 
     def get_init_info(self, original: Original, scheduler: Any) -> Any:
-        from launchlink.adapters.sglang.scheduler import describe
+        from launchlink.adapters.sglang.scheduler import cutbacks, describe
 
         if self.relay and not self._rank:
+            for key, value in self.watch_for_crash(cutbacks, scheduler).items():
+                self._changes[key] = Change("scheduler.cutback", value, Origin.ENGINE, cut=True)
             self._tell(self.watch_for_crash(describe, scheduler))
         return original(scheduler)
 

@@ -50,7 +50,7 @@ class MainProcess:
             if not (settings := Settings.read(os.environ)):
                 return
             self._resolver = Resolver(record, settings)
-        record._launchlink = self._boot.relay  # Pickles with the record, to each child.
+        record._launchlink = self._boot.mail_folder  # Pickles with the record, to each child.
         with self.guard():
             self._resolver.declare()
 

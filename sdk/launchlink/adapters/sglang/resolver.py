@@ -50,9 +50,9 @@ class Resolver:
         if "radix_eviction_policy" in written:  # Else some models pick their own.
             declare_resolution(record, "launchlink", _radix_eviction_policy_explicitly_set=True)
         ipc_name = resolution_result(record, "forward_pass_metrics_ipc_name")
-        if "enable_forward_pass_metrics" in written and not ipc_name and boot.relay:
+        if "enable_forward_pass_metrics" in written and not ipc_name and boot.mail_folder:
             # Else each scheduler invents a name of its own.
-            ipc_name = f"ipc://{boot.relay.folder}/metrics"
+            ipc_name = f"ipc://{boot.mail_folder}/metrics"
             declare_resolution(record, "launchlink", forward_pass_metrics_ipc_name=ipc_name)
 
     def published(self) -> None:
@@ -63,13 +63,13 @@ class Resolver:
         check_ports()
 
     def _decisions(self) -> list[Decision]:
-        """SGLang's entries, and one more for whatever its projection holds beyond them."""
+        """SGLang's entries, and one more for the built-in fallbacks, of which it keeps none."""
         decisions = _entries(self.record)[self._own_from :]
         expected = self.boot.with_decisions(decisions).fields
         actual = {key: resolution_result(self.record, key) for key in self._schema}
         clean = self.boot.redactor.fields(actual)
         beyond = {key: actual[key] for key in actual if not same(clean[key], expected[key])}
-        return [*decisions, ("sglang.fallback", beyond)]
+        return [*decisions, ("default", beyond)]
 
 
 def _entries(record: Any) -> list[Decision]:

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from sglang.srt.runtime_context import get_context
+from sglang.srt.runtime_context import get_context, get_parallel
 
 from launchlink.adapters.sglang import events, versions
 from launchlink.engine.ranks import Publisher, Rank
@@ -42,6 +42,23 @@ def describe(scheduler: Any) -> Rank:
         topic = scheduler.kv_events_publisher.kv_event_publisher._topic_bytes.decode()
         publisher = replace(publisher, topic=topic)
     return Rank(os.getpid(), kv, capacity, publisher, metrics, events.notices())
+
+
+def cutbacks(scheduler: Any) -> dict[str, int | bool]:
+    """Fields that a scheduler cuts back by itself, with no override to show for it."""
+    asked, groups = get_context().config_leaf, get_parallel().attn_dp_size
+    cut: dict[str, int | bool] = {}
+    requests, tokens = asked("max_running_requests"), asked("max_total_tokens")
+    if requests and scheduler.max_running_requests < requests // groups:
+        cut["max_running_requests"] = scheduler.max_running_requests * groups
+    held = scheduler.tp_worker.model_runner.max_total_num_tokens
+    if tokens and held + scheduler.page_size <= tokens:  # Rounding to whole pages is no cut.
+        cut["max_total_tokens"] = held
+    if scheduler.chunked_prefill_size is None and (asked("chunked_prefill_size") or 0) > 0:
+        cut["chunked_prefill_size"] = -1
+    if scheduler.disable_radix_cache and not asked("disable_radix_cache"):
+        cut["disable_radix_cache"] = True
+    return cut
 
 
 def role() -> str:

@@ -230,6 +230,7 @@ class EngineState(google.protobuf.message.Message):
     CAPACITY_FIELD_NUMBER: builtins.int
     NOTICES_FIELD_NUMBER: builtins.int
     DETACHED_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
     phase: global___Phase.ValueType
     reason: builtins.str
     """Why it failed, stopped or is lost."""
@@ -240,6 +241,8 @@ class EngineState(google.protobuf.message.Message):
     """Only in STANDBY: it has hung up, to be checkpointed. Its lease lasts a day, no declaration is
     too late for it, and a newcomer may take its name.
     """
+    host: builtins.str
+    """The name of its host, which tells whose `local_only` endpoints are alike."""
     @property
     def receipts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Receipt]:
         """At least one for each field and feature of each declaration that the engine took."""
@@ -271,9 +274,10 @@ class EngineState(google.protobuf.message.Message):
         capacity: global___Capacity | None = ...,
         notices: collections.abc.Iterable[builtins.str] | None = ...,
         detached: builtins.bool = ...,
+        host: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "kind", b"kind", "kv", b"kv", "metrics", b"metrics", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "metrics", b"metrics", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
 
 global___EngineState = EngineState
 

@@ -1,0 +1,141 @@
+"""The commands that compare views: diff and check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import click
+
+from launchlink import compare
+from launchlink.cli import completion, options
+from launchlink.cli.output import print_json, print_lines, print_table, print_wrapped, say, table
+from launchlink.cli.targets import view_of, views_of
+from launchlink.client import Client
+from launchlink.compare import Difference, Finding
+from launchlink.compare.differences import Side
+from launchlink.model.errors import InvalidInput
+from launchlink.model.values import same, show
+from launchlink.model.view import View
+
+
+@click.command()
+@click.argument("a", shell_complete=completion.targets)
+@click.argument("b", shell_complete=completion.targets)
+@click.option(
+    "--all", "noise", is_flag=True, help="Also ranks, ports, generated seeds and the like."
+)
+@options.as_json
+@options.connected
+def diff(client: Client, a: str, b: str, noise: bool, as_json: bool) -> None:
+    """Show the fields in which A and B differ. Each is an engine's name or a saved view.
+
+    Exits 1 if there are any.
+    """
+    views = view_of(client, a), view_of(client, b)
+    found = compare.diff(*views, noise=noise)
+    if as_json:
+        print_json([difference.to_json() for difference in found])
+    else:
+        print_lines(
+            *(f"{x}: {v.name}, {v.kind} {v.version}" for x, v in zip("AB", views, strict=True))
+        )
+        _print_differences(found)
+    raise SystemExit(bool(found))
+
+
+def _print_differences(found: Sequence[Difference]) -> None:
+    def cells(side: Side | None) -> list[str]:
+        return [show(side.value, 50), side.source] if side else ["(no such field)", ""]
+
+    def matters(difference: Difference) -> bool:
+        only = difference.a or difference.b
+        return difference.change == "changed" or bool(only and only.source != "default")
+
+    ordered = sorted(filter(matters, found), key=lambda d: d.change != "changed")
+    rows = [row for d in ordered for row in _rows(d)]
+    if rows:
+        print_lines("")
+        grid = [[key, *cells(a), *cells(b)] for key, a, b in rows]
+        print_table(table(["FIELD", "A", "SET BY", "B", "SET BY"], grid))
+    for change, where in (("added", "B"), ("removed", "A")):
+        if keys := [d.field for d in found if d.change == change and not matters(d)]:
+            print_lines("", f"Only in {where}, at their defaults ({len(keys)}):")
+            print_wrapped(", ".join(keys), indent="  ")
+    if not found:
+        print_lines("", "No differences.")
+
+
+def _rows(difference: Difference) -> Iterator[tuple[str, Side | None, Side | None]]:
+    """Of two maps, only the keys that differ: a cut-off map would show none of them."""
+    key, a, b = difference.field, difference.a, difference.b
+    if not (a and b and isinstance(a.value, dict) and isinstance(b.value, dict)):
+        yield key, a, b
+        return
+    for inner in {**a.value, **b.value}:
+        sides = [
+            Side(value[inner], source) if inner in value else None
+            for value, source in ((a.value, a.source), (b.value, b.source))
+        ]
+        if not (sides[0] and sides[1] and same(sides[0].value, sides[1].value)):
+            yield from _rows(Difference(f"{key}.{inner!s}", *sides))
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[NAME_OR_FILE]...", shell_complete=completion.targets)
+@click.option(
+    "--events", is_flag=True, help="Listen to live KV events, and compare their block size."
+)
+@click.option(
+    "--block-size", type=click.IntRange(1), help="The block size that a router hashes by."
+)
+@click.option("--timeout", type=click.FloatRange(0, 86400), default=30, help="Seconds to listen.")
+@options.as_json
+@options.connected
+def check(
+    client: Client,
+    targets: Sequence[str],
+    events: bool,
+    block_size: int | None,
+    timeout: float,
+    as_json: bool,
+) -> None:
+    """Check engines, alone and against each other. Exits 1 on any finding.
+
+    A name covers all below it, and none means every engine. A file holds saved views or a plan.
+    """
+    findings: list[Finding] = []
+    present: dict[tuple[str, str], View] = {}
+    for target in targets or [""]:
+        found = views_of(client, target)
+        judged = {(v.name, v.incarnation): v for v in found if v.phase.live or v.plan}
+        if not judged:  # Nothing to check is no pass.
+            last = f": {found[0].name} is {found[0].phase}. {found[0].reason}" if found else ""
+            message = f"no live engine{f' at {target}' * bool(target)}{last}".strip()
+            findings.append(Finding("absent", message, (target,)))
+        present |= judged
+    views = list(present.values())
+    findings += compare.check(views, block_size=block_size)
+    if events:
+        findings += _listen(views, timeout)
+    if as_json:
+        checked = [view.name for view in views]
+        print_json(
+            {"ok": not findings, "engines": checked, "findings": [f.to_json() for f in findings]}
+        )
+    else:
+        count = f"{len(findings) or 'No'} finding{'s' * (len(findings) != 1)}"
+        print_lines(
+            *map(str, findings), f"{count} in {len(views)} engine{'s' * (len(views) != 1)}."
+        )
+    raise SystemExit(bool(findings))
+
+
+def _listen(views: Sequence[View], timeout: float) -> list[Finding]:
+    if any(view.plan for view in views):
+        raise InvalidInput("--events needs running engines, not plans")
+    try:
+        from launchlink.compare.events import check_events
+    except ModuleNotFoundError:
+        raise InvalidInput("--events needs two more packages: pip install pyzmq msgspec") from None
+    say(f"listening for up to {timeout:g} s; the engines must serve a new prompt meanwhile")
+    return check_events(views, timeout)

@@ -1,0 +1,72 @@
+"""Views by a live name, or from a file in which they were saved."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from launchlink.client import Client
+from launchlink.model.errors import InvalidInput
+from launchlink.model.saved import view_from_json
+from launchlink.model.view import View
+
+MAX_FILE = 256 << 20
+_NOT_SPACE = re.compile(r"\S")
+
+
+def is_file(target: str) -> bool:
+    """A folder is not, so the name `prod` still works beside a folder of that name."""
+    spelled = target == "-" or target.startswith(("/", "./", "../")) or target.endswith(".json")
+    return spelled or os.path.isfile(target)
+
+
+def views_of(client: Client, target: str) -> list[View]:
+    """Those in the file, or those at and below the name."""
+    return read_views(target) if is_file(target) else client.list(target)
+
+
+def view_of(client: Client, target: str) -> View:
+    if not is_file(target):
+        return client.get(target)
+    if len(views := read_views(target)) != 1:
+        raise InvalidInput(f"{target} holds {len(views)} views, and one is needed")
+    return views[0]
+
+
+def read_views(path: str) -> list[View]:
+    """One view, an array of them, or one on each line."""
+    try:
+        with click.open_file(path, "rb") as file:
+            content = file.read(MAX_FILE + 1)
+        if len(content) > MAX_FILE:
+            raise InvalidInput(f"a file of views has at most {MAX_FILE >> 20} MiB")
+        documents = _documents(content.decode(json.detect_encoding(content)))
+        views = [view_from_json(document) for document in documents]
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        hint = "Save a view with `launchlink get NAME --json`, or `launchlink plan --json`"
+        raise InvalidInput(f"{path}, line {error.lineno}: not JSON ({error.msg}). {hint}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path}: {error}") from None
+    # Every plan is called "plan". Of a saved watch, each engine's last view is the one that counts.
+    if len(views) == 1 and views[0].plan and path != "-":
+        return [replace(views[0], name=path)]
+    views = [replace(v, name=f"{v.name}#{n}") if v.plan else v for n, v in enumerate(views, 1)]
+    return list({view.name: view for view in views}.values())
+
+
+def _documents(text: str) -> list[Any]:
+    decoder, position = json.JSONDecoder(), 0
+    documents: list[Any] = []
+    while start := _NOT_SPACE.search(text, position):
+        document, position = decoder.raw_decode(text, start.start())
+        documents += document if isinstance(document, list) else [document]
+    if not documents:
+        raise InvalidInput("it holds no view")
+    return documents

@@ -1,0 +1,8 @@
+"""What differs between views, and what is wrong with a fleet of them."""
+
+from launchlink.compare.checks import check
+from launchlink.compare.differences import Difference, diff
+from launchlink.compare.findings import Finding
+from launchlink.model.saved import view_from_json
+
+__all__ = ["Difference", "Finding", "check", "diff", "view_from_json"]

@@ -1,0 +1,156 @@
+"""Faults that no engine can see by itself."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from launchlink.compare.disaggregation import mismatches, role
+from launchlink.compare.findings import Finding, disagreement
+from launchlink.compare.noise import essence, is_noise
+from launchlink.model.errors import InvalidInput
+from launchlink.model.phases import Phase
+from launchlink.model.resolution import Origin, Outcome
+from launchlink.model.values import Value
+from launchlink.model.view import View
+
+T = TypeVar("T")
+
+# A follower runs no front end, so it never hears of these changing.
+_THE_LEADERS = {"served_model_name", "api_key", "admin_api_key"}
+
+
+def check(views: Iterable[View], *, block_size: int | None = None) -> list[Finding]:
+    """What is wrong with these engines, alone and together. It needs whole views, not summaries.
+
+    Engines that have ended or are lost serve nobody, and are passed over. `block_size` is
+    what a router hashes by.
+    """
+    present = [view for view in views if view.phase.live or view.plan]
+    resolved = [view for view in present if view.fields and view.phase.live]
+    return [
+        *(finding for view in present for finding in _alone(view)),
+        *_prefill_against_decode(resolved),
+        *_nodes(resolved),
+        *_hashing(resolved),
+        *_ports(resolved),
+        *(finding for view in resolved if block_size for finding in _router(view, block_size)),
+    ]
+
+
+def _router(view: View, size: int) -> Iterator[Finding]:
+    if not view.kv:
+        yield Finding(
+            "router", f"{view.name} is {view.phase}, with no block size yet", (view.name,)
+        )
+    elif (theirs := view.kv.event_block_size) != size:
+        message = (
+            f"the router hashes blocks of {size}, but the events of {view.name} have {theirs}, "
+            "so it finds no cached prefix there"
+        )
+        yield Finding("router", message, (view.name,), "event_block_size", {view.name: theirs})
+
+
+def _alone(view: View) -> Iterator[Finding]:
+    def finding(rule: str, message: str, key: str = "") -> Finding:
+        return Finding(rule, f"{view.name} {message}", (view.name,), key)
+
+    if view.phase.ended:
+        yield finding("failed", f"would not boot: {view.reason}")
+        return
+    if view.phase is Phase.RESOLVING:
+        yield finding("unresolved", "has not resolved yet, so it cannot be checked")
+    elif not view.fields:
+        raise InvalidInput(
+            f"the view of {view.name} has no fields: check needs more than a summary"
+        )
+    if view.stale and not view.detached:
+        yield finding("stale", "runs with other declarations than today's. Restart it to take them")
+    shadowed = {(e.source, e.name, key) for e in view.history for key in e.yielded}
+    for receipt in view.receipts:
+        lost = receipt.origin is Origin.REQUIRE and receipt.outcome is Outcome.OVERRIDDEN
+        if lost and (receipt.source, receipt.name, receipt.field) not in shadowed:
+            yield finding("lost-requirement", f"has lost one: {receipt}", receipt.field)
+
+
+def _prefill_against_decode(views: Sequence[View]) -> Iterator[Finding]:
+    unmatched: list[View] = []  # The same weights may go by two paths.
+    groups = []
+    for group in _grouped([view for view in views if role(view) != "aggregated"], _model):
+        if len({role(view) for view in group}) > 1:
+            groups.append(group)
+        else:
+            unmatched += group
+    for group in (*groups, unmatched):
+        yield from mismatches(*([v for v in group if role(v) == r] for r in ("prefill", "decode")))
+
+
+def _nodes(views: Sequence[View]) -> Iterator[Finding]:
+    spread = [v for v in views if v.fields.get("dist_init_addr") and v.fields.get("nnodes", 1) > 1]
+    why = "The nodes of one engine must be started alike"
+    for nodes in _grouped(spread, lambda view: view["dist_init_addr"]):
+        yield from disagreement("nodes", "version", nodes, lambda view: view.version, why)
+        for key in nodes[0].fields:
+            shared = all(key in view.fields for view in nodes)
+            if shared and key not in _THE_LEADERS and not is_noise(key, nodes):
+                yield from disagreement(
+                    "nodes", key, nodes, functools.partial(essence, key=key), why
+                )
+        for twins in _grouped(nodes, lambda view: view["node_rank"]):
+            if len(names := tuple(view.name for view in twins)) > 1:
+                message = f"{' and '.join(names)} both have node_rank {twins[0]['node_rank']}"
+                yield Finding("nodes", message, names, "node_rank")
+
+
+def _hashing(views: Sequence[View]) -> Iterator[Finding]:
+    why = "A router hashes one way for a model, and finds no cached prefix on the others"
+    readers: dict[str, Callable[[View], Any]] = {
+        "event_block_size": lambda view: view.kv and view.kv.event_block_size,
+        "bigram": lambda view: view.kv and view.kv.bigram,
+    }
+    # Prefill and decode have routers of their own.
+    for workers in _grouped([v for v in views if v.kv], lambda view: (_model(view), role(view))):
+        for key, read in readers.items():
+            yield from disagreement("hashing", key, workers, read, why)
+        publishing = [view for view in workers if view.kv and view.kv.sources]
+        yield from disagreement("hashing", "the event format", publishing, _event_format, why)
+
+
+def _ports(views: Sequence[View]) -> Iterator[Finding]:
+    sockets = [
+        # Nobody knows which plans will share a host.
+        ((view.name if view.plan else view.host if local else "", endpoint), view.name, use)
+        for view in views
+        for endpoint, local, use in _sockets(view)
+    ]
+    for users in _grouped(sockets, lambda socket: socket[0]):
+        if len(users) > 1:
+            uses = " and ".join(f"{name}'s {use}" for _, name, use in users)
+            names = tuple(dict.fromkeys(name for _, name, _ in users))
+            yield Finding("ports", f"{users[0][0][1]} is the endpoint of {uses}", names)
+
+
+def _sockets(view: View) -> Iterator[tuple[str, bool, str]]:
+    for source in view.kv.sources if view.kv else ():
+        yield source.endpoint, source.local_only, f"events of rank {source.dp_rank}"
+        if source.replay_endpoint:
+            yield source.replay_endpoint, source.local_only, f"replay of rank {source.dp_rank}"
+    for metrics in view.metrics:
+        yield metrics.endpoint, metrics.local_only, f"metrics of rank {metrics.dp_rank}"
+
+
+def _model(view: View) -> str:
+    return str(view.fields.get("served_model_name") or view.fields.get("model_path"))
+
+
+def _event_format(view: View) -> Value:
+    option = essence(view, "kv_events_config") if "kv_events_config" in view else None
+    return option.get("format", "default") if isinstance(option, dict) else "default"
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -1,0 +1,62 @@
+"""The fields in which two views differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from launchlink.compare.noise import essence, is_noise
+from launchlink.model.errors import InvalidInput
+from launchlink.model.values import Value, same, to_json
+from launchlink.model.view import View
+
+_KV_NUMBERS = ("page_size", "event_block_size", "total_blocks", "dtype", "bigram")
+
+
+@dataclass(frozen=True)
+class Side:
+    value: Value
+    source: str
+    """A source, a rule, "operator" or "default"."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    field: str
+    a: Side | None
+    """None if that engine has no such field."""
+    b: Side | None
+
+    @property
+    def change(self) -> str:
+        return "changed" if self.a and self.b else "added" if self.b else "removed"
+
+    def to_json(self) -> dict[str, Any]:
+        sides = {
+            label: side and {"value": to_json(side.value), "source": side.source}
+            for label, side in (("a", self.a), ("b", self.b))
+        }
+        return {"field": self.field, "change": self.change, **sides}
+
+
+def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
+    """The KV numbers first, then the fields. `noise` adds ranks, ports, seeds and the like."""
+    for view in (a, b):
+        if not view.fields:
+            why = view.reason or "it has not resolved, or this view is a summary"
+            raise InvalidInput(f"{view.name} has no fields to compare: {why}")
+    found = []
+    for key in _KV_NUMBERS if a.kv and b.kv else ():
+        ours, theirs = getattr(a.kv, key), getattr(b.kv, key)
+        if ours != theirs and None not in (ours, theirs):  # A plan cannot know them all.
+            found.append(Difference(f"kv.{key}", Side(ours, "engine"), Side(theirs, "engine")))
+    read = View.__getitem__ if noise else essence
+    for key in sorted({*a.fields, *b.fields}):
+        alike = key in a.fields and key in b.fields and same(read(a, key), read(b, key))
+        if not alike and (noise or not is_noise(key, [a, b])):
+            found.append(Difference(key, _side(a, key), _side(b, key)))
+    return found
+
+
+def _side(view: View, key: str) -> Side | None:
+    return Side(view[key], view.explain(key).source) if key in view.fields else None

@@ -1,0 +1,78 @@
+"""What SGLang demands of a prefill and a decode engine, in srt/disaggregation/common/conn.py.
+
+Their tensor-parallel sizes may differ: SGLang maps ranks between them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from launchlink.compare.findings import Finding, disagreement
+from launchlink.model.view import View
+
+RULE = "prefill-decode"
+
+_EQUAL = ("page_size", "disaggregation_transfer_backend", "disaggregation_decode_allocation_policy")
+# Each reads draft KV that its prefill must have written.
+_SHARED_DRAFTS = ("DFLASH", "DSPARK")
+
+
+def role(view: View) -> str:
+    mode: str = view.fields.get("disaggregation_mode") or "null"
+    return view.capacity.role if view.capacity else "aggregated" if mode == "null" else mode
+
+
+def mismatches(prefills: Sequence[View], decodes: Sequence[View]) -> Iterator[Finding]:
+    both = [*prefills, *decodes]
+
+    def equal(key: str, read: Callable[[View], Any], among: Sequence[View]) -> list[Finding]:
+        if {role(view) for view in among} != {"prefill", "decode"}:
+            return []
+        why = "Prefill and decode must agree on it, or no KV cache can be transferred"
+        return list(disagreement(RULE, key, among, read, why))
+
+    for key in _EQUAL:
+        yield from equal(key, lambda view: view[key], [v for v in both if key in v])  # noqa: B023
+    named = equal("kv_cache_dtype", _dtype_name, [v for v in both if "kv_cache_dtype" in v])
+    booted = [view for view in both if view.kv and view.kv.dtype]
+    yield from named or equal("kv.dtype", lambda view: view.kv and view.kv.dtype, booted)
+    yield from equal("speculative_algorithm", _shared_draft, both)
+
+    # One of each shape stands for all, so that a large fleet gives each finding once.
+    for prefill in _shapes(prefills, "pp_size", "attn_cp_size", "enable_kv_cache_sharding"):
+        for decode in _shapes(decodes, "pp_size", "dcp_size"):
+            yield from _topology(prefill, decode)
+
+
+def _topology(prefill: View, decode: View) -> Iterator[Finding]:
+    pair = [prefill, decode]
+    if decode.fields.get("pp_size", 1) > 1:
+        why = "Decode's must be 1, or prefill's"
+        yield from disagreement(RULE, "pp_size", pair, lambda v: v.fields.get("pp_size", 1), why)
+    if decode.fields.get("dcp_size", 1) > 1:
+        for key, off in (("attn_cp_size", 1), ("enable_kv_cache_sharding", False)):
+            if (value := prefill.fields.get(key, off)) != off:
+                message = (
+                    f"{key} is {value} on {prefill.name}, which decode context parallelism "
+                    f"on {decode.name} does not support"
+                )
+                yield Finding(
+                    RULE, message, (prefill.name, decode.name), key, {prefill.name: value}
+                )
+
+
+def _dtype_name(view: View) -> str:
+    """SGLang compares the names, so "auto" is not "bfloat16". An FP8 checkpoint renames "auto"."""
+    name: str = view["kv_cache_dtype"]
+    fp8 = name == "auto" and view.kv and (view.kv.dtype or "").startswith("float8_e4m3")
+    return "fp8_e4m3" if fp8 else name
+
+
+def _shared_draft(view: View) -> str | None:
+    algorithm = view.fields.get("speculative_algorithm")
+    return algorithm if algorithm in _SHARED_DRAFTS else None
+
+
+def _shapes(views: Sequence[View], *keys: str) -> list[View]:
+    return list({tuple(view.fields.get(key) for key in keys): view for view in views}.values())

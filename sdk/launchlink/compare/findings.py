@@ -1,0 +1,51 @@
+"""One thing that is wrong."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from launchlink.model.values import Value, same, show, to_json
+from launchlink.model.view import View
+
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    message: str
+    engines: tuple[str, ...]
+    field: str = ""
+    values: Mapping[str, Value] = dataclasses.field(default_factory=dict)
+    """By engine."""
+
+    def __str__(self) -> str:
+        return f"{self.rule}: {self.message}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "values": {k: to_json(value) for k, value in self.values.items()}}
+
+
+def disagreement(
+    rule: str, key: str, views: Sequence[View], read: Callable[[View], Value], why: str
+) -> Iterator[Finding]:
+    """One finding if the views differ in this, however many they are."""
+    camps: list[tuple[Value, list[str]]] = []
+    for view in views:
+        value = read(view)
+        if names := next((names for held, names in camps if same(held, value)), None):
+            names.append(view.name)
+        else:
+            camps.append((value, [view.name]))
+    if len(camps) > 1:
+        sides = " but ".join(f"{show(value, 80)} on {_some(names)}" for value, names in camps)
+        values = {name: value for value, names in camps for name in names}
+        yield Finding(rule, f"{key} is {sides}. {why}", tuple(values), key, values)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,227 @@
+"""diff and check, on made-up views. tests/engines has them on SGLang's."""
+
+import json
+import math
+import subprocess
+from dataclasses import replace
+
+import msgspec
+import pytest
+import zmq
+from hypothesis import given
+
+from launchlink import EventSource, InvalidInput, KvDescription, Phase, View, require
+from launchlink.compare import check, diff, view_from_json
+from launchlink.model.saved import value_from_json
+from launchlink.model.values import same, to_json
+from launchlink.testing import ScriptedEngine
+from tests.commands import as_json, launchlink
+from tests.model.test_values import values
+from tests.support import LAUNCHLINK, process
+
+BASE = {"served_model_name": "m", "page_size": 64, "kv_cache_dtype": "auto", "random_seed": 1}
+BASE |= {
+    "disaggregation_mode": "null",
+    "tp_size": 1,
+    "pp_size": 1,
+    "dcp_size": 1,
+    "attn_cp_size": 1,
+}
+NODE = {"nnodes": 2, "dist_init_addr": "leader:5000", "max_running_requests": 64}
+
+
+def view(name, *, dtype="bfloat16", bigram=False, events=(), host="h", **changed):
+    fields = BASE | changed
+    size = fields["page_size"]
+    kv = KvDescription(size, size * fields["dcp_size"], 8, dtype, bigram, tuple(events))
+    explicit = dict.fromkeys(fields, False)
+    return View(
+        name=name, phase=Phase.READY, host=host, kv=kv, fields=fields, raw=fields, explicit=explicit
+    )
+
+
+def found(*views, **options):
+    return [(finding.rule, finding.field) for finding in check(views, **options)]
+
+
+@pytest.mark.parametrize(
+    ("prefill", "decode", "fields"),
+    [
+        ({"page_size": 32}, {}, ["page_size"]),
+        ({"page_size": 32, "served_model_name": "/other/path"}, {}, ["page_size"]),
+        ({"kv_cache_dtype": "fp8_e4m3", "dtype": "float8_e4m3fn"}, {}, ["kv_cache_dtype"]),
+        ({"kv_cache_dtype": "bfloat16"}, {}, ["kv_cache_dtype"]),
+        ({"dtype": "float16"}, {}, ["kv.dtype"]),
+        ({"kv_cache_dtype": "fp8_e4m3", "dtype": "float8_e4m3fn"}, {"dtype": "float8_e4m3fn"}, []),
+        ({"tp_size": 8}, {"tp_size": 2}, []),
+        ({"pp_size": 4}, {}, []),
+        ({"pp_size": 4}, {"pp_size": 2}, ["pp_size"]),
+        ({}, {"dcp_size": 2}, []),
+        ({"attn_cp_size": 2}, {"dcp_size": 2}, ["attn_cp_size"]),
+        ({}, {"speculative_algorithm": "EAGLE", "bigram": True}, []),
+        ({}, {"speculative_algorithm": "DFLASH"}, ["speculative_algorithm"]),
+    ],
+)
+def test_prefill_against_decode(prefill, decode, fields):
+    pair = (
+        view("p", disaggregation_mode="prefill", **prefill),
+        view("d", disaggregation_mode="decode", **decode),
+    )
+    assert found(*pair) == [("prefill-decode", key) for key in fields]
+
+
+def test_two_models_are_not_compared_and_a_fleet_gives_each_finding_once():
+    def pair(model, size, count):
+        return [
+            view(
+                f"{model}/{mode}/{n}",
+                served_model_name=model,
+                page_size=s,
+                disaggregation_mode=mode,
+            )
+            for mode, s in (("prefill", size), ("decode", 16))
+            for n in range(count)
+        ]
+
+    (finding,) = check([*pair("good", 16, 1), *pair("bad", 32, 50)])
+    assert (
+        "32 on bad/prefill/0, bad/prefill/1, bad/prefill/2 and 47 more but 16 on" in finding.message
+    )
+    assert len(finding.engines) == 100
+
+
+def test_nodes_may_differ_in_placement_and_in_nothing_else():
+    def node(rank, **changed):
+        events = json.dumps({"publisher": "zmq", "endpoint": f"tcp://*:{5557 + rank}"})
+        placed = dict.fromkeys(
+            ["node_rank", "base_gpu_id", "port", "nccl_port", "random_seed"], rank
+        )
+        return view(
+            f"n{rank}", **NODE | placed | changed, numa_node=[rank], kv_events_config=events
+        )
+
+    assert found(node(0), node(1)) == []
+    (finding,) = check([node(0), node(1, max_running_requests=32)])
+    assert (finding.field, finding.values) == ("max_running_requests", {"n0": 64, "n1": 32})
+    assert found(node(0), node(1, node_rank=0)) == [("nodes", "node_rank")]
+    assert found(node(0), node(1, dist_init_addr="other:5000", max_running_requests=32)) == []
+
+
+def test_workers_of_one_model_must_hash_alike_and_like_their_router():
+    assert found(view("a"), view("b", dcp_size=2)) == [("hashing", "event_block_size")]
+    assert found(view("a"), view("b", page_size=32, dcp_size=2)) == []
+    assert found(view("a"), view("b", bigram=True)) == [("hashing", "bigram")]
+    assert found(view("a"), view("b", page_size=1, served_model_name="other")) == []
+    assert found(view("a"), block_size=64) == []
+    assert found(view("a", dcp_size=2), block_size=64) == [("router", "event_block_size")]
+
+
+def test_colliding_ports():
+    local = [EventSource(0, "ipc:///tmp/kv", local_only=True)]
+    assert found(view("a", events=local), view("b", events=local)) == [("ports", "")]
+    assert found(view("a", events=local), view("b", events=local, host="other")) == []
+    ranks = [EventSource(r, f"tcp://h:{5557 + r}", "", f"tcp://h:{5558 + r}") for r in (0, 1)]
+    (finding,) = check([view("a", events=ranks)])
+    assert (
+        finding.message
+        == "tcp://h:5558 is the endpoint of a's replay of rank 0 and a's events of rank 1"
+    )
+    plans = [replace(view(name, events=ranks[:1]), plan=True) for name in "ab"]
+    assert found(*plans) == []
+
+
+def test_stale_engines_and_lost_requirements(client):
+    client.declare("prod", require(page_size=8), source="s")
+    with ScriptedEngine(
+        client.declare("prod/canary", require(page_size=4), source="s").env
+    ) as engine:
+        engine.ready()
+        assert as_json("check") == {"ok": True, "engines": ["prod/canary"], "findings": []}
+        engine.override("tuner", page_size=2)
+        client.withdraw("prod", source="s")
+        findings = as_json("check", "prod", status=1)["findings"]
+        assert [finding["rule"] for finding in findings] == ["stale", "lost-requirement"]
+        with pytest.raises(InvalidInput, match="summary"):
+            check(client.list(summary=True))
+    assert "no live engine at prod" in launchlink("check", "prod", status=1).stdout
+
+
+def test_diff_names_each_source_and_leaves_out_noise():
+    a = view("a", port=1, old=1, nan=math.nan)
+    b = replace(view("b", port=2, new=2, nan=math.nan, page_size=32, random_seed=2), explicit={})
+    b = replace(b, explicit={key: key == "page_size" for key in b.fields})
+    assert [(d.field, d.change) for d in diff(a, b)] == [
+        ("kv.page_size", "changed"),
+        ("kv.event_block_size", "changed"),
+        ("new", "added"),
+        ("old", "removed"),
+        ("page_size", "changed"),
+    ]
+    assert (diff(a, b)[-1].a.source, diff(a, b)[-1].b.source) == ("default", "operator")
+    assert {"port", "random_seed"} < {d.field for d in diff(a, b, noise=True)}
+
+
+@given(values)
+def test_values_come_back_from_json(value):
+    assert same(value_from_json(json.loads(json.dumps(to_json(value)))), value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_saved_view_is_as_good_as_the_live_one(client, folder, encoding):
+    launch = client.declare("a", require(page_size=8), source="s")
+    with ScriptedEngine(launch.env, flags={"odd": [b"x", math.inf], "api_key": "k"}) as engine:
+        engine.ready()
+        saved = folder / "a.json"
+        saved.write_text(launchlink("get", "a", "--json").stdout, encoding, newline="\r\n")
+        assert view_from_json(json.loads(saved.read_bytes())) == replace(
+            client.get("a"), launch_id="", attached_revision=0
+        )
+        assert as_json("diff", saved, "a") == []
+        engine.override("tuner", page_size=16)
+        shown = launchlink("diff", saved, "a", status=1).stdout
+    assert shown.splitlines()[-1].split() == ["page_size", "8", "s", "16", "tuner"]
+    assert as_json("check", saved)["ok"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "holds no view"),
+        ("{\n,", "line 2: not JSON"),
+        ("{}", "lacks the key"),
+        ("[1]", "an object"),
+    ],
+)
+def test_a_file_that_is_no_view_is_refused(folder, content, message):
+    (folder / "x.json").write_text(content)
+    assert message in launchlink("check", folder / "x.json", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("event", "flags", "message"),
+    [
+        ({"type": "BlockStored", "block_size": 16}, [], "No findings"),
+        (["BlockStored", [], None, [], 32], [], "carries blocks of 32, but the view says 16"),
+        ({"type": "BlockStored", "block_size": 16}, ["--block-size", "1"], "hashes blocks of 1"),
+        ({"type": "BlockRemoved"}, ["--timeout", "1"], "stored no block in 1 s"),
+    ],
+)
+def test_check_listens_to_live_events(client, folder, event, flags, message):
+    source = EventSource(0, f"ipc://{folder}/kv", "topic")
+    with (
+        ScriptedEngine(client.declare("a", source="s").env) as engine,
+        zmq.Context() as context,
+        context.socket(zmq.PUB) as publisher,
+    ):
+        publisher.bind(source.endpoint)
+        engine.ready(KvDescription(16, 16, 8, "bfloat16", sources=(source,)))
+        with process([*LAUNCHLINK, "check", "a", "--events", *flags]) as checking:
+            while checking.returncode is None:
+                publisher.send(b"topic, but no batch")
+                publisher.send_multipart([b"topic", b"0", msgspec.msgpack.encode([0.0, [event]])])
+                try:
+                    checking.wait(0.05)
+                except subprocess.TimeoutExpired:
+                    continue
+            assert message in checking.stdout.read()
+    assert checking.returncode == (message != "No findings")
