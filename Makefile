@@ -20,7 +20,7 @@ demo-sglang: $(ENGINES)/done
 	@$(ENGINES)/env/bin/python -m tests.engines.demo
 
 test-engines: $(ENGINES)/done
-	$(ENGINES)/env/bin/pytest tests/engines --timeout 900
+	scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines --timeout 900
 
 test-lowest: $(LOWEST)/done
 	$(LOWEST)/bin/pytest
@@ -59,6 +59,6 @@ $(LOWEST)/done: pyproject.toml
 	  grpcio-health-checking==1.66.2 grpcio-reflection==1.66.2
 	@touch $@
 
-$(ENGINES)/done: pyproject.toml scripts/install-engines.sh tests/engines/requirements.txt
+$(ENGINES)/done: pyproject.toml scripts/install-engines.sh $(wildcard tests/engines/*.txt)
 	scripts/install-engines.sh $(ENGINES)
 	@touch $@

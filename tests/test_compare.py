@@ -12,6 +12,7 @@ from hypothesis import given
 
 from launchlink import EventSource, InvalidInput, KvDescription, Phase, View, require
 from launchlink.compare import check, diff, view_from_json
+from launchlink.model.resolution import Entry
 from launchlink.model.saved import value_from_json
 from launchlink.model.values import same, to_json
 from launchlink.testing import ScriptedEngine
@@ -159,6 +160,19 @@ def test_diff_names_each_source_and_leaves_out_noise():
     ]
     assert (diff(a, b)[-1].a.source, diff(a, b)[-1].b.source) == ("default", "operator")
     assert {"port", "random_seed"} < {d.field for d in diff(a, b, noise=True)}
+
+
+def test_diff_goes_into_maps_and_credits_each_key_to_its_own_rule():
+    a = view("a", graph={"size": 1, "mode": "on"})
+    rules = (
+        Entry("sizing", {"graph": {"size": 2, "mode": "on"}}),
+        Entry("safety", {"graph": {"size": 2, "mode": "off"}}),
+    )
+    b = replace(a, fields={**a.fields, **rules[1].fields}, history=rules)
+    assert [(d.field, d.b.source) for d in diff(a, b)] == [
+        ("graph.size", "sizing"),
+        ("graph.mode", "safety"),
+    ]
 
 
 @given(values)

@@ -5,8 +5,11 @@ import re
 import subprocess
 import sys
 
+import kubernetes_validate
 import pytest
+import yaml
 
+from launchlink.cli import main
 from tests.support import PATIENCE, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +29,16 @@ def blocks(language):
 def test_python_block(code, served):
     env = {**os.environ, "LAUNCHLINK_ADDRESS": served.address}
     subprocess.run([sys.executable, "-c", code], env=env, cwd=ROOT, timeout=PATIENCE, check=True)
+
+
+def test_the_kubernetes_example_lints_and_its_commands_parse():
+    pod = yaml.safe_load((ROOT / "examples" / "kubernetes.yaml").read_text())
+    kubernetes_validate.validate(pod, "1.32", strict=True)
+    spec = pod["spec"]["template"]["spec"]
+    for container in (*spec["initContainers"], *spec["containers"]):
+        program, command, *arguments = container["command"]
+        assert program == "launchlink"
+        main.commands[command].make_context(command, arguments)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -57,11 +57,13 @@ def package(version):
 
 
 def environment(version, folder, *stand_ins):
-    path = [package(version), HERE / "shims", *(HERE / "stand_ins" / s for s in stand_ins), ROOT]
+    path = [package(version), HERE / "shims", *(HERE / "stand_ins" / s for s in stand_ins)]
+    path += [ROOT, ROOT / "sdk"]
     return {
         **os.environ,
         **LOOPBACK,
         "PYTHONPATH": os.pathsep.join(map(str, path)),
+        "PYTHONDONTWRITEBYTECODE": "",  # Without bytecode, each import of SGLang takes 20 s.
         "TRITON_INTERPRET": "1",
         "HOME": str(INSTALLED / "home"),
         "STAND_IN_MARKS": str(folder),

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -16,6 +17,8 @@ from launchlink import (
     prefer,
     require,
 )
+from launchlink.compare import diff, view_from_json
+from tests.commands import as_json
 from tests.engines import harness
 from tests.engines.harness import BOOT, first_message, fresh_tokens, generate, running
 
@@ -51,12 +54,31 @@ def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
         assert sizes == {16}
         assert first_message(metrics.endpoint, stir, wanted=harness.busy)["dp_rank"] == 0
 
+        flags = engine[3:]
+        planned = as_json("plan", "--gpu", "cpu", *run[3:6], "--", *flags, env=env)
+        agrees_with_boot(view_from_json(planned), view)
+
         with pytest.raises(TooLate):
             client.declare("demo", require(stream_interval=4), source="late")
         process.terminate()
         assert process.wait(120) == 0
     assert client.get("demo/0").phase == "stopped"
     assert b"SECRET" not in served.stored_bytes()
+
+
+def agrees_with_boot(plan, boot):
+    """On every field that is not generated, or changed by a scheduler after publish."""
+    sources = [entry.source for entry in plan.history]
+    later = {
+        key
+        for entry in boot.history
+        if entry.source not in (*sources, "run")
+        for key in entry.fields
+    }
+    assert {"pp_max_micro_batch_size"} <= later and len(later) < 6
+    differing = {difference.field for difference in diff(plan, boot, noise=True)}
+    assert differing == {*later, "random_seed"}
+    assert plan.kv == replace(boot.kv, total_blocks=None, dtype=None)
 
 
 def test_an_offline_engine_takes_snapshot_and_gms(version, client, folder):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import click
 
@@ -14,7 +14,7 @@ from launchlink.client import Client
 from launchlink.compare import Difference, Finding
 from launchlink.compare.differences import Side
 from launchlink.model.errors import InvalidInput
-from launchlink.model.values import same, show
+from launchlink.model.values import show
 from launchlink.model.view import View
 
 
@@ -45,17 +45,16 @@ def diff(client: Client, a: str, b: str, noise: bool, as_json: bool) -> None:
 
 def _print_differences(found: Sequence[Difference]) -> None:
     def cells(side: Side | None) -> list[str]:
-        return [show(side.value, 50), side.source] if side else ["(no such field)", ""]
+        return [show(side.value, 30), side.source] if side else ["(absent)", ""]
 
     def matters(difference: Difference) -> bool:
         only = difference.a or difference.b
         return difference.change == "changed" or bool(only and only.source != "default")
 
     ordered = sorted(filter(matters, found), key=lambda d: d.change != "changed")
-    rows = [row for d in ordered for row in _rows(d)]
-    if rows:
+    if ordered:
         print_lines("")
-        grid = [[key, *cells(a), *cells(b)] for key, a, b in rows]
+        grid = [[d.field, *cells(d.a), *cells(d.b)] for d in ordered]
         print_table(table(["FIELD", "A", "SET BY", "B", "SET BY"], grid))
     for change, where in (("added", "B"), ("removed", "A")):
         if keys := [d.field for d in found if d.change == change and not matters(d)]:
@@ -63,21 +62,6 @@ def _print_differences(found: Sequence[Difference]) -> None:
             print_wrapped(", ".join(keys), indent="  ")
     if not found:
         print_lines("", "No differences.")
-
-
-def _rows(difference: Difference) -> Iterator[tuple[str, Side | None, Side | None]]:
-    """Of two maps, only the keys that differ: a cut-off map would show none of them."""
-    key, a, b = difference.field, difference.a, difference.b
-    if not (a and b and isinstance(a.value, dict) and isinstance(b.value, dict)):
-        yield key, a, b
-        return
-    for inner in {**a.value, **b.value}:
-        sides = [
-            Side(value[inner], source) if inner in value else None
-            for value, source in ((a.value, a.source), (b.value, b.source))
-        ]
-        if not (sides[0] and sides[1] and same(sides[0].value, sides[1].value)):
-            yield from _rows(Difference(f"{key}.{inner!s}", *sides))
 
 
 @click.command()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from launchlink.compare.noise import essence, is_noise
 from launchlink.model.errors import InvalidInput
 from launchlink.model.values import Value, same, to_json
-from launchlink.model.view import View
+from launchlink.model.view import Explanation, View
 
 _KV_NUMBERS = ("page_size", "event_block_size", "total_blocks", "dtype", "bigram")
 
@@ -54,9 +55,14 @@ def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
     for key in sorted({*a.fields, *b.fields}):
         alike = key in a.fields and key in b.fields and same(read(a, key), read(b, key))
         if not alike and (noise or not is_noise(key, [a, b])):
-            found.append(Difference(key, _side(a, key), _side(b, key)))
+            found += _within(key, *(v.explain(key) if key in v.fields else None for v in (a, b)))
     return found
 
 
-def _side(view: View, key: str) -> Side | None:
-    return Side(view[key], view.explain(key).source) if key in view.fields else None
+def _within(path: str, a: Explanation | None, b: Explanation | None) -> Iterator[Difference]:
+    """Of two maps, each key that differs, with the rule behind that key."""
+    if a and b and isinstance(a.value, dict) and isinstance(b.value, dict):
+        for key in {**a.value, **b.value}:
+            yield from _within(f"{path}.{key!s}", a.of_key(key), b.of_key(key))
+    elif not (a and b and same(a.value, b.value)):
+        yield Difference(path, *(side and Side(side.value, side.source) for side in (a, b)))

@@ -200,4 +200,5 @@ def show(value: Value, limit: int = 200) -> str:
             text = str(value)
         case _:
             text = json.dumps(to_json(value), ensure_ascii=False)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    tail = limit // 3  # Paths and lists tend to differ at their ends.
+    return text if len(text) <= limit else f"{text[: limit - tail - 1]}…{text[-tail:]}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from launchlink.model.admission import unknown_field
@@ -13,7 +13,7 @@ from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.names import field_name
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Entry, Receipt, Step, story, winner
-from launchlink.model.values import show, to_json
+from launchlink.model.values import Scalar, Value, show, to_json
 
 MAX_REASON = 4000
 
@@ -142,6 +142,20 @@ class Explanation:
     receipts: tuple[Receipt, ...]
 
     @property
+    def value(self) -> Value:
+        return winner(self.steps).value
+
+    def of_key(self, key: Scalar) -> Explanation | None:
+        """The same story for one key of a map. None if the map ends up without it."""
+        if not isinstance(self.value, dict) or key not in self.value:
+            return None
+        steps = (
+            replace(step, value=step.value.get(key) if isinstance(step.value, dict) else None)
+            for step in self.steps
+        )
+        return replace(self, steps=tuple(steps))
+
+    @property
     def source(self) -> str:
         """Who is behind the value: a source, a rule, "operator" or "default"."""
         return self._who(winner(self.steps))
@@ -150,7 +164,7 @@ class Explanation:
         return "default" if step is self.steps[0] and not self.explicit else step.source
 
     def __str__(self) -> str:
-        value = f"= {show(winner(self.steps).value)}" if self.resolved else "is not resolved"
+        value = f"= {show(self.value)}" if self.resolved else "is not resolved"
         lines = [f"{self.field} {value}"]
         width = min(40, max(len(show(step.value)) for step in self.steps))
         for number, step in enumerate(self.steps, 1):
@@ -161,7 +175,7 @@ class Explanation:
     def to_json(self) -> dict[str, Any]:
         return {
             "field": self.field,
-            **({"value": to_json(winner(self.steps).value)} if self.resolved else {}),
+            **({"value": to_json(self.value)} if self.resolved else {}),
             "source": self.source,
             "explicit": self.explicit,
             "steps": [_json_values(vars(step)) for step in self.steps],
