@@ -82,6 +82,8 @@ class _Reader:
         wants: list[Feature | Fields] = []
         for key, place, node in self._items(root, str):
             if key == "source":
+                if _is_nothing(node):
+                    raise self._error(node, "the source is missing")
                 source = self._at(node, check_word, "source", self._text(node))
             elif key == "features":
                 wants += self._features(node)

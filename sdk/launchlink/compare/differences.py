@@ -65,4 +65,4 @@ def _within(path: str, a: Explanation | None, b: Explanation | None) -> Iterator
         for key in {**a.value, **b.value}:
             yield from _within(f"{path}.{key!s}", a.of_key(key), b.of_key(key))
     elif not (a and b and same(a.value, b.value)):
-        yield Difference(path, *(side and Side(side.value, side.source) for side in (a, b)))
+        yield Difference(path, *(Side(s.value, s.source) if s else None for s in (a, b)))

@@ -36,7 +36,7 @@ class FieldSpec:
         """The value as this field's type. Raises InvalidInput if it does not fit."""
         readings = [value]
         if isinstance(value, Untyped):  # A field that takes text keeps the spelling.
-            readings = [value.text, value.parsed]
+            readings = [value.text, value.parsed, _as_numbers(value.parsed)]
             structured = isinstance(value.parsed, list | dict)
             if structured or value.text == "null" or self.annotation is Any:
                 readings.insert(0, value.apparent)
@@ -59,6 +59,16 @@ class FieldSpec:
                 if self.maximum is not None and not item <= self.maximum:
                     raise InvalidInput(f"out of range: must be at most {self.maximum:g}")
         return value
+
+
+def _as_numbers(value: Value) -> Value:
+    """People write `64.0` for 64, and quote the numbers in a list."""
+    if isinstance(value, list):
+        return [
+            _as_numbers(Untyped(item).parsed if isinstance(item, str) else item) for item in value
+        ]
+    whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+    return int(value) if whole else value  # type: ignore[arg-type]
 
 
 def _items(value: Value) -> list[Value]:
