@@ -22,8 +22,8 @@ def launchlink(*arguments, status=0, **options):
     return result
 
 
-def as_json(*arguments, **options):
-    return json.loads(launchlink(*arguments, "--json", **options).stdout)
+def as_json(command, *arguments, **options):
+    return json.loads(launchlink(command, "--json", *arguments, **options).stdout)
 
 
 @contextlib.contextmanager

@@ -139,7 +139,7 @@ def fresh_tokens(count):
     return [100 + byte for byte in os.urandom(count)]
 
 
-def first_message(endpoint, stir, topic="", wanted=bool):
+def first_message(endpoint, stir, topic="", wanted=lambda message: message):
     """Decodes what arrives there. `stir` repeats, since a subscriber joins without notice."""
     with zmq.Context.instance().socket(zmq.SUB) as subscriber:
         subscriber.subscribe(topic)

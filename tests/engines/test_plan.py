@@ -90,7 +90,8 @@ def test_nodes_against_each_other(without_plugin, models):
         return view_from_json({**view, "name": f"node-{rank}"})
 
     assert check([node(0), node(1)]) == []
-    (finding,) = check([node(0), node(1, "--max-running-requests", "8")])
+    findings = check([node(0), node(1, "--max-running-requests", "8")])
+    (finding,) = (f for f in findings if f.field != "cuda_graph_config")  # That follows from it.
     assert (finding.field, finding.values) == (
         "max_running_requests",
         {"node-0": None, "node-1": 8},
