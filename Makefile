@@ -59,6 +59,6 @@ $(LOWEST)/done: pyproject.toml
 	  grpcio-health-checking==1.66.2 grpcio-reflection==1.66.2
 	@touch $@
 
-$(ENGINES)/done: pyproject.toml scripts/install-engines.sh $(wildcard tests/engines/*.txt)
+$(ENGINES)/done: pyproject.toml scripts/install-engines.sh $(wildcard tests/engines/requirements/*.txt)
 	scripts/install-engines.sh $(ENGINES)
 	@touch $@

@@ -1,6 +1,7 @@
 """The example engine as a snapshot. Each line on its input restores a forked copy as that pod."""
 
 import os
+import pickle
 import signal
 import sys
 
@@ -24,6 +25,10 @@ with Engine(PIPELINE, Args()) as engine:
         if not os.fork():
             os.environ["POD_NAME"] = pod.strip()
             engine.restored()
+            # As a child process would get it, and use it.
+            pickle.loads(pickle.dumps(engine.publish())).override(
+                "child", weight_version=str(os.getpid())
+            )
             serve(engine)
             print("serving", flush=True)
             signal.pause()

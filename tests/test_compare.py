@@ -55,6 +55,11 @@ def found(*views, **options):
         ({"dtype": "float16"}, {}, ["kv.dtype"]),
         ({"kv_cache_dtype": "fp8_e4m3", "dtype": "float8_e4m3fn"}, {"dtype": "float8_e4m3fn"}, []),
         ({"tp_size": 8}, {"tp_size": 2}, []),
+        (
+            {"tp_size": 8, "enable_kv_cache_sharding": True},
+            {"tp_size": 4},
+            ["the attention TP size"],
+        ),
         ({"pp_size": 4}, {}, []),
         ({"pp_size": 4}, {"pp_size": 2}, ["pp_size"]),
         ({}, {"dcp_size": 2}, []),
@@ -89,6 +94,12 @@ def test_two_models_are_not_compared_and_a_fleet_gives_each_finding_once():
         "32 on bad/prefill/0, bad/prefill/1, bad/prefill/2 and 47 more but 16 on" in finding.message
     )
     assert len(finding.engines) == 100
+
+
+def test_a_decode_that_no_prefill_serves_is_not_passed_over():
+    pair = view("p", disaggregation_mode="prefill"), view("d", disaggregation_mode="decode")
+    (finding,) = check([*pair, view("odd", disaggregation_mode="decode", served_model_name="x")])
+    assert finding.engines == ("odd",)
 
 
 def test_nodes_may_differ_in_placement_and_in_nothing_else():

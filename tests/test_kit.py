@@ -6,6 +6,7 @@ import pathlib
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import ClassVar
 
 import pytest
 
@@ -26,7 +27,7 @@ from launchlink import (
     require,
 )
 from launchlink.engine import Engine, Final, Pipeline, setting
-from launchlink.testing import ScriptedEngine
+from launchlink.testing import Conformance, ScriptedEngine
 from tests.support import EXAMPLE_ENGINE, Served, process, until, watching
 
 
@@ -275,3 +276,27 @@ def test_standby_and_back(client):
         assert client.get("a").phase == "standby"
         engine.ready()
         assert client.get("a").phase == "ready"
+
+
+class TestConformance(Conformance):
+    guarded: ClassVar = {"load_format": "mine"}
+    overruled: ClassVar = {"page_size": 7}
+
+    def resolve(self, env, page_size, secret):
+        try:
+            with Engine(
+                PIPELINE, Args(page_size=page_size, api_key=secret), environment=env
+            ) as engine:
+                engine.publish()
+        except BootRefused:
+            return False
+        return True
+
+
+def test_the_conformance_suite_fails_an_engine_that_boots_on_regardless():
+    class Careless(TestConformance):
+        def resolve(self, *arguments):
+            return super().resolve(*arguments) or True
+
+    with pytest.raises(AssertionError):
+        Careless().test_a_typo_stops_the_boot_even_if_only_preferred()

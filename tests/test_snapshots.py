@@ -46,6 +46,9 @@ def test_one_snapshot_restored_twice_is_two_incarnations_under_two_names(client,
         client.ready("prod/a", timeout=PATIENCE)
         restore("a")
         first, second = client.ready_under("prod", 2, timeout=PATIENCE)
+        for copy in (first, second):  # Each hears its own child, and only that.
+            history = until(lambda c=copy: client.get(c.name).explain("weight_version").steps[1:])
+            assert len(history) == 1
     assert (first.name, second.name) == ("prod/a", f"prod/a-{second.incarnation[:8]}")
     assert len({origin.incarnation, first.incarnation, second.incarnation}) == 3
     assert first.kv.sources[0].endpoint == "tcp://a:5557"

@@ -1,6 +1,4 @@
 import contextlib
-import json
-import subprocess
 import sys
 
 import pytest
@@ -23,19 +21,9 @@ def models(tmp_path_factory):
 @contextlib.contextmanager
 def resolver(version, folder, **env):
     env = {**harness.environment(version, folder), **env}
-    command = [sys.executable, "-m", "tests.engines.resolver"]
-    with (
-        open(folder / "log", "w") as log,
-        subprocess.Popen(
-            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
-        ) as process,
-    ):
-
-        def ask(**request):
-            print(json.dumps(request), file=process.stdin, flush=True)
-            answer = process.stdout.readline()
-            assert answer, (folder / "log").read_text()[-4000:]
-            return json.loads(answer)
+    with harness.answering(
+        [sys.executable, "-m", "tests.engines.resolver"], env, folder / "log"
+    ) as ask:
 
         def resolve(gpu, flags, env=None, stand_ins=()):
             path = [str(harness.HERE / "stand_ins" / name) for name in stand_ins]

@@ -14,12 +14,16 @@ from pathlib import Path
 import msgspec
 import zmq
 
+from tests.support import process
+
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 INSTALLED = Path(sys.prefix).parent
 MODEL = INSTALLED / "model"
 VERSIONS = ["0.5.21", "0.5.23", "1.0.1"]
 
+VLLM_VERSIONS = ["0.31.0", "0.36.0"]
+VLLM_PYTHON = str(INSTALLED / "vllm-env" / "bin" / "python")
 BOOT = 400
 TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|1"}
 
@@ -70,6 +74,19 @@ def environment(version, folder, *stand_ins):
     }
 
 
+def vllm_environment(version, folder, *stand_ins, dynamo=False):
+    package = INSTALLED / f"vllm-{version}"
+    assert package.is_dir(), f"vLLM {version} is not installed: run `make test-engines`"
+    path = [package, *[INSTALLED / "vllm-dynamo"] * dynamo, ROOT, ROOT / "sdk"]
+    path += [HERE / "stand_ins" / name for name in stand_ins]
+    cpu = {"VLLM_TARGET_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_KVCACHE_SPACE": "1"}
+    return {
+        **environment(VERSIONS[0], folder),
+        **cpu,
+        "PYTHONPATH": os.pathsep.join(map(str, path)),
+    }
+
+
 def flags(**fields):
     words = []
     for key, value in fields.items():
@@ -97,7 +114,7 @@ def free_port(count=1):
 def running(command, env, log):
     """The process, in a group of its own that ends with the block."""
     with open(log, "ab") as output:
-        process = subprocess.Popen(
+        started = subprocess.Popen(
             command,
             env=env,
             stdin=subprocess.PIPE,
@@ -106,15 +123,32 @@ def running(command, env, log):
             start_new_session=True,
         )
     try:
-        yield process
+        yield started
     except BaseException:
         print(Path(log).read_text()[-6000:])
         raise
     finally:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        process.stdin.close()
+            os.killpg(started.pid, signal.SIGKILL)
+        started.wait()
+        started.stdin.close()
+
+
+@contextlib.contextmanager
+def answering(command, env, log):
+    """A function that sends the process one line of JSON, and gives its answer."""
+    with (
+        open(log, "w") as errors,
+        process(command, env=env, stdin=subprocess.PIPE, stderr=errors) as p,
+    ):
+
+        def ask(**request):
+            print(json.dumps(request), file=p.stdin, flush=True)
+            answer = p.stdout.readline()
+            assert answer, Path(log).read_text()[-4000:]
+            return json.loads(answer)
+
+        yield ask
 
 
 def post(port, path, body, key=None):

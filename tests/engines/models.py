@@ -48,6 +48,14 @@ CONFIGS = {
         "num_experts_per_tok": 8,
         "moe_intermediate_size": 768,
     },
+    "gpt-oss": {
+        **_DENSE,
+        "architectures": ["GptOssForCausalLM"],
+        "model_type": "gpt_oss",
+        "num_attention_heads": 64,
+        "sliding_window": 128,
+        "layer_types": ["sliding_attention", "full_attention"] * 16,
+    },
     "gemma2": {
         **_DENSE,
         "architectures": ["Gemma2ForCausalLM"],

@@ -1,6 +1,7 @@
 """Faults from the field, against SGLang's real resolver."""
 
 import json
+from typing import ClassVar
 
 import pytest
 
@@ -15,6 +16,8 @@ from launchlink import (
     require,
 )
 from launchlink.model.values import Untyped
+from launchlink.testing import Conformance
+from tests.engines import harness
 
 
 @pytest.fixture
@@ -182,3 +185,18 @@ def test_an_event_port_that_cannot_be_dialled_stops_the_boot(boot, port, ranks, 
     view, _ = boot(flags=["--dp-size", str(ranks), "--kv-events-config", config])
     assert view.phase == "failed"
     assert f"{bad} cannot be dialled" in view.reason
+
+
+class TestConformance(Conformance):
+    guarded: ClassVar = {"trust_remote_code": True}
+    overruled: ClassVar = {"speculative_algorithm": "ngram"}  # SGLang spells it in capitals.
+
+    @pytest.fixture(autouse=True)
+    def _sglang(self, with_plugin, models):
+        self.sglang, self.model = with_plugin, models["llama"]
+
+    def resolve(self, env, page_size, secret):
+        given = {k: v for k, v in {"page_size": page_size, "api_key": secret}.items() if v}
+        return "error" not in self.sglang(
+            "h100", harness.flags(model_path=self.model, **given), env
+        )

@@ -14,23 +14,17 @@ import psutil
 import pytest
 
 from launchlink import EngineEnded, ForwardPassMetrics, GpuMemoryService, Snapshot, prefer, require
-from tests.engines import harness
+from tests.engines import harness, routing
 from tests.engines.harness import BOOT, fresh_tokens, generate, post, running
-from tests.support import LAUNCHLINK, process, until
+from tests.support import LAUNCHLINK, until
 
 PINNED = "0.5.21"
 PLANES = ["--discovery-backend", "file", "--request-plane", "tcp", "--event-plane", "zmq"]
-ENDPOINT = "dynamo.backend.generate"
 
 
 @pytest.fixture
 def env(folder, client):
-    (folder / "discovery").mkdir()
-    return {
-        **harness.environment(PINNED, folder, "memory_saver"),
-        "DYN_FILE_KV": str(folder / "discovery"),
-        "LAUNCHLINK_ADDRESS": client.address,
-    }
+    return routing.environment(folder, "memory_saver")
 
 
 def worker(**fields):
@@ -40,36 +34,6 @@ def worker(**fields):
         **harness.CPU, served_model_name="smol", kv_events_config=events, **fields
     )
     return [sys.executable, "-m", "dynamo.sglang", *PLANES, *flags]
-
-
-@contextlib.contextmanager
-def peer(env, folder):
-    command = [sys.executable, "-m", "tests.engines.dynamo_peer", ENDPOINT]
-    with (
-        open(folder / "peer", "w") as log,
-        process(command, env=env, stdin=subprocess.PIPE, stderr=log) as p,
-    ):
-
-        def ask(**request):
-            print(json.dumps(request), file=p.stdin, flush=True)
-            answer = p.stdout.readline()
-            assert answer, (folder / "peer").read_text()
-            return json.loads(answer)
-
-        yield ask
-
-
-def cached_prompt(ask, size, serve):
-    """Serves prompts until the router sees all of one. Events sent before it listens are lost."""
-    for _ in range(10):
-        tokens = fresh_tokens(64)
-        serve(tokens)
-        with contextlib.suppress(AssertionError):
-            until(lambda t=tokens: ask(block_size=size, tokens=t)["overlap"] == 64 // size, 4)
-            return tokens
-    raise AssertionError(
-        f"the router never saw a whole prompt: {ask(block_size=size, tokens=tokens)}"
-    )
 
 
 def test_the_stock_frontend_and_worker_run_under_launchlink(client, env, folder):
@@ -91,8 +55,8 @@ def test_the_stock_frontend_and_worker_run_under_launchlink(client, env, folder)
     with running(frontend, env, folder / "frontend"), running(run, env, folder / "log") as engine:
         view = client.ready("w", timeout=BOOT)
         assert until(lambda: complete(fresh_tokens(8)), 120)["usage"]["completion_tokens"] == 4
-        with peer(env, folder) as ask:
-            tokens = cached_prompt(ask, 16, complete)
+        with routing.peer(folder) as ask:
+            tokens = routing.cached_prompt(ask, 16, complete)
             worker_id = str(ask(block_size=16, tokens=tokens)["worker"])
             (metrics,) = until(lambda: complete(fresh_tokens(8)) and ask())
         # The frontend's own router, on a repeat.
@@ -187,9 +151,7 @@ def test_a_publisher_of_its_own_feeds_the_router_across_restarts(client, env, fo
     serve = [sys.executable, str(harness.package("1.0.1") / "bin" / "sglang"), "serve"]
     events = {"publisher": "zmq", "endpoint": f"ipc://{folder}/kv", "topic": "kv"}
     serve += harness.flags(**harness.CPU, port=port, kv_events_config=events)
-    example = harness.ROOT / "examples" / "dynamo_publisher.py"
-    publisher = [sys.executable, example, "plain", ENDPOINT, harness.MODEL]
-    with running(publisher, env, folder / "publisher"), peer(env, folder) as ask:
+    with routing.publisher("plain", folder), routing.peer(folder) as ask:
         incarnations = set()
         for size in (16, 32):
             launch = client.declare("plain", require(page_size=size), source="test")
@@ -197,7 +159,7 @@ def test_a_publisher_of_its_own_feeds_the_router_across_restarts(client, env, fo
                 serve, {**harness.environment("1.0.1", folder), **launch.env}, folder / "log"
             ):
                 incarnations.add(launch.ready(timeout=BOOT).incarnation)
-                tokens = cached_prompt(ask, size, lambda tokens: generate(port, tokens))
+                tokens = routing.cached_prompt(ask, size, lambda tokens: generate(port, tokens))
             launch.exited(-9)
             until(lambda s=size, t=tokens: not ask(block_size=s, tokens=t)["overlap"])
     assert len(incarnations) == 2

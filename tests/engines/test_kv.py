@@ -21,6 +21,13 @@ def test_decode_context_parallelism_widens_events_and_the_count_only_once(plan):
     assert view["dynamo"]["blocks"] == [64, 32]
 
 
+def test_a_sliding_window_cache_is_not_widened(plan):
+    view = plan(
+        "h100", "gpt-oss", "--tp-size 16 --dcp-size 2 --page-size 64 --attention-backend triton"
+    )
+    assert view["kv"]["event_block_size"] == 64, view["reason"]
+
+
 @pytest.mark.parametrize(
     ("algorithm", "bigram"), [("EAGLE", True), ("EAGLE3", True), ("NEXTN", True), ("NGRAM", False)]
 )

@@ -41,6 +41,11 @@ def test_shapes(plan, gpu, model, flags, backend, page, block):
     assert (kv["page_size"], kv["event_block_size"], kv["total_blocks"]) == (page, block, None)
 
 
+def test_a_field_that_a_launcher_may_not_declare_unasked_is_pointed_out(plan):
+    (notice,) = plan("h100", "llama", required={"download_dir": "/d", "page_size": 4})["notices"]
+    assert notice.endswith("LAUNCHLINK_ALLOW=download_dir")
+
+
 def test_a_lost_requirement_fails_the_plan(plan):
     view = plan("b200", "llama", required={"page_size": 1})
     assert (view["phase"], view["kv"], view["fields"]["page_size"]) == ("failed", None, 64)
@@ -91,7 +96,9 @@ def test_nodes_against_each_other(without_plugin, models):
 
     assert check([node(0), node(1)]) == []
     findings = check([node(0), node(1, "--max-running-requests", "8")])
-    (finding,) = (f for f in findings if f.field != "cuda_graph_config")  # That follows from it.
+    (finding,) = (
+        f for f in findings if f.field == "max_running_requests"
+    )  # Others follow from it.
     assert (finding.field, finding.values) == (
         "max_running_requests",
         {"node-0": None, "node-1": 8},
@@ -155,5 +162,5 @@ def test_the_docs_python_that_needs_sglang(code, workplace):
 
 
 def test_without_sglang_plan_says_what_it_needs():
-    refused = launchlink("plan", "--python", sys.executable, "--", "--model-path", "x", status=1)
+    refused = launchlink("plan", "--python", sys.executable, "--", "--model-path", "x", status=2)
     assert "plan needs SGLang" in refused.stderr

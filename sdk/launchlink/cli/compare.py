@@ -55,7 +55,13 @@ def _print_differences(found: Sequence[Difference]) -> None:
     if ordered:
         print_lines("")
         grid = [[d.field, *cells(d.a), *cells(d.b)] for d in ordered]
-        print_table(table(["FIELD", "A", "SET BY", "B", "SET BY"], grid))
+        print_table(
+            table(
+                ["FIELD", "A", "SET IN A BY", "B", "SET IN B BY"],
+                grid,
+                spare=["SET IN A BY", "SET IN B BY"],
+            )
+        )
     for change, where in (("added", "B"), ("removed", "A")):
         if keys := [d.field for d in found if d.change == change and not matters(d)]:
             print_lines("", f"Only in {where}, at their defaults ({len(keys)}):")

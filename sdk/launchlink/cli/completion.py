@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Callable, Iterable
 
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
+from launchlink.cli.targets import view_of
 from launchlink.client import Client
 from launchlink.model.errors import LaunchlinkError
 
@@ -29,11 +31,13 @@ def names(ctx: click.Context, _: click.Parameter, start: str) -> list[Completion
 
 
 def targets(ctx: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
-    return names(ctx, parameter, start) or [CompletionItem(start, type="file")]
+    if not (live := names(ctx, parameter, start)):
+        return [CompletionItem(start, type="file")]
+    return [*live, *map(CompletionItem, sorted(glob.glob(f"{glob.escape(start)}*.json")))]
 
 
 def fields(ctx: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
-    return _offer(ctx, start, lambda client: client.get(ctx.params["name"]).raw)
+    return _offer(ctx, start, lambda client: view_of(client, ctx.params["name"]).raw)
 
 
 def _offer(

@@ -41,12 +41,21 @@ def read_declarations(file: BinaryIO, label: str) -> DeclarationFile:
         root = yaml.compose(content, _Loader)
         if root is None:
             raise InvalidInput(f"{label} is empty. Its keys are {', '.join(_KEYS)}")
-        return _Reader(label, is_json=bool(getattr(root, "flow_style", False))).read(root)
+        return _Reader(label, _is_json(content)).read(root)
     except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a secret.
+        problem = ", ".join(filter(None, [error.context, error.problem]))
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InvalidInput(f"{label}, line {line}: {error.problem}") from None
+        raise InvalidInput(f"{label}, line {line}: {problem}") from None
     except yaml.YAMLError as error:
         raise InvalidInput(f"{label} is not UTF-8 text: {str(error).splitlines()[0]}") from None
+
+
+def _is_json(content: bytes) -> bool:
+    try:
+        json.loads(content)
+    except ValueError:
+        return False
+    return True
 
 
 class _Loader(yaml.BaseLoader):
@@ -59,6 +68,13 @@ class _Loader(yaml.BaseLoader):
         while self.peek() == "\t" and (self.flow_level or not self.allow_simple_key):
             self.forward()
             scan()
+
+    def scan_flow_scalar(self, style: Any) -> Any:
+        try:
+            return super().scan_flow_scalar(style)
+        except (ValueError, OverflowError):
+            problem = "an escape that is no character"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark()) from None
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event: Any = self.peek_event()  # type: ignore[no-untyped-call]
@@ -125,7 +141,7 @@ class _Reader:
         for option, place, value in given:
             if option not in (known := vars(kind())):
                 raise self._error(place, f"unknown option {option!r}{nearest(option, known)}")
-            options[option] = self._text(value)
+            options[option] = "" if _is_nothing(value) else self._text(value)
         return options
 
     def _value(self, node: yaml.Node) -> object:

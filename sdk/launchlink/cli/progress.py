@@ -23,7 +23,7 @@ def what_to_check(name: str, address: str) -> str:
     return (
         "Check that launchlink is installed in the engine's own Python environment; that "
         f"LAUNCHLINK_ENGINE={name} and LAUNCHLINK_ADDRESS={address} reach its process; and that "
-        "SGLANG_PLUGINS, if set, includes launchlink"
+        "SGLANG_PLUGINS or VLLM_PLUGINS, if set, includes launchlink"
     )
 
 

@@ -47,7 +47,11 @@ def receipts(view: View) -> Table:
             receipt.detail,
         ]
 
-    return table(["FIELD", "DECLARED", "BY", "OUTCOME", "DETAIL"], map(row, view.receipts))
+    return table(
+        ["FIELD", "DECLARED", "BY", "OUTCOME", "DETAIL"],
+        map(row, view.receipts),
+        spare=["BY", "DECLARED"],
+    )
 
 
 def declarations(found: Iterable[Declaration]) -> Table:
@@ -86,7 +90,7 @@ def print_view(view: View, *, every_field: bool = False) -> None:
         asked = {receipt.field for receipt in view.receipts}
         rows.sort(key=lambda row: not (view.explicit[row[0]] or row[0] in asked))
         print_lines("")
-        print_table(table(["FIELD", "VALUE", "RAW", "SET BY"], rows, spare=["RAW"]))
+        print_table(table(["FIELD", "VALUE", "RAW", "SET BY"], rows, spare=["RAW", "SET BY"]))
 
 
 def _raw(view: View, key: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -17,8 +18,10 @@ from launchlink.model.view import View
 
 T = TypeVar("T")
 
-# A follower runs no front end, so it never hears of these changing.
-_THE_LEADERS = {"served_model_name", "api_key", "admin_api_key"}
+# A follower runs no front end, and each node keeps its own logs and downloads.
+_EACH_NODES_OWN = re.compile(
+    r"served_model_name|tokenizer(_path)?|download_dir|(admin_)?api_key|log_\w+|enable_metrics\w*"
+)
 
 
 def check(views: Iterable[View], *, block_size: int | None = None) -> list[Finding]:
@@ -82,18 +85,26 @@ def _prefill_against_decode(views: Sequence[View]) -> Iterator[Finding]:
             groups.append(group)
         else:
             unmatched += group
-    for group in (*groups, unmatched):
+    if groups and len({role(view) for view in unmatched}) == 1:
+        for view in unmatched:
+            message = (
+                f"{view.name} is a {role(view)} of {_model(view)}, which has no other half here"
+            )
+            yield Finding("prefill-decode", message, (view.name,))
+    for group in (
+        same for mixed in (*groups, unmatched) for same in _grouped(mixed, lambda v: v.kind)
+    ):
         yield from mismatches(*([v for v in group if role(v) == r] for r in ("prefill", "decode")))
 
 
 def _nodes(views: Sequence[View]) -> Iterator[Finding]:
-    spread = [v for v in views if v.fields.get("dist_init_addr") and v.fields.get("nnodes", 1) > 1]
+    spread = [view for view in views if view.fields.get("nnodes") not in (None, 1)]
     why = "The nodes of one engine must be started alike"
-    for nodes in _grouped(spread, lambda view: view["dist_init_addr"]):
+    for nodes in _grouped(spread, _rendezvous):
         yield from disagreement("nodes", "version", nodes, lambda view: view.version, why)
         for key in nodes[0].fields:
             shared = all(key in view.fields for view in nodes)
-            if shared and key not in _THE_LEADERS and not is_noise(key, nodes):
+            if shared and not _EACH_NODES_OWN.fullmatch(key) and not is_noise(key, nodes):
                 yield from disagreement(
                     "nodes", key, nodes, functools.partial(essence, key=key), why
                 )
@@ -138,6 +149,10 @@ def _sockets(view: View) -> Iterator[tuple[str, bool, str]]:
             yield source.replay_endpoint, source.local_only, f"replay of rank {source.dp_rank}"
     for metrics in view.metrics:
         yield metrics.endpoint, metrics.local_only, f"metrics of rank {metrics.dp_rank}"
+
+
+def _rendezvous(view: View) -> tuple[Any, ...]:
+    return tuple(map(view.fields.get, ("dist_init_addr", "master_addr", "master_port")))
 
 
 def _model(view: View) -> str:

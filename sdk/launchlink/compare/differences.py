@@ -55,7 +55,8 @@ def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
     for key in sorted({*a.fields, *b.fields}):
         alike = key in a.fields and key in b.fields and same(read(a, key), read(b, key))
         if not alike and (noise or not is_noise(key, [a, b])):
-            found += _within(key, *(v.explain(key) if key in v.fields else None for v in (a, b)))
+            inner = _within(key, *(v.explain(key) if key in v.fields else None for v in (a, b)))
+            found += (d for d in inner if noise or not is_noise(d.field, [a, b]))
     return found
 
 

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 from launchlink.engine.mailbox import Mailbox
 from launchlink.engine.ranks import Change, Rank, Serving, agreed, combine
-from launchlink.engine.relay import Crash, Relay, reason_for
+from launchlink.engine.relay import Crash, Gone, Listening, Relay, reason_for
 from launchlink.engine.settings import Settings
 from launchlink.model.admission import Admission, Unsupported
 from launchlink.model.declarations import Declaration
@@ -58,12 +58,15 @@ class Boot:
         self._allowed = settings.allow if settings else frozenset()
         self.redactor = Redactor()
         self.redactor.learn(os.environ)
+        self.redactor.fields({"flags": sys.argv})  # Some secrets are flags, and no field.
         self._lock = threading.RLock()
         self._process = os.getpid()
         self._crash = ""
         self._ranks: dict[int, Rank] = {}
         self._agreed: dict[str, Change] | None = None  # None until all ranks have spoken.
         self._own_host: Callable[[], str] | None = None
+        self._expected, self._awaits_front_end = 0, False
+        self._then: Callable[[], None] | None = None
         self.state = State(kind=kind, version=version)
         self.resolution = Resolution(self.redactor.fields(raw), frozenset(explicit))
         self.declarations: tuple[Declaration, ...] = ()
@@ -73,8 +76,7 @@ class Boot:
         if settings:
             self._attachment = self._new_attachment(settings)
             self.declarations = self._attachment.attach()
-            self._mailbox = Mailbox(self._receive)
-            self.mail_folder = str(self._mailbox.folder)
+            self._open_mailbox()
             self._update(receipts=pending(self.declarations), host=socket.gethostname())
             self._start()
             atexit.register(self._at_exit)
@@ -122,22 +124,36 @@ class Boot:
                 decisions.append((entry.source, written))
         return decisions
 
-    def with_decisions(self, decisions: Iterable[Decision]) -> Resolution:
-        return self.resolution.extended(self._entries(decisions, Origin.ENGINE))
+    def beyond(
+        self, decisions: Iterable[Decision], source: str, actual: Mapping[str, Any]
+    ) -> Decision:
+        """One more decision, for whatever the engine holds that these do not account for."""
+        expected = self.resolution.extended(self._entries(decisions, Origin.ENGINE)).fields
+        clean = self.redactor.fields(actual)
+        return source, {key: actual[key] for key in actual if not same(clean[key], expected[key])}
 
     def resolved(self, decisions: Iterable[Decision]) -> None:
         """Adds the engine's own decisions. Raises BootRefused if they lose a requirement."""
-        self._update(replace(self.with_decisions(decisions), complete=True))
+        resolution = self.resolution.extended(self._entries(decisions, Origin.ENGINE))
+        self._update(replace(resolution, complete=True))
         self._enforce()
         self._update(phase=Phase.RESOLVED)
 
     def settle(self) -> None:
         """Hears the ranks out. Raises BootRefused if they lost a requirement while they started."""
-        self._collect()
-        with self._lock:
-            self._agreed = {}
-            self._follow_ranks()
-        self._enforce()
+        self.collect()
+        self._settle()
+
+    @property
+    def has_ranks(self) -> bool:
+        return bool(self._ranks)
+
+    def expect(self, ranks: int, front_end: bool, then: Callable[[], None]) -> None:
+        """For an engine whose main process is not told when it is up.
+
+        Calls `then` once this many ranks have spoken, and a front end listens if there is one.
+        """
+        self._expected, self._awaits_front_end, self._then = ranks, front_end, then
 
     def serve(self, own_host: Callable[[], str]) -> None:
         """Ready, as its ranks describe themselves. `own_host` stands in for a wildcard."""
@@ -155,7 +171,7 @@ class Boot:
             if self.mail_folder:
                 Relay(self.mail_folder).override(source, fields)
             return
-        self._collect()  # What children did before this must not land after it.
+        self.collect()  # What children did before this must not land after it.
         with self._lock:
             self._update(
                 self.resolution.extended(self._entries([(source, fields)], Origin.RUNTIME))
@@ -182,7 +198,7 @@ class Boot:
         """Before a checkpoint: reports standby, then leaves no socket or thread of gRPC's."""
         if self.state.detached:
             return
-        self._collect()
+        self.collect()
         # No copy of the snapshot will be at these endpoints.
         self._update(phase=Phase.STANDBY, detached=True, **vars(Serving()))
         if self._attachment:
@@ -195,6 +211,8 @@ class Boot:
         """After a restore: a new incarnation, in standby. Never waits, and never fails."""
         if not self.state.detached:
             raise WrongPhase("only an engine that detached for a checkpoint can be restored")
+        if self._attachment and not self.here:  # A fork: it has no children, and many siblings.
+            self._open_mailbox()
         attached, self._attachment, self._process = self._attachment, None, os.getpid()
         try:
             if attached and (settings := Settings.read(environment)):
@@ -207,9 +225,9 @@ class Boot:
 
     def end(self, failure: str = "") -> None:
         """Failed, given a reason or after a child's crash; else stopped. Safe to repeat."""
-        if not self.here or self.state.phase.ended:
+        if not self.here:
             return
-        self._collect()
+        self.collect()  # Which also waits for an end that a child's message has begun.
         reason = self.redactor.message(self._crash or failure)[:MAX_REASON]
         with self._lock:
             if self.state.phase.ended:
@@ -220,13 +238,15 @@ class Boot:
         if hung_up:
             self._start()
         if self._attachment:
-            atexit.unregister(self._at_exit)
             self._attachment.flush()
             self._attachment.close()
             self._mailbox.close()
+            atexit.unregister(self._at_exit)
 
     def exit(self, failure: str) -> None:
         """Ends it as its process goes, which before it was ready is a failure in itself."""
+        if self.here:
+            self.collect()
         booting = self.state.phase in (Phase.RESOLVING, Phase.RESOLVED)
         self.end(failure or ("exited before it was ready" if booting else ""))
 
@@ -244,6 +264,10 @@ class Boot:
         from launchlink.engine.attachment import Attachment
 
         return Attachment(settings, self.state, self._namespaces)
+
+    def _open_mailbox(self) -> None:
+        self._mailbox = Mailbox(self._receive)
+        self.mail_folder = str(self._mailbox.folder)
 
     def _start(self) -> None:
         if self._attachment:
@@ -265,20 +289,40 @@ class Boot:
         if blockers := self.resolution.blockers():
             raise BootRefused(blockers)
 
-    def _collect(self) -> None:
+    def collect(self) -> None:
         if self._attachment:
             self._mailbox.collect()
 
-    def _receive(self, message: Entry | Rank | Crash) -> None:
+    def _receive(self, message: Entry | Rank | Crash | Gone | Listening) -> None:
         with self._lock:
-            if isinstance(message, Rank):
-                self._ranks[message.id] = message
+            match message:
+                case Entry(source, fields):
+                    entries = self._entries([(source, fields)], Origin.RUNTIME)
+                    self._update(self.resolution.extended(entries))
+                case Rank():
+                    self._ranks[message.id] = message
+                    self._follow_ranks()
+                case Crash(reason):
+                    self._crash = self._crash or reason
+                case Gone(rank):
+                    self._ranks.pop(rank, None)
+                case Listening():
+                    self._awaits_front_end = False
+        if isinstance(message, Gone) and not self._ranks:
+            self.exit("")
+        elif self._then and len(self._ranks) >= self._expected:
+            with contextlib.suppress(BootRefused):  # The rank that lost it stops the engine.
+                self._settle()
+                if not self._awaits_front_end:
+                    then, self._then = self._then, None
+                    then()
+
+    def _settle(self) -> None:
+        with self._lock:
+            if self._agreed is None:
+                self._agreed = {}
                 self._follow_ranks()
-            elif isinstance(message, Crash):
-                self._crash = self._crash or message.reason
-            else:
-                entries = self._entries([(message.source, message.fields)], Origin.RUNTIME)
-                self._update(self.resolution.extended(entries))
+        self._enforce()
 
     def _follow_ranks(self) -> None:
         if self._agreed is None:

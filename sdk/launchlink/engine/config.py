@@ -42,9 +42,7 @@ class Config(Namespace):
     ) -> None:
         paths = {key: f"{namespace}.{key}" for key, namespace in namespaces.items()}
         _check_paths([*paths.values(), *derived])
-        vars(self).update(
-            _boot=boot, _mail=boot.mail_folder, _paths=paths, _derived=derived, _values={}
-        )
+        vars(self).update(_boot=boot, _mail="", _paths=paths, _derived=derived, _values={})
         self._write(values)
 
     def override(self, source: str, /, **fields: Any) -> None:
@@ -69,7 +67,11 @@ class Config(Namespace):
             self._write(before)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_boot": None}
+        return {
+            **vars(self),
+            "_boot": None,
+            "_mail": self._boot.mail_folder if self._boot else self._mail,
+        }
 
     def _write(self, fields: Mapping[str, Any]) -> None:
         values = {**self._values, **copy.deepcopy(dict(fields))}

@@ -42,7 +42,7 @@ class Rank:
     """All that one worker process says of itself. A later one replaces it."""
 
     id: int
-    kv: KvDescription
+    kv: KvDescription | None
     """Without sources."""
     capacity: Capacity | None
     events: Publisher | None = None
@@ -83,9 +83,9 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
     for publisher in by_rank([rank.metrics for rank in ranks]):
         endpoint = dialable(publisher.endpoint, own_host)
         metrics.append(MetricsSource(publisher.dp_rank, endpoint, is_local_only(endpoint)))
-    smallest = min((rank.kv for rank in ranks), key=lambda kv: kv.total_blocks or 0)
+    smallest = min((r.kv for r in ranks if r.kv), key=lambda kv: kv.total_blocks or 0, default=None)
     return Serving(
-        replace(smallest, sources=tuple(sources)),
+        replace(smallest, sources=tuple(sources)) if smallest else None,
         tuple(metrics),
         min((r.capacity for r in ranks if r.capacity), key=lambda c: c.max_sequences, default=None),
         tuple(sorted({notice for rank in ranks for notice in rank.notices})),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,15 @@ class Crash:
     reason: str
 
 
+@dataclass(frozen=True)
+class Gone:
+    rank: int
+
+
+class Listening:
+    """The engine's front end has opened its port."""
+
+
 class Relay:
     """Made in the child. Only the folder's path travels there: records get dumped to files."""
 
@@ -31,8 +42,20 @@ class Relay:
     def describe(self, rank: Rank) -> None:
         post(self.folder, rank)
 
-    def crashed(self, error: BaseException) -> None:
-        post(self.folder, Crash(self.redactor.message(reason_for(error))))
+    def gone(self) -> None:
+        post(self.folder, Gone(os.getpid()))
+
+    def listening(self) -> None:
+        post(self.folder, Listening())
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """The main process only learns that a child failed. This tells it why."""
+        try:
+            yield
+        except Exception as error:
+            post(self.folder, Crash(self.redactor.message(reason_for(error))))
+            raise
 
 
 def reason_for(error: BaseException) -> str:

@@ -61,7 +61,10 @@ def _view(saved: Mapping[str, Any]) -> View:
         name=str(saved["name"]),
         phase=Phase(saved["phase"]),
         receipts=tuple(map(_receipt, saved["receipts"])),
-        kv=kv and _record(KvDescription, kv, sources=_each(EventSource, kv["sources"])),
+        kv=kv
+        and _record(
+            KvDescription, {"dtype": None, **kv}, sources=_each(EventSource, kv["sources"])
+        ),
         metrics=_each(MetricsSource, saved.get("metrics", ())),
         capacity=capacity and _record(Capacity, capacity),
         notices=tuple(saved.get("notices", ())),
@@ -75,8 +78,8 @@ def _view(saved: Mapping[str, Any]) -> View:
 
 
 def _receipt(saved: Mapping[str, Any]) -> Receipt:
-    words = {"origin": Origin(saved["origin"]), "outcome": Outcome(saved["outcome"])}
-    return _record(Receipt, _values(saved), **words)
+    words = {"origin": Origin(saved.get("origin", "require")), "outcome": Outcome(saved["outcome"])}
+    return _record(Receipt, {"name": "", **_values(saved)}, **words)
 
 
 def _entry(saved: Mapping[str, Any]) -> Entry:

@@ -19,9 +19,9 @@ _SECRET_NAME = re.compile(
     r"|(^|_)(keys?|key_b|key_id|pass|pwd|auth|sig|signature|cookie|connection_string)$"
     r"|(^|(?<!_per)(?<!bos)(?<!eos)(?<!pad)(?<!unk)_|auth|access)token$"
     r"|(api|auth|access|bearer)_?tokens$"
-    # Options that SGLang itself treats as secret, whatever is in them.
+    # Options that hold a storage's or connector's credentials under names of its own.
     r"|^(watermark_config|hicache_storage_backend_extra_config"
-    r"|unified_cache_external_linker_config)$"
+    r"|unified_cache_external_linker_config|(kv|ec)_connector_extra_config)$"
 )
 # The second form is a password with a slash in it, which a port and a path cannot look like.
 _URL_USER = re.compile(r"""(?<=://)(?:[^\s/"'<>]+|[^\s/:"'<>]*:(?!\d+/)[^\s"'<>]{1,256})(?=@)""")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
-from launchlink.adapters.sglang.hooks import Original
-from launchlink.adapters.sglang.stop import BootStopped
+from launchlink.engine.hooks import Original
 from launchlink.engine.ranks import Change, Rank
 from launchlink.engine.relay import Relay
+from launchlink.engine.stop import BootStopped
 from launchlink.model.resolution import Origin
 
 
@@ -54,13 +55,8 @@ class ChildProcess:
         return original(scheduler)
 
     def watch_for_crash(self, original: Original, *args: Any, **kwargs: Any) -> Any:
-        """The main process only learns that a child failed. This tells it why."""
-        try:
+        with self.relay.watching() if self.relay else contextlib.nullcontext():
             return original(*args, **kwargs)
-        except Exception as error:
-            if self.relay:
-                self.relay.crashed(error)
-            raise
 
     def _tell(self, rank: Rank) -> None:
         assert self.relay

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import importlib.util
-import os
 from collections.abc import Mapping
 from typing import Any
 
+from launchlink.engine.adapting import gms_v1, need
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 
@@ -23,17 +22,13 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str
     raise Unsupported("the launchlink in this engine is too old to know it")
 
 
-def gms_v1() -> bool:
-    return os.environ.get("DYN_GMS_USE_V1") == "true"
-
-
 def _memory_saver() -> dict[str, Any]:
-    _need("torch_memory_saver")
+    need("torch_memory_saver")
     return {"enable_memory_saver": True}
 
 
 def _gpu_memory_service(record: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
-    _need("gpu_memory_service")
+    need("gpu_memory_service")
     saver = _memory_saver()
     if gms_v1():  # That version hooks in by itself.
         return saver
@@ -46,8 +41,3 @@ def _gpu_memory_service(record: Any, fields: Mapping[str, Any]) -> dict[str, Any
         return {**saver, "load_format": setup_gms(record)}
     except Exception as error:
         raise Unsupported(f"setup_gms raised {type(error).__name__}: {error}") from error
-
-
-def _need(package: str) -> None:
-    if not importlib.util.find_spec(package):
-        raise Unsupported(f"the package {package} is not installed in the engine's environment")

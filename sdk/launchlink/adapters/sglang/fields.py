@@ -8,18 +8,16 @@ import re
 import typing
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from importlib import resources
 from typing import Any
 
 import msgspec
 from sglang.srt.arg_groups.arg_utils import Arg, namespace_of
 
+from launchlink.engine.adapting import passed, tunable
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
 
-TUNABLE = frozenset(
-    re.sub("#.*", "", (resources.files(__package__) / "tunable.txt").read_text()).split()
-)
+TUNABLE = tunable(__package__)
 
 # SGLang states no ranges. Numbers are not negative, except in these and where the default is.
 _SIGNED = {"chunked_prefill_size", "expert_distribution_recorder_buffer_size"}
@@ -79,14 +77,7 @@ def explicit_fields(record: Any, command: str) -> set[str]:
         for key, (_, arg, _) in described.items()
         for flag in (arg.cli_name or f"--{key.replace('_', '-')}", *(arg.aliases or ()))
     }
-    for word in re.findall(r"(?<!\S)--[\w-]+", command):
-        # argparse takes any prefix that fits one flag.
-        meant = (
-            {flags[word]} if word in flags else {k for f, k in flags.items() if f.startswith(word)}
-        )
-        if len(meant) == 1:
-            changed |= meant
-    return changed
+    return changed | passed(command, flags)
 
 
 @functools.cache

@@ -2,70 +2,62 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import os
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from sglang.srt.runtime_context import get_context
+from sglang.srt.utils import network
 
-from launchlink.adapters.sglang import network, under_dynamo
-from launchlink.adapters.sglang.hooks import Original
 from launchlink.adapters.sglang.resolver import Resolver
-from launchlink.adapters.sglang.stop import BootStopped, in_one_line
-from launchlink.engine.boot import Boot, failure_in
+from launchlink.engine.boot import failure_in
+from launchlink.engine.hooks import Original
+from launchlink.engine.plugged import Plugged
 from launchlink.engine.settings import Settings
+from launchlink.engine.stop import BootStopped, in_one_line
 from launchlink.model.phases import Phase
 
+_LOOPBACK = "127.0.0.1"  # For a host with no network at all.
 
-class MainProcess:
+
+class MainProcess(Plugged):
     """Only this process talks to the service."""
 
     def __init__(self) -> None:
+        super().__init__(
+            lambda: network.get_local_ip_auto(fallback=_LOOPBACK),
+            lambda: network.get_local_ip_by_nic() or network.get_local_ip_by_remote() or _LOOPBACK,
+        )
         self._resolver: Resolver | None = None
         self._warms_up = False
 
-    @property
-    def _boot(self) -> Boot:
-        assert self._resolver
-        return self._resolver.boot
-
-    @property
-    def _phase(self) -> Phase:
-        return self._boot.state.phase if self._resolver else Phase.STOPPED
-
     def owns(self, record: Any) -> bool:
-        return self._phase.live and self._resolver is not None and self._resolver.record is record
+        return self.phase.live and self._resolver is not None and self._resolver.record is record
 
     def attach(self, record: Any) -> None:
         spent = vars(record).get("_resolution_finished") or vars(record).get("_resolution_failed")
-        running = self._phase.live and self._phase is not Phase.RESOLVING
+        running = self.phase.live and self.phase is not Phase.RESOLVING
         if spent or running or self.owns(record):
             return
         if self._resolver:  # A record that was resolved to look at it, and never launched.
-            self._boot.end()
+            self.boot.end()
         with in_one_line():
             if not (settings := Settings.read(os.environ)):
                 return
             self._resolver = Resolver(record, settings)
-        record._launchlink = self._boot.mail_folder  # Pickles with the record, to each child.
+        self._boot = self._resolver.boot
+        record._launchlink = self.boot.mail_folder  # Pickles with the record, to each child.
         with self.guard():
             self._resolver.declare()
 
-    @contextlib.contextmanager
-    def guard(self) -> Iterator[None]:
-        with in_one_line(), self._boot.guard():
-            yield
-
     def published(self) -> None:
-        if self._resolver and self._phase is Phase.RESOLVING:
+        if self._resolver and self.phase is Phase.RESOLVING:
             with self.guard():
                 self._resolver.published()
 
     def overridden(self, source: str, fields: dict[str, Any]) -> None:
-        self._boot.override(source, fields)
+        self.boot.override(source, fields)
 
     def launch_server(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         """An HTTP server is ready when it has answered its warm-up request."""
@@ -73,7 +65,7 @@ class MainProcess:
         callback = call.arguments.get("launch_callback")
 
         def warmed_up() -> None:
-            self._ready()
+            self.ready()
             if callback:
                 callback()
 
@@ -91,7 +83,7 @@ class MainProcess:
         if not self.owns(server_args):
             raise BootStopped(
                 "another engine runs in this process"
-                if self._phase.live
+                if self.phase.live
                 else "this ServerArgs was resolved earlier, so no declaration can reach it. Build "
                 "a new one, and call sglang.srt.plugins.load_plugins() before you resolve it"
             )
@@ -99,7 +91,7 @@ class MainProcess:
             result = original(engine, server_args, *args, **kwargs)
         # Several tokenizer workers warm up in processes of their own.
         if not self._warms_up or get_context().config_leaf("tokenizer_worker_num") > 1:
-            self._ready()
+            self.ready()
         return result
 
     def launch_schedulers(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -108,9 +100,9 @@ class MainProcess:
 
         def wait_and_settle() -> None:
             wait()
-            self._boot.settle()
+            self.boot.settle()
             if get_context().config_leaf("node_rank") > 0:  # A follower may never return.
-                self._ready()
+                self.ready()
 
         launched[0].wait_for_ready = wait_and_settle
         return launched
@@ -119,38 +111,21 @@ class MainProcess:
         """Every way out of SGLang passes here, and some end in SIGKILL."""
         call = inspect.signature(original).bind(*args, **kwargs)
         call.apply_defaults()
-        if self._phase.live and call.arguments["parent_pid"] in (None, os.getpid()):
+        if self.phase.live and call.arguments["parent_pid"] in (None, os.getpid()):
             suicide = call.arguments["include_parent"] and call.arguments["parent_pid"]
             failure = failure_in(sys.exc_info()[1])
-            self._boot.exit(failure or ("SGLang killed itself; see its log" if suicide else ""))
+            self.boot.exit(failure or ("SGLang killed itself; see its log" if suicide else ""))
         return original(*args, **kwargs)
 
     def update_model_path_info(self, original: Original, manager: Any, *args: Any) -> None:
         """Called once every rank has the new weights. SGLang records these two nowhere else."""
         original(manager, *args)
-        if self._phase.live:
+        if self.phase.live:
             names = {
                 "model_path": manager.model_path,
                 "served_model_name": manager.served_model_name,
             }
             self.overridden("tokenizer.update_weights", names)
-
-    def detach(self) -> None:
-        if self._phase.live:
-            self._boot.detach()
-
-    def restored(self) -> None:
-        if self._phase.live:
-            self._boot.restored(os.environ)
-
-    def resumed(self) -> None:
-        if self._phase.live:
-            self._boot.serve(network.host_after_restore)
-
-    def _ready(self) -> None:
-        # A worker that Dynamo is about to checkpoint takes no request before its restore.
-        if self._phase is Phase.RESOLVED and not under_dynamo.takes_snapshot():
-            self._boot.serve(network.own_host)
 
 
 main = MainProcess()

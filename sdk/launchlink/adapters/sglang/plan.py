@@ -12,7 +12,7 @@ from pathlib import Path
 
 from launchlink.adapters.sglang.gpus import KINDS
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import InvalidInput, LaunchlinkError
+from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
 from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
@@ -20,7 +20,7 @@ from launchlink.model.view import View
 _PACKAGE = Path(__file__).parents[2]
 
 
-class CannotPlan(LaunchlinkError):
+class CannotPlan(InvalidInput):
     """SGLang could not be run. That says nothing of the flags."""
 
 
@@ -40,6 +40,8 @@ def plan(
         raise InvalidInput(f"unknown gpu {gpu!r}: choose from {', '.join(KINDS)}")
     if isinstance(flags, str):
         raise InvalidInput("flags is a list of words, such as ['--model-path', 'MODEL']")
+    if list(flags[:2]) == ["vllm", "serve"]:
+        raise CannotPlan("plan needs SGLang's flags. vLLM cannot be planned")
     request = pickle.dumps((list(map(str, flags)), Declaration.of("plan", source, wants), gpu))
     python = os.fspath(python or sys.executable)
     with tempfile.TemporaryDirectory(prefix="launchlink-") as scratch:
@@ -61,7 +63,10 @@ def plan(
 
 def _why(python: str, log: str, flags: Sequence[str]) -> str:
     if "No module named 'sglang'" in log:
-        return f"plan needs SGLang, and {python} has none. Pass --python with one that has"
+        return (
+            f"plan needs SGLang, and {python} has none. Pass --python with one that has. "
+            "vLLM cannot be planned: only its workers know its final numbers"
+        )
     errors = [line for line in log.splitlines() if line.partition(":")[0].endswith("Error")]
     redactor = Redactor()
     redactor.fields({"flags": flags})

@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from sglang.srt import runtime_context
-from sglang.srt.arg_groups.model_override_base import resolving_view
+from sglang.srt.arg_groups.model_override_base import model_config_of, resolving_view
 from sglang.srt.arg_groups.overrides import kv_event_block_size_of
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
@@ -18,9 +18,11 @@ from launchlink.model.kv import KvDescription
 def ranks(record: Any) -> list[Rank]:
     """Publishes as each scheduler of this node in turn, and asks what that one would be asked."""
     resolved, parallel = resolving_view(record), runtime_context.get_parallel()
+    # SGLang's function misses that a sliding-window cache is never widened.
+    windowed = resolved.dcp_size > 1 and model_config_of(record).is_hybrid_swa
     kv = KvDescription(
         page_size=resolved.page_size,
-        event_block_size=kv_event_block_size_of(resolved),
+        event_block_size=resolved.page_size if windowed else kv_event_block_size_of(resolved),
         total_blocks=None,
         dtype=None,
         bigram=SpeculativeAlgorithm.from_string(resolved.speculative_algorithm).is_eagle(),

@@ -7,6 +7,7 @@ import io
 import pickle
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from sglang.srt.parser.template_detection import resolve_auto_parsers
 from sglang.srt.plugins import load_plugins
 from sglang.srt.server_args import prepare_server_args
 
-from launchlink.adapters.sglang import planned
+from launchlink.adapters.sglang import fields, planned
 from launchlink.adapters.sglang.pretend import pretended
 from launchlink.adapters.sglang.resolver import Resolver
 from launchlink.engine.ranks import combine
@@ -56,7 +57,14 @@ def plan_here(flags: Sequence[str], declaration: Declaration, gpu: str | None) -
     if not boot.state.phase.ended:
         with contextlib.suppress(Exception), boot.guard():
             boot.enter(Phase.RESOLVED, combine(planned.ranks(record), lambda: UNKNOWN_HOST))
-    return boot.view(**identity)
+    view = boot.view(**identity)
+    return replace(view, notices=(*view.notices, *_needing_leave(declaration)))
+
+
+def _needing_leave(declaration: Declaration) -> list[str]:
+    guarded = sorted({*declaration.require, *declaration.prefer} - fields.TUNABLE)
+    notice = f"declared remotely, and not by `run`, this needs LAUNCHLINK_ALLOW={','.join(guarded)}"
+    return [notice] if guarded else []
 
 
 def _parse(flags: Sequence[str], gpu: str | None) -> Any:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from sglang.srt.plugins.hook_registry import HookRegistry, HookSource, HookType
 from sglang.srt.runtime_context import get_context
 
-from launchlink.adapters.sglang import hooks, under_dynamo
 from launchlink.adapters.sglang.child_process import child
-from launchlink.adapters.sglang.hooks import Original
 from launchlink.adapters.sglang.main_process import main
+from launchlink.engine import hooks
+from launchlink.engine.hooks import Hook, Original
 
 # Sources of overrides that are not the engine's state.
 _PASSING = (
@@ -42,9 +43,16 @@ def install() -> None:
                 "Scheduler.run_event_loop": child.watch_for_crash,
                 "Scheduler.get_init_info": child.get_init_info,
             },
-            **under_dynamo.snapshot_hooks(main),
-        }
+            **main.snapshot_hooks(),
+        },
+        _patch,
     )
+
+
+def _patch(module: str, attribute: str, hook: Hook) -> None:
+    # Not `register`: it only logs a missing target, and skips one that is patched already.
+    ours = HookType.AROUND, hook, HookSource("launchlink", "launchlink")
+    HookRegistry._apply_target(f"{module}.{attribute}", [ours])
 
 
 def _resolve_once(original: Original, record: Any) -> None:

@@ -13,7 +13,6 @@ from launchlink.adapters.sglang import features, fields, under_dynamo
 from launchlink.adapters.sglang.raw_reads import RAW_READS
 from launchlink.engine.boot import Boot, Decision
 from launchlink.engine.settings import Settings
-from launchlink.model.values import same
 
 
 class Resolver:
@@ -65,11 +64,8 @@ class Resolver:
     def _decisions(self) -> list[Decision]:
         """SGLang's entries, and one more for the built-in fallbacks, of which it keeps none."""
         decisions = _entries(self.record)[self._own_from :]
-        expected = self.boot.with_decisions(decisions).fields
         actual = {key: resolution_result(self.record, key) for key in self._schema}
-        clean = self.boot.redactor.fields(actual)
-        beyond = {key: actual[key] for key in actual if not same(clean[key], expected[key])}
-        return [*decisions, ("default", beyond)]
+        return [*decisions, self.boot.beyond(decisions, "default", actual)]
 
 
 def _entries(record: Any) -> list[Decision]:

@@ -10,7 +10,7 @@ from sglang.srt.runtime_context import get_context, get_parallel
 
 from launchlink.adapters.sglang import events, versions
 from launchlink.engine.ranks import Publisher, Rank
-from launchlink.model.kv import Capacity, KvDescription
+from launchlink.model.kv import Capacity, KvDescription, role_named
 
 
 def describe(scheduler: Any) -> Rank:
@@ -62,5 +62,4 @@ def cutbacks(scheduler: Any) -> dict[str, int | bool]:
 
 
 def role() -> str:
-    mode: str = get_context().config_leaf("disaggregation_mode")
-    return "aggregated" if mode == "null" else mode
+    return role_named(get_context().config_leaf("disaggregation_mode"))

@@ -6,22 +6,19 @@ Dynamo parses the flags, and acts on some of them, before SGLang loads any plugi
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sglang.srt.arg_groups.overrides import resolution_result
 
 from launchlink.adapters.sglang import features
+from launchlink.engine.adapting import gms_v1
+from launchlink.engine.plugged import dynamo_takes_snapshot
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.schema import FieldSpec
-
-if TYPE_CHECKING:
-    from launchlink.adapters.sglang.hooks import Hooks, Original
-    from launchlink.adapters.sglang.main_process import MainProcess
 
 _METRICS_REMEDY = (
     "set DYN_FORWARDPASS_METRIC_PORT for the worker, as `launchlink run --fpm` and launch.env do"
@@ -50,14 +47,17 @@ def active() -> bool:
     return "dynamo.sglang.main" in sys.modules
 
 
-def takes_snapshot() -> bool:
-    return active() and bool(os.environ.get("DYN_SNAPSHOT_CONTROL_DIR"))
-
-
 def pin(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
+    remedies = dict(EARLY_READS)
+    if gms_v1():
+        remedies["enable_memory_saver"] = "DYN_GMS_USE_V1 needs it on"
+    if "--rerank-worker" in sys.argv:
+        remedies |= dict.fromkeys(
+            ["disable_radix_cache", "chunked_prefill_size"], "reranking sets it"
+        )
     pinned = {
         key: replace(schema[key], pinned=f"Dynamo reads it before any plugin loads; {remedy}")
-        for key, remedy in EARLY_READS.items()
+        for key, remedy in remedies.items()
         if key in schema
     }
     return {**schema, **pinned}
@@ -67,9 +67,9 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str
     """A feature's fields, if Dynamo does its own part of the feature."""
     sources = {source for source, _ in getattr(record, "_resolved_overrides", ())}
     match feature:
-        case Snapshot() if not takes_snapshot():
+        case Snapshot() if not dynamo_takes_snapshot():
             raise Unsupported("Dynamo takes a snapshot only with DYN_SNAPSHOT_CONTROL_DIR set")
-        case ForwardPassMetrics() if takes_snapshot():
+        case ForwardPassMetrics() if dynamo_takes_snapshot():
             raise Unsupported(
                 "dynamo.snapshot turns metrics off, since Dynamo cannot relay them from a "
                 "snapshot; drop one of the two"
@@ -81,35 +81,8 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str
         case GpuMemoryService() if record.load_format == "gms":  # Dynamo has called setup_gms.
             loader = resolution_result(record, "load_format")
             return {"enable_memory_saver": True, "load_format": loader}
-        case GpuMemoryService() if takes_snapshot() and not features.gms_v1():
+        case GpuMemoryService() if dynamo_takes_snapshot() and not gms_v1():
             raise Unsupported(
                 "Dynamo has planned its snapshot without it; pass --load-format gms to the worker"
             )
     return features.expand(record, feature, fields)
-
-
-def snapshot_hooks(main: MainProcess) -> dict[str, Hooks]:
-    """Hooks that follow Dynamo through its control folder."""
-
-    async def pause(original: Original, lifecycle: Any) -> None:
-        await original(lifecycle)
-        main.detach()  # Dynamo writes ready-for-snapshot next.
-
-    def apply_restore_env(original: Original) -> Any:
-        refreshed = original()
-        main.restored()
-        return refreshed
-
-    async def resume(original: Original, lifecycle: Any) -> None:
-        await original(lifecycle)  # A shadow engine gets here once it has won its election.
-        main.resumed()
-
-    if not takes_snapshot():
-        return {}
-    return {
-        "dynamo.sglang.snapshot": {
-            "_SGLangSnapshotLifecycle.pause": pause,
-            "_SGLangSnapshotLifecycle.resume": resume,
-        },
-        "dynamo.common.snapshot.restore_context": {"apply_snapshot_restore_env": apply_restore_env},
-    }

@@ -1,4 +1,4 @@
-"""How the plugin stops a boot."""
+"""How a plugin stops a boot."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,12 +1,9 @@
-"""For your own tests: a real service in this process, and an engine that does as it is told."""
+"""An engine that does as it is told."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import tempfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from typing_extensions import Self
@@ -15,25 +12,12 @@ from launchlink.engine import Engine, Pipeline, setting
 from launchlink.model.errors import Unreachable
 from launchlink.model.features import ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.kv import KvDescription
-from launchlink.service import Service, ServiceThread
-from launchlink.service.server import LEASE
-
-__all__ = ["ScriptedEngine", "embedded_service"]
 
 _FEATURE_FIELDS = {
     Snapshot: "enable_memory_saver",
     GpuMemoryService: "enable_gpu_memory_service",
     ForwardPassMetrics: "enable_forward_pass_metrics",
 }
-
-
-@contextlib.contextmanager
-def embedded_service(*, lease: float = LEASE) -> Iterator[str]:
-    """The address of a service with a private socket and store. It runs on a thread of its own."""
-    with tempfile.TemporaryDirectory(prefix="launchlink-") as folder:
-        service = Service(f"unix:{folder}/service.sock", Path(folder, "store.db"), lease=lease)
-        with ServiceThread(service):
-            yield service.address
 
 
 class ScriptedEngine:

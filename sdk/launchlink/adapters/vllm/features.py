@@ -1,0 +1,57 @@
+"""What each feature means in vLLM: the settings that Dynamo makes for it."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from vllm.platforms import current_platform
+
+from launchlink.engine.adapting import gms_v1, need
+from launchlink.model.admission import Unsupported
+from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.model.values import Opaque, show
+
+_SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
+_WORKER = "gpu_memory_service.integrations.vllm.worker.GMSWorker"
+_WORKER_V1 = "gpu_memory_service.v1.integrations.vllm.worker.GMSV1Worker"
+_WORKER_ID = "DYN_FPM_WORKER_ID"
+
+
+def expand(feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
+    match feature:
+        case Snapshot():
+            return _sleep_mode()
+        case GpuMemoryService():
+            need("gpu_memory_service")
+            if gms_v1():
+                return _in_place_of("worker_cls", "auto", _WORKER_V1, fields) | _sleep_mode()
+            return _in_place_of("worker_cls", "auto", _WORKER, fields) | {"load_format": "gms"}
+        case ForwardPassMetrics(worker_id):
+            need("dynamo")
+            if not importlib.util.find_spec("dynamo.vllm"):
+                raise Unsupported(
+                    "its scheduler is in the package ai-dynamo, which is not installed"
+                )
+            scheduler = _in_place_of("scheduler_cls", None, _SCHEDULER, fields)
+            # That scheduler takes the id from its environment, and from nowhere else.
+            if worker_id and (held := os.environ.setdefault(_WORKER_ID, worker_id)) != worker_id:
+                raise Unsupported(f"{_WORKER_ID} is {held} already")
+            return scheduler
+    raise Unsupported("the launchlink in this engine is too old to know it")
+
+
+def _sleep_mode() -> dict[str, Any]:
+    if not current_platform.is_sleep_mode_available():
+        raise Unsupported(
+            f"vLLM has no sleep mode on this platform ({current_platform.device_type})"
+        )
+    return {"enable_sleep_mode": True}
+
+
+def _in_place_of(key: str, unset: object, ours: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    if fields[key] not in (unset, ours, Opaque(ours)):
+        raise Unsupported(f"it would displace the operator's {key}, {show(fields[key])}")
+    return {key: ours}

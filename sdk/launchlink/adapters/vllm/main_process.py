@@ -1,0 +1,100 @@
+"""Hooks for the process that first builds vLLM's configuration."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+from unittest import mock
+
+import vllm
+from vllm.utils import network_utils
+
+from launchlink.adapters.vllm import features, fields
+from launchlink.adapters.vllm.handover import Handover
+from launchlink.engine.boot import Boot
+from launchlink.engine.hooks import Original
+from launchlink.engine.plugged import Plugged
+from launchlink.engine.settings import Settings
+from launchlink.engine.stop import BootStopped, in_one_line
+from launchlink.model.phases import Phase
+
+
+class MainProcess(Plugged):
+    """Only this process talks to the service."""
+
+    def __init__(self) -> None:
+        super().__init__(network_utils.get_ip, _detect_host)
+        self._serves_http = False
+
+    def create_engine_config(self, original: Original, args: Any, *rest: Any, **more: Any) -> Any:
+        if self.phase.live:
+            self.boot.collect()  # The last engine's cores may just have said that they are gone.
+        if self.phase.live:
+            if self.boot.has_ranks:
+                raise BootStopped("another engine runs in this process")
+            self.boot.end()  # A config that was built to look at it, and never launched.
+        with in_one_line():
+            if not (settings := Settings.read(os.environ)):
+                return original(args, *rest, **more)
+            schema, explicit = fields.schema_of(args), fields.explicit_fields(args)
+            self._boot = boot = Boot(
+                settings, "vllm", vllm.__version__, schema, fields.raw_of(args), explicit
+            )
+        with self.guard():
+            arguments: dict[str, Any] = {}
+            for _, decided in boot.admit(schema, [], features.expand):
+                arguments |= fields.as_arguments(args, decided)
+            with laid_over(args, arguments):
+                config = original(args, *rest, **more)
+            boot.resolved([boot.beyond([], "create_engine_config", fields.built(config, schema))])
+            parallel = config.parallel_config
+            Handover(
+                boot.mail_folder, arguments, boot.resolution, parallel.data_parallel_size
+            ).leave()
+        # A follower node has workers and no core, and never hears when the leader's is up.
+        if not parallel.node_rank_within_dp:
+            boot.expect(parallel.data_parallel_size_local, self._serves_http, self.ready)
+        return config
+
+    def setup_server(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        self._serves_http = not vllm.envs.VLLM_USE_RUST_FRONTEND  # That one loads no plugin.
+        return original(*args, **kwargs)
+
+    def connect(self, original: Original, client: Any, *args: Any, **kwargs: Any) -> None:
+        """A client's constructor, which returns after the handshake with each core."""
+        if self.phase is not Phase.RESOLVED:
+            return original(client, *args, **kwargs)  # type: ignore[no-any-return]
+        with self.guard():
+            try:
+                original(client, *args, **kwargs)
+            finally:  # vLLM only says that a core failed. If it lost a requirement, say that.
+                self.boot.settle()
+        return None
+
+    def shutdown(self, original: Original, client: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.phase.live:
+            self.boot.exit(
+                "an engine core died; see vLLM's log" if client.resources.engine_dead else ""
+            )
+        return original(client, *args, **kwargs)
+
+
+@contextlib.contextmanager
+def laid_over(args: Any, arguments: Mapping[str, Any]) -> Iterator[None]:
+    """Only while the config is built, so that the operator's object stays the operator's."""
+    before = {key: getattr(args, key) for key in arguments}
+    vars(args).update(arguments)
+    try:
+        yield
+    finally:
+        vars(args).update(before)
+
+
+def _detect_host() -> str:
+    with mock.patch.dict(os.environ, VLLM_HOST_IP=""):
+        return str(network_utils.get_ip())
+
+
+main = MainProcess()

@@ -1,0 +1,90 @@
+"""Every hook that the plugin needs, and those that run in vLLM's child processes."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from launchlink.adapters.vllm import fields
+from launchlink.adapters.vllm.handover import inherited
+from launchlink.adapters.vllm.main_process import laid_over, main
+from launchlink.engine import hooks
+from launchlink.engine.hooks import Original
+from launchlink.engine.ranks import Change
+from launchlink.engine.relay import Relay
+from launchlink.model.errors import BootRefused
+from launchlink.model.resolution import Entry, Origin
+from launchlink.model.values import same
+
+_HANDSHAKE = "engine_core_handshake"
+
+
+def install() -> None:
+    hooks.install(
+        {
+            "vllm.engine.arg_utils": {"EngineArgs.create_engine_config": _create_engine_config},
+            "vllm.v1.engine.core_client": {
+                "MPClient.__init__": main.connect,
+                "InprocClient.__init__": main.connect,
+                "MPClient.shutdown": main.shutdown,
+            },
+            "vllm.v1.engine.core": {
+                # Not __init__: a spawned core loads its plugins from inside that.
+                "EngineCore._initialize_kv_caches": _watch_for_crash,
+                "EngineCore._initialize_effective_attention_block_size": _core_has_settled,
+                "EngineCoreProc.run_busy_loop": _watch_for_crash,
+                "DPEngineCoreProc.run_busy_loop": _watch_for_crash,
+                "EngineCore.shutdown": _core_shuts_down,
+            },
+            "vllm.entrypoints.launchers.launcher": {
+                "setup_server": main.setup_server,
+                "NoSignalServer.startup": _server_starts,
+            },
+            **main.snapshot_hooks(),
+        }
+    )
+
+
+def _create_engine_config(original: Original, args: Any, *rest: Any, **more: Any) -> Any:
+    handover = inherited()
+    if not handover or handover.process == os.getpid():
+        return main.create_engine_config(original, args, *rest, **more)
+    with laid_over(args, handover.arguments):  # One of several API servers.
+        return original(args, *rest, **more)
+
+
+def _core_has_settled(original: Original, core: Any) -> None:
+    from launchlink.adapters.vllm.core import SETTLED, describe
+
+    original(core)
+    if not (handover := inherited()):
+        return
+    relay, before = Relay(handover.folder), handover.resolution
+    with relay.watching():
+        now = relay.redactor.fields(fields.built(core.vllm_config, before.raw, SETTLED))
+        changed = {key: value for key, value in now.items() if not same(value, before.fields[key])}
+        changes = {key: Change(_HANDSHAKE, value, Origin.ENGINE) for key, value in changed.items()}
+        relay.describe(replace(describe(core, handover.dp_size), changes=changes))
+        # Here, since with several API servers or none, no other process could stop it in time.
+        if blockers := before.extended([Entry(_HANDSHAKE, changed)]).blockers():
+            raise BootRefused(blockers)
+
+
+def _watch_for_crash(original: Original, *args: Any, **kwargs: Any) -> Any:
+    if not (handover := inherited()):
+        return original(*args, **kwargs)
+    with Relay(handover.folder).watching():
+        return original(*args, **kwargs)
+
+
+def _core_shuts_down(original: Original, core: Any) -> Any:
+    if handover := inherited():
+        Relay(handover.folder).gone()
+    return original(core)
+
+
+async def _server_starts(original: Original, *args: Any, **kwargs: Any) -> None:
+    await original(*args, **kwargs)
+    if handover := inherited():
+        Relay(handover.folder).listening()

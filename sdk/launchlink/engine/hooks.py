@@ -1,0 +1,93 @@
+"""Puts a plugin's hooks on an engine's code, or stops its boot."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+Original = Callable[..., Any]
+Hook = Callable[..., Any]
+"""Called with the original, then with the original's arguments."""
+Table = Mapping[str, Mapping[str, Hook]]
+"""By module, then by attribute path."""
+Patch = Callable[[str, str, Hook], None]
+
+
+def wrap(module: str, attribute: str, hook: Hook) -> None:
+    """Replaces a method, or a function together with its package's imported copies."""
+    *owners, name = attribute.split(".")
+    owner = functools.reduce(getattr, owners, sys.modules[module])
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        return hook(original, *args, **kwargs)
+
+    setattr(owner, name, hooked)
+    package = module.partition(".")[0] + "."
+    for other, loaded in list(sys.modules.items()) if not owners else ():
+        if other.startswith(package) and getattr(loaded, "__dict__", {}).get(name) is original:
+            setattr(loaded, name, hooked)
+
+
+def install(table: Table, patch: Patch = wrap) -> None:
+    """Hooks each module now if it is loaded, and else when the engine loads it.
+
+    Loading one early would cost each process seconds, and would let it read variables that
+    resolution has yet to set.
+    """
+
+    def apply(module: str) -> None:
+        for attribute, hook in table[module].items():
+            try:
+                patch(module, attribute, hook)
+            except (AttributeError, ImportError) as error:
+                raise _missing(f"{module}.{attribute}", error) from None
+
+    loaded = table.keys() & sys.modules.keys()
+    for module in table:
+        if module in loaded:
+            apply(module)
+        elif not _exists(module):
+            raise _missing(module, "no such module")
+    sys.meta_path.insert(0, _AfterImport(table.keys() - loaded, apply))
+
+
+def _exists(module: str) -> bool:
+    """Unlike `find_spec`, this imports none of the packages on the way."""
+    top, *below = module.split(".")
+    spec = importlib.util.find_spec(top)
+    homes = (Path(home, *below) for home in (spec and spec.submodule_search_locations) or ())
+    return any(home.is_dir() or home.with_suffix(".py").is_file() for home in homes)
+
+
+def _missing(target: str, cause: object) -> SystemExit:
+    return SystemExit(
+        f"launchlink needs to hook {target}, which this version lacks ({cause}). "
+        "Use a supported version, or unset LAUNCHLINK_ENGINE"
+    )
+
+
+class _AfterImport:
+    def __init__(self, waiting: set[str], apply: Callable[[str], None]) -> None:
+        self._waiting = waiting
+        self._apply = apply
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in self._waiting else None
+        if spec:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_hook(module: ModuleType) -> None:
+                execute(module)
+                self._apply(name)
+
+            loader.exec_module = execute_and_hook
+        return spec

@@ -1,0 +1,338 @@
+"""Real vLLM, with its real engine core around a worker that has no kernels."""
+
+import sys
+from dataclasses import replace
+from typing import ClassVar
+
+import pytest
+
+from launchlink import (
+    ForwardPassMetrics,
+    GpuMemoryService,
+    Phase,
+    Redacted,
+    Snapshot,
+    prefer,
+    require,
+)
+from launchlink.compare import check, diff
+from launchlink.testing import Conformance
+from tests.commands import launchlink
+from tests.engines import harness, routing
+from tests.engines.harness import BOOT, first_message, fresh_tokens, post, running
+from tests.support import process, until, watching
+
+ARGUMENTS = {"model": str(harness.MODEL), "max_model_len": 512, "enforce_eager": True}
+KERNEL_LESS = {
+    **ARGUMENTS,
+    "worker_cls": "tests.engines.vllm_worker.Worker",
+    # By its class, since the CPU platform turns the name "uni" into "mp".
+    "distributed_executor_backend": "vllm.v1.executor.uniproc_executor.UniProcExecutor",
+}
+DRIVER = [harness.VLLM_PYTHON, "-m", "tests.engines.vllm_driver"]
+DYNAMO = [str(harness.INSTALLED / "vllm-dynamo")]
+
+
+@pytest.fixture(scope="module", params=harness.VLLM_VERSIONS)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def driver(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vllm")
+    env = {**harness.vllm_environment(release, folder), "LAUNCHLINK_ENGINE": "unset"}
+    with harness.answering(DRIVER, env, folder / "log") as ask:
+        yield ask
+
+
+@pytest.fixture
+def resolve(driver, client):
+    def resolve(*wants, name="engine", arguments=None, env=None, **options):
+        launch = client.declare(name, *wants, source="launcher")
+        arguments = {**ARGUMENTS, **(arguments or {})}
+        real = driver(
+            do="resolve", env={**launch.env, **(env or {})}, arguments=arguments, **options
+        )
+        return client.get(name), real
+
+    return resolve
+
+
+class TestConformance(Conformance):
+    guarded: ClassVar = {"trust_remote_code": True}
+    overruled: ClassVar = {"async_scheduling": True}  # The CPU platform turns it off.
+
+    @pytest.fixture(autouse=True)
+    def _driver(self, driver):
+        self.driver = driver
+
+    def resolve(self, env, page_size, secret):
+        given = {"block_size": page_size, "hf_token": secret}
+        return "error" not in self.driver(do="resolve", env=env, arguments={**ARGUMENTS, **given})
+
+
+def test_groups_are_namespaces_and_the_history_claims_only_the_stage(resolve):
+    wants = require(
+        page_size=32, kv_cache_dtype="bfloat16", dtype="float16", scheduling_policy="priority"
+    )
+    view, real = resolve(wants)
+    assert (real["cache"]["block_size"], real["scheduler"]["policy"]) == (32, "priority")
+    assert real["block_size_argument"] is None
+    assert {receipt.outcome for receipt in view.receipts} == {"applied"}
+    assert view.namespace("cache_config")["block_size"] == view["page_size"] == 32
+    assert view.explain("max_num_seqs").source == "create_engine_config"
+    assert view["max_num_seqs"] == real["scheduler"]["max_num_seqs"]
+    assert view.kv is None
+
+
+def test_every_tunable_field_can_be_confirmed(resolve):
+    names = "".join(
+        line
+        for line in (harness.ROOT / "sdk/launchlink/adapters/vllm/tunable.txt").open()
+        if line[0] != "#"
+    ).split()
+    view, _ = resolve()
+    present = [name for name in names if name in view]
+    assert len(present) > 60
+    assert [name for name in present if view.namespaces[name] == "engine_args"] == []
+
+
+@pytest.mark.parametrize(
+    ("want", "options", "reason"),
+    [
+        (Snapshot(), {}, "no sleep mode on this platform"),
+        (GpuMemoryService(), {}, "gpu_memory_service is not installed"),
+        (ForwardPassMetrics(), {}, "dynamo is not installed"),
+        (
+            ForwardPassMetrics(),
+            {"path": DYNAMO, "arguments": {"scheduler_cls": "mine.Scheduler"}},
+            'displace the operator\'s scheduler_cls, "mine.Scheduler"',
+        ),
+        (
+            GpuMemoryService(),
+            {
+                "path": [str(harness.HERE / "stand_ins/gms")],
+                "arguments": {"worker_cls": "mine.Worker"},
+            },
+            "displace the operator's worker_cls",
+        ),
+        (require(worker_cls="os.system"), {}, "LAUNCHLINK_ALLOW"),
+        (require(attention_backend="fast"), {}, '"FLASH_ATTN"'),
+        (
+            require(disable_log_stats=True),
+            {"env": {"LAUNCHLINK_ALLOW": "disable_log_stats"}},
+            "confirm",
+        ),
+    ],
+)
+def test_rejections(resolve, want, options, reason):
+    view, real = resolve(want, **options)
+    assert reason in view.receipts[0].reason
+    assert real["error"].startswith("BootStopped")
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        (
+            {},
+            {
+                "worker_cls": "gpu_memory_service.integrations.vllm.worker.GMSWorker",
+                "load_format": "gms",
+            },
+        ),
+        (
+            {"DYN_GMS_USE_V1": "true"},
+            {"worker_cls": "gpu_memory_service.v1.integrations.vllm.worker.GMSV1Worker"},
+        ),
+    ],
+)
+def test_features_become_dynamos_settings(resolve, env, expected):
+    path = [*DYNAMO, str(harness.HERE / "stand_ins/gms")]
+    view, _ = resolve(
+        Snapshot(), GpuMemoryService(), ForwardPassMetrics(), env=env, path=path, sleep_mode=True
+    )
+    assert {receipt.outcome for receipt in view.receipts} == {"applied"}, view.reason
+    assert {receipt.field: receipt.effective for receipt in view.receipts} == {
+        "enable_sleep_mode": True,
+        "scheduler_cls": "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler",
+        **expected,
+    }
+
+
+def test_not_enabled_it_has_no_effect(release, resolve, folder):
+    with harness.answering(
+        DRIVER, harness.vllm_environment(release, folder), folder / "log"
+    ) as ask:
+        alone = ask(do="resolve", arguments=ARGUMENTS)
+        assert ask(do="start", arguments=KERNEL_LESS) == {"log_stats": False}
+        ask(do="stop")
+        assert ask(do="state") == {
+            "hooked": False,
+            "loaded": ["launchlink.adapters", "launchlink.adapters.vllm"],
+        }
+    assert resolve()[1] == alone
+
+
+def events_at(folder):
+    return {
+        "enable_kv_cache_events": True,
+        "publisher": "zmq",
+        "endpoint": f"ipc://{folder}/kv",
+        "topic": "kv",
+    }
+
+
+@pytest.mark.parametrize(
+    ("env", "page", "block"),
+    [
+        ({}, 48, 48),
+        ({"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}, 48, 48),
+        ({"WORKER_CACHE": "hybrid"}, 48, 48),
+        ({"WORKER_CACHE": "dcp"}, 48, 96),
+    ],
+    ids=["plain", "in-process", "hybrid", "dcp"],
+)
+def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder, env, page, block):
+    launch = client.declare("llm", prefer(page_size=32), source="launcher")
+    arguments = {
+        **KERNEL_LESS,
+        "kv_events_config": events_at(folder),
+        "disable_hybrid_kv_cache_manager": False,
+    }
+    with watching(client.address) as next_view:
+        started = driver(
+            do="start", env={**launch.env, "WORKER_BLOCK_SIZE": "48", **env}, arguments=arguments
+        )
+        assert started == {"log_stats": False}
+        try:
+            view = next_view(lambda view: view.kv)
+            sizes = first_message(
+                view.kv.sources[0].endpoint,
+                lambda: driver(do="generate", tokens=fresh_tokens(200)),
+                "kv",
+                lambda batch: {
+                    e["block_size"]
+                    for e in batch[1]
+                    if e.get("group_idx") == 0 and "block_size" in e
+                },
+            )
+        finally:
+            driver(do="stop")
+    assert (view.phase, view.kv.page_size, view.kv.event_block_size) == ("ready", page, block)
+    assert sizes == {block}
+    assert view["block_size"] == (16 if env.get("WORKER_CACHE") == "hybrid" else 48)
+    assert (view.receipts[0].outcome, view.receipts[0].by) == (
+        "overridden",
+        "engine_core_handshake",
+    )
+    assert (view.kv.total_blocks, view.kv.dtype, view.capacity.context_length) == (
+        200,
+        "bfloat16",
+        512,
+    )
+    until(lambda: client.get("llm").phase == "stopped")
+
+
+@pytest.mark.parametrize(
+    ("env", "reason"),
+    [
+        (
+            {"WORKER_BLOCK_SIZE": "48"},
+            "page_size=32: overridden, set to 48 by engine_core_handshake",
+        ),
+        ({"WORKER_FAILS": "1"}, "MemoryError: the weights do not fit"),
+    ],
+)
+def test_a_core_that_cannot_serve_as_declared_stops_the_engine(driver, client, env, reason):
+    launch = client.declare("llm", require(page_size=32), source="launcher")
+    assert "error" in driver(do="start", env={**launch.env, **env}, arguments=KERNEL_LESS)
+    view = client.get("llm")
+    assert (view.phase, view.kv) == ("failed", None)
+    assert reason in view.reason
+
+
+def test_async_llm_with_a_spawned_core(driver, client):
+    launch = client.declare("async", require(page_size=32), source="launcher")
+    env = {**launch.env, "VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
+    with watching(client.address) as next_view:
+        assert driver(do="start", env=env, arguments=KERNEL_LESS, kind="AsyncLLM") == {
+            "tokens": [7, 7]
+        }
+        ended = next_view(lambda view: view.phase.ended)
+    assert (ended.phase, ended["num_gpu_blocks"], ended.receipts[0].outcome) == (
+        "stopped",
+        200,
+        "applied",
+    )
+
+
+def test_check_and_diff(resolve):
+    def side(name, role, **arguments):
+        transfer = {"kv_connector": "ExampleConnector", "kv_role": role}
+        transfer["kv_connector_extra_config"] = {"store": "S3CRET"}
+        view, _ = resolve(name=name, arguments={"kv_transfer_config": transfer, **arguments})
+        assert view["kv_transfer_config"]["kv_connector_extra_config"] == Redacted()
+        return replace(view, phase=Phase.RESOLVED)
+
+    prefill, twin = side("p", "kv_producer"), side("twin", "kv_producer")
+    assert diff(prefill, twin) == []
+    assert check([prefill, side("d", "kv_consumer", block_size=32)]) == []
+    decode = side("d16", "kv_consumer", dtype="float16")
+    assert [finding.field for finding in check([prefill, decode])] == ["dtype"]
+    assert {d.field for d in diff(prefill, decode)} == {"dtype", "kv_transfer_config.kv_role"}
+
+
+def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, served, folder):
+    """Two ranks, and so two API servers. The second version also serves from a single process."""
+    port, base = harness.free_port(), harness.free_port(2)
+    ranks = 2 if release == harness.VLLM_VERSIONS[0] else 1
+    events = {**events_at(folder), "endpoint": f"tcp://*:{base}"}
+    flags = {k: v for k, v in KERNEL_LESS.items() if k != "model"}
+    flags |= {
+        "host": "127.0.0.1",
+        "port": port,
+        "api_key": "S3CRET-KEY",
+        "served_model_name": "smol",
+    }
+    serve = [harness.VLLM_PYTHON, "-m", "vllm.entrypoints.cli.main", "serve", harness.MODEL]
+    serve += harness.flags(**flags, kv_events_config=events, data_parallel_size=ranks)
+    examples = harness.ROOT / "examples"
+    launcher = [sys.executable, examples / "launcher.py", "--fpm", "fleet/0", "--", *serve]
+    env = harness.vllm_environment(release, folder, dynamo=True)
+    env |= {"WORKER_BLOCK_SIZE": "48", "DYN_FORWARDPASS_METRIC_PORT": str(harness.free_port(2))}
+    client.declare("fleet", require(max_num_seqs=7), source="planner")
+
+    def complete(tokens):
+        body = {"model": "smol", "prompt": tokens, "max_tokens": 2}
+        return post(port, "/v1/completions", body, "S3CRET-KEY")
+
+    with (
+        process([sys.executable, examples / "kv_subscriber.py", "fleet"]) as subscriber,
+        routing.publisher("fleet/0", folder),
+        routing.peer(folder) as ask,
+        running(launcher, env, folder / "log") as launched,
+    ):
+        view = client.ready("fleet/0", timeout=BOOT)
+        assert complete([5, 6])["usage"]["completion_tokens"] == 2
+        said = [subscriber.stdout.readline() for _ in range(ranks + 1)]
+        assert said[-1] == "fleet/0: page_size null -> 48; indexing blocks of 48 tokens\n"
+        assert [s.endpoint for s in view.kv.sources] == [
+            f"tcp://127.0.0.1:{base + r}" for r in range(ranks)
+        ]
+        assert (view.kv.total_blocks, view.capacity.dp_size, view.capacity.max_sequences) == (
+            200,
+            ranks,
+            7,
+        )
+
+        routing.cached_prompt(ask, 48, complete)
+        metrics = first_message(view.metrics[0].endpoint, lambda: complete(fresh_tokens(8)))
+        assert (len(view.metrics), metrics["dp_rank"]) == (ranks, 0)
+        launchlink("check", "fleet", "--block-size", "48")
+        launched.terminate()
+        launched.wait(120)
+    assert "for forward_pass_metrics: applied" in (folder / "log").read_text()
+    assert client.get("fleet/0").phase == "stopped"
+    assert b"S3CRET" not in served.stored_bytes()

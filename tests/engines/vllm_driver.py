@@ -1,0 +1,90 @@
+"""A process that builds vLLM's configs and engines, once for each line of JSON on its input.
+
+Importing vLLM takes seconds, and a forked engine core a moment, so the tests share these.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from unittest import mock
+
+import vllm
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.v1.engine.async_llm import AsyncLLM
+
+from launchlink.model.values import to_json, to_value
+
+engines = []
+started_with = dict(os.environ)
+
+
+def resolve(arguments, sleep_mode=False):
+    """Up to the built config. `sleep_mode` pretends a platform that has it."""
+    platform = type(vllm.platforms.current_platform)
+    with mock.patch.object(platform, "is_sleep_mode_available", return_value=sleep_mode):
+        args = AsyncEngineArgs(**arguments)
+        try:
+            config = args.create_engine_config()
+        finally:
+            module = sys.modules.get("launchlink.adapters.vllm.main_process")
+            if module and module.main.phase.live:  # As the process's exit would.
+                module.main.boot.end()
+    groups = {name: vars(getattr(config, f"{name}_config")) for name in ("cache", "scheduler")}
+    return {**to_json(to_value(groups)), "block_size_argument": args.block_size}
+
+
+def start(arguments, kind="LLM"):
+    if kind == "LLM":
+        engines.append(vllm.LLM(**arguments))
+        return {"log_stats": engines[0].llm_engine.logger_manager is not None}
+
+    async def build():
+        engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
+        sampling = vllm.SamplingParams(max_tokens=2)
+        outputs = [o async for o in engine.generate({"prompt_token_ids": [5, 6]}, sampling, "id")]
+        engine.shutdown()
+        return {"tokens": list(outputs[-1].outputs[0].token_ids)}
+
+    return asyncio.run(build())
+
+
+def generate(tokens):
+    sampling = vllm.SamplingParams(max_tokens=2)
+    (output,) = engines[0].generate({"prompt_token_ids": tokens}, sampling, use_tqdm=False)
+    return {"tokens": list(output.outputs[0].token_ids)}
+
+
+def stop():
+    engines.pop().llm_engine.engine_core.shutdown()
+    return {}
+
+
+def state():
+    loaded = [name for name in sys.modules if name.startswith("launchlink.adapters")]
+    return {
+        "loaded": sorted(loaded),
+        "hooked": hasattr(AsyncEngineArgs.create_engine_config, "__wrapped__"),
+    }
+
+
+def answer(do, env=None, path=(), **request):
+    """An `env` holds until the next one."""
+    if env is not None:
+        os.environ.clear()
+        os.environ.update({**started_with, **env})
+    with mock.patch.object(sys, "path", [*path, *sys.path]):
+        try:
+            return globals()[do](**request)
+        except (Exception, SystemExit) as error:
+            return {"error": f"{type(error).__name__}: {error}"}
+        finally:
+            sys.modules.pop("dynamo", None)
+
+
+if __name__ == "__main__":
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    vllm.plugins.load_general_plugins()
+    for line in sys.stdin:
+        print(json.dumps(answer(**json.loads(line))), file=answers)
