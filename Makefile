@@ -8,7 +8,7 @@ ENGINES := .build/engines
 # The commit or tag whose schema must keep working.
 BASE ?= $(shell git describe --tags --abbrev=0 2>/dev/null || git log --format=%H -- proto | tail -n 1)
 
-.PHONY: demo test demo-sglang test-engines test-lowest lint generate clean
+.PHONY: engines demo test demo-sglang test-engines test-lowest lint generate clean
 
 demo: $(DEV)/done
 	@$(DEV)/bin/python examples/demo.py
@@ -16,11 +16,14 @@ demo: $(DEV)/done
 test: $(DEV)/done
 	$(DEV)/bin/pytest
 
+engines: $(ENGINES)/done
+
 demo-sglang: $(ENGINES)/done
 	@$(ENGINES)/env/bin/python -m tests.engines.demo
 
 test-engines: $(ENGINES)/done
-	scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines --timeout 900
+	scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines --timeout 600 \
+	  --numprocesses 2 --dist loadfile --durations 10
 
 test-lowest: $(LOWEST)/done
 	$(LOWEST)/bin/pytest

@@ -24,7 +24,7 @@ VERSIONS = ["0.5.21", "0.5.23", "1.0.1"]
 
 VLLM_VERSIONS = ["0.31.0", "0.36.0"]
 VLLM_PYTHON = str(INSTALLED / "vllm-env" / "bin" / "python")
-BOOT = 400
+BOOT = 300
 TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|1"}
 
 CPU = {
@@ -33,6 +33,7 @@ CPU = {
     "attention_backend": "torch_native",
     "disable_overlap_schedule": True,
     "grammar_backend": "none",
+    "sleep_on_idle": True,  # Else it spins, and starves the tests beside it.
     "max_total_tokens": 2048,
     "context_length": 512,
     "mem_fraction_static": 0.9,
@@ -68,6 +69,7 @@ def environment(version, folder, *stand_ins):
         **LOOPBACK,
         "PYTHONPATH": os.pathsep.join(map(str, path)),
         "PYTHONDONTWRITEBYTECODE": "",  # Without bytecode, each import of SGLang takes 20 s.
+        "OMP_WAIT_POLICY": "PASSIVE",
         "TRITON_INTERPRET": "1",
         "HOME": str(INSTALLED / "home"),
         "STAND_IN_MARKS": str(folder),

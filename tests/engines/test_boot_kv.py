@@ -79,7 +79,8 @@ def test_two_ranks_and_the_changes_that_follow(version, client, folder):
 def test_a_follower_node_is_ready_and_has_no_source(client, folder):
     """Pipeline stages, since this model's nine attention heads do not divide between two nodes."""
     launch = client.declare("nodes", require(page_size=16), source="test")
-    shared = {"pp_size": 2, "nnodes": 2, "dist_init_addr": f"127.0.0.1:{harness.free_port(10)}"}
+    shared = {"skip_server_warmup": True}  # On a CPU, a pipeline cannot run this model.
+    shared |= {"pp_size": 2, "nnodes": 2, "dist_init_addr": f"127.0.0.1:{harness.free_port(10)}"}
     with contextlib.ExitStack() as nodes:
         for rank in (0, 1):
             events = {"publisher": "zmq", "endpoint": f"ipc://{folder}/kv{rank}"}

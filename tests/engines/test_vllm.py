@@ -188,11 +188,11 @@ def events_at(folder):
     ("env", "page", "block"),
     [
         ({}, 48, 48),
-        ({"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}, 48, 48),
         ({"WORKER_CACHE": "hybrid"}, 48, 48),
-        ({"WORKER_CACHE": "dcp"}, 48, 96),
+        # In this process, since a core of its own would check the size against the model's heads.
+        ({"WORKER_CACHE": "dcp", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}, 48, 96),
     ],
-    ids=["plain", "in-process", "hybrid", "dcp"],
+    ids=["plain", "hybrid", "dcp"],
 )
 def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder, env, page, block):
     launch = client.declare("llm", prefer(page_size=32), source="launcher")

@@ -148,6 +148,10 @@ class Boot:
     def has_ranks(self) -> bool:
         return bool(self._ranks)
 
+    @property
+    def awaits_ranks(self) -> bool:
+        return self._then is not None and len(self._ranks) < self._expected
+
     def expect(self, ranks: int, front_end: bool, then: Callable[[], None]) -> None:
         """For an engine whose main process is not told when it is up.
 
@@ -310,7 +314,7 @@ class Boot:
                     self._awaits_front_end = False
         if isinstance(message, Gone) and not self._ranks:
             self.exit("")
-        elif self._then and len(self._ranks) >= self._expected:
+        elif self._then and not self.awaits_ranks:
             with contextlib.suppress(BootRefused):  # The rank that lost it stops the engine.
                 self._settle()
                 if not self._awaits_front_end:

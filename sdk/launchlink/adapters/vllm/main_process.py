@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 from unittest import mock
@@ -19,6 +20,8 @@ from launchlink.engine.plugged import Plugged
 from launchlink.engine.settings import Settings
 from launchlink.engine.stop import BootStopped, in_one_line
 from launchlink.model.phases import Phase
+
+_LAST_WORD = 5.0
 
 
 class MainProcess(Plugged):
@@ -64,14 +67,19 @@ class MainProcess(Plugged):
 
     def connect(self, original: Original, client: Any, *args: Any, **kwargs: Any) -> None:
         """A client's constructor, which returns after the handshake with each core."""
-        if self.phase is not Phase.RESOLVED:
-            return original(client, *args, **kwargs)  # type: ignore[no-any-return]
-        with self.guard():
+        ours = self.phase is Phase.RESOLVED
+        with self.guard() if ours else contextlib.nullcontext():
             try:
                 original(client, *args, **kwargs)
-            finally:  # vLLM only says that a core failed. If it lost a requirement, say that.
-                self.boot.settle()
-        return None
+            except Exception:
+                if ours:  # vLLM only says that a core failed. If it lost a requirement, say that.
+                    self.boot.settle()
+                raise
+        # Each core has its last word a moment later. A program may be over by then.
+        deadline = time.monotonic() + _LAST_WORD
+        while ours and self.boot.awaits_ranks and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self.boot.collect()
 
     def shutdown(self, original: Original, client: Any, *args: Any, **kwargs: Any) -> Any:
         if self.phase.live:

@@ -29,12 +29,13 @@ def install() -> None:
                 "InprocClient.__init__": main.connect,
                 "MPClient.shutdown": main.shutdown,
             },
+            "vllm.v1.executor.abstract": {"Executor.__init__": _watch_for_crash},
             "vllm.v1.engine.core": {
                 # Not __init__: a spawned core loads its plugins from inside that.
                 "EngineCore._initialize_kv_caches": _watch_for_crash,
                 "EngineCore._initialize_effective_attention_block_size": _core_has_settled,
-                "EngineCoreProc.run_busy_loop": _watch_for_crash,
-                "DPEngineCoreProc.run_busy_loop": _watch_for_crash,
+                "EngineCoreProc.run_busy_loop": _core_runs,
+                "DPEngineCoreProc.run_busy_loop": _core_runs,
                 "EngineCore.shutdown": _core_shuts_down,
             },
             "vllm.entrypoints.launchers.launcher": {
@@ -55,19 +56,34 @@ def _create_engine_config(original: Original, args: Any, *rest: Any, **more: Any
 
 
 def _core_has_settled(original: Original, core: Any) -> None:
+    """The earliest point at which a lost requirement shows, and before any client is told."""
+    original(core)
+    # A core in a process of its own validates its config once more, and may yet fail.
+    _answer_for(core, final=not hasattr(core, "run_busy_loop"))
+
+
+def _core_runs(original: Original, core: Any) -> Any:
+    _answer_for(core, final=True)
+    return _watch_for_crash(original, core)
+
+
+def _answer_for(core: Any, final: bool) -> None:
     from launchlink.adapters.vllm.core import SETTLED, describe
 
-    original(core)
     if not (handover := inherited()):
         return
     relay, before = Relay(handover.folder), handover.resolution
     with relay.watching():
         now = relay.redactor.fields(fields.built(core.vllm_config, before.raw, SETTLED))
         changed = {key: value for key, value in now.items() if not same(value, before.fields[key])}
-        changes = {key: Change(_HANDSHAKE, value, Origin.ENGINE) for key, value in changed.items()}
-        relay.describe(replace(describe(core, handover.dp_size), changes=changes))
         # Here, since with several API servers or none, no other process could stop it in time.
-        if blockers := before.extended([Entry(_HANDSHAKE, changed)]).blockers():
+        blockers = before.extended([Entry(_HANDSHAKE, changed)]).blockers()
+        if final or blockers:
+            changes = {
+                key: Change(_HANDSHAKE, value, Origin.ENGINE) for key, value in changed.items()
+            }
+            relay.describe(replace(describe(core, handover.dp_size), changes=changes))
+        if blockers:
             raise BootRefused(blockers)
 
 
