@@ -9,7 +9,6 @@ import asyncio
 import atexit
 import contextlib
 import copy
-import functools
 import logging
 import os
 import socket
@@ -19,8 +18,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from launchlink.engine.crew import Crew
 from launchlink.engine.mailbox import Mailbox
-from launchlink.engine.ranks import Change, Rank, Serving, agreed, combine
+from launchlink.engine.ranks import Rank, Serving
 from launchlink.engine.relay import Crash, Gone, Listening, Relay, reason_for
 from launchlink.engine.settings import Settings
 from launchlink.model.admission import Admission, Unsupported
@@ -61,12 +61,9 @@ class Boot:
         self.redactor.fields({"flags": sys.argv})  # Some secrets are flags, and no field.
         self._lock = threading.RLock()
         self._process = os.getpid()
-        self._crash = ""
-        self._ranks: dict[int, Rank] = {}
-        self._agreed: dict[str, Change] | None = None  # None until all ranks have spoken.
-        self._own_host: Callable[[], str] | None = None
-        self._expected, self._awaits_front_end = 0, False
-        self._then: Callable[[], None] | None = None
+        self.crew = Crew()
+        self.on_message: Callable[[], None] = lambda: None
+        """Called after each message from a child."""
         self.state = State(kind=kind, version=version)
         self.resolution = Resolution(self.redactor.fields(raw), frozenset(explicit))
         self.declarations: tuple[Declaration, ...] = ()
@@ -142,28 +139,15 @@ class Boot:
     def settle(self) -> None:
         """Hears the ranks out. Raises BootRefused if they lost a requirement while they started."""
         self.collect()
-        self._settle()
-
-    @property
-    def has_ranks(self) -> bool:
-        return bool(self._ranks)
-
-    @property
-    def awaits_ranks(self) -> bool:
-        return self._then is not None and len(self._ranks) < self._expected
-
-    def expect(self, ranks: int, front_end: bool, then: Callable[[], None]) -> None:
-        """For an engine whose main process is not told when it is up.
-
-        Calls `then` once this many ranks have spoken, and a front end listens if there is one.
-        """
-        self._expected, self._awaits_front_end, self._then = ranks, front_end, then
+        with self._lock:
+            self.crew.complete = True
+            self._follow_crew()
+        self._enforce()
 
     def serve(self, own_host: Callable[[], str]) -> None:
         """Ready, as its ranks describe themselves. `own_host` stands in for a wildcard."""
         with self._lock:
-            self._own_host = functools.cache(own_host)
-            self.enter(Phase.READY, combine(self._ranks.values(), self._own_host))
+            self.enter(Phase.READY, self.crew.serving(own_host))
 
     def enter(self, phase: Phase, serving: Serving | None = None) -> None:
         if self.state.detached:
@@ -176,10 +160,7 @@ class Boot:
                 Relay(self.mail_folder).override(source, fields)
             return
         self.collect()  # What children did before this must not land after it.
-        with self._lock:
-            self._update(
-                self.resolution.extended(self._entries([(source, fields)], Origin.RUNTIME))
-            )
+        self._override(source, fields)
 
     def view(self, **identity: Any) -> View:
         """For a plan, which has no service to ask."""
@@ -194,6 +175,11 @@ class Boot:
             namespaces=self._namespaces,
             history=resolution.entries,
         )
+
+    def collect(self) -> None:
+        """Hears all that children have said so far."""
+        if self._attachment:
+            self._mailbox.collect()
 
     def flush(self, timeout: float) -> bool:
         return not self._attachment or self._attachment.flush(timeout)
@@ -232,7 +218,7 @@ class Boot:
         if not self.here:
             return
         self.collect()  # Which also waits for an end that a child's message has begun.
-        reason = self.redactor.message(self._crash or failure)[:MAX_REASON]
+        reason = self.redactor.message(self.crew.crash or failure)[:MAX_REASON]
         with self._lock:
             if self.state.phase.ended:
                 return
@@ -293,56 +279,32 @@ class Boot:
         if blockers := self.resolution.blockers():
             raise BootRefused(blockers)
 
-    def collect(self) -> None:
-        if self._attachment:
-            self._mailbox.collect()
-
     def _receive(self, message: Entry | Rank | Crash | Gone | Listening) -> None:
         with self._lock:
-            match message:
-                case Entry(source, fields):
-                    entries = self._entries([(source, fields)], Origin.RUNTIME)
-                    self._update(self.resolution.extended(entries))
-                case Rank():
-                    self._ranks[message.id] = message
-                    self._follow_ranks()
-                case Crash(reason):
-                    self._crash = self._crash or reason
-                case Gone(rank):
-                    self._ranks.pop(rank, None)
-                case Listening():
-                    self._awaits_front_end = False
-        if isinstance(message, Gone) and not self._ranks:
+            if isinstance(message, Entry):
+                self._override(message.source, message.fields)
+            else:
+                self.crew.hear(message)
+                self._follow_crew()
+        if isinstance(message, Gone) and not self.crew.ranks:
             self.exit("")
-        elif self._then and not self.awaits_ranks:
-            with contextlib.suppress(BootRefused):  # The rank that lost it stops the engine.
-                self._settle()
-                if not self._awaits_front_end:
-                    then, self._then = self._then, None
-                    then()
+        self.on_message()
 
-    def _settle(self) -> None:
+    def _override(self, source: str, fields: Mapping[str, object]) -> None:
         with self._lock:
-            if self._agreed is None:
-                self._agreed = {}
-                self._follow_ranks()
-        self._enforce()
+            entries = self._entries([(source, fields)], Origin.RUNTIME)
+            self._update(self.resolution.extended(entries))
 
-    def _follow_ranks(self) -> None:
-        if self._agreed is None:
-            return
+    def _follow_crew(self) -> None:
         news: dict[tuple[str, Origin], dict[str, Value]] = {}
-        for key, change in agreed(self._ranks.values()).items():
-            told = key in self._agreed and same(self._agreed[key].value, change.value)
-            if not told and not same(self.resolution.fields[key], change.value):
+        for key, change in self.crew.news().items():
+            if not same(self.resolution.fields[key], change.value):
                 news.setdefault((change.source, change.origin), {})[key] = change.value
-            self._agreed[key] = change
         if news:
             entries = [
                 e for (s, origin), f in news.items() for e in self._entries([(s, f)], origin)
             ]
-            host = self._own_host if self.state.kv else None
-            serving = vars(combine(self._ranks.values(), host)) if host else {}
+            serving = vars(self.crew.serving()) if self.state.kv else {}
             self._update(self.resolution.extended(entries), **serving)
 
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from launchlink.engine.boot import Boot
 from launchlink.engine.hooks import Original, Table
 from launchlink.engine.stop import in_one_line
+from launchlink.model.errors import BootRefused
 from launchlink.model.phases import Phase
 
 # A snapshot brings the old host's variables along. Dynamo refreshes only the first two.
@@ -25,6 +26,7 @@ class Plugged:
         self._own_host = own_host
         self._detect_host = detect_host
         self._boot: Boot | None = None
+        self._expected = 0
 
     @property
     def boot(self) -> Boot:
@@ -45,6 +47,25 @@ class Plugged:
         # A worker that Dynamo is about to checkpoint takes no request before its restore.
         if self.phase is Phase.RESOLVED and not dynamo_takes_snapshot():
             self.boot.serve(self._own_host)
+
+    @property
+    def awaits_ranks(self) -> bool:
+        return self.phase is Phase.RESOLVED and len(self.boot.crew.ranks) < self._expected
+
+    def expect(self, ranks: int, front_end: bool) -> None:
+        """For an engine whose main process is not told when it is up.
+
+        It is ready once this many ranks have spoken, and its front end listens if it has one.
+        """
+
+        def advance() -> None:
+            if self.phase is Phase.RESOLVED and not self.awaits_ranks:
+                with contextlib.suppress(BootRefused):  # The rank that lost it stops the engine.
+                    self.boot.settle()
+                    if self.boot.crew.listening or not front_end:
+                        self.ready()
+
+        self._expected, self.boot.on_message = ranks, advance
 
     def detach(self) -> None:
         """Before a checkpoint. On return this process has no socket or thread of gRPC's."""

@@ -35,7 +35,7 @@ class MainProcess(Plugged):
         if self.phase.live:
             self.boot.collect()  # The last engine's cores may just have said that they are gone.
         if self.phase.live:
-            if self.boot.has_ranks:
+            if self.boot.crew.ranks:
                 raise BootStopped("another engine runs in this process")
             self.boot.end()  # A config that was built to look at it, and never launched.
         with in_one_line():
@@ -58,7 +58,7 @@ class MainProcess(Plugged):
             ).leave()
         # A follower node has workers and no core, and never hears when the leader's is up.
         if not parallel.node_rank_within_dp:
-            boot.expect(parallel.data_parallel_size_local, self._serves_http, self.ready)
+            self.expect(parallel.data_parallel_size_local, self._serves_http)
         return config
 
     def setup_server(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -77,7 +77,7 @@ class MainProcess(Plugged):
                 raise
         # Each core has its last word a moment later. A program may be over by then.
         deadline = time.monotonic() + _LAST_WORD
-        while ours and self.boot.awaits_ranks and time.monotonic() < deadline:
+        while ours and self.awaits_ranks and time.monotonic() < deadline:
             time.sleep(0.01)
             self.boot.collect()
 

@@ -1,0 +1,45 @@
+"""What the main process knows of its children, from their messages."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from launchlink.engine.ranks import Change, Rank, Serving, agreed, combine
+from launchlink.engine.relay import Crash, Gone, Listening
+from launchlink.model.values import same
+
+
+class Crew:
+    def __init__(self) -> None:
+        self.ranks: dict[int, Rank] = {}
+        self.crash = ""
+        """The first child's reason, since the others tend to die of that."""
+        self.listening = False
+        self.complete = False
+        """Every rank has spoken, so what they agree on is the engine's."""
+        self._told: dict[str, Change] = {}
+        self._own_host: Callable[[], str] | None = None
+
+    def hear(self, message: Rank | Crash | Gone | Listening) -> None:
+        match message:
+            case Rank():
+                self.ranks[message.id] = message
+            case Crash(reason):
+                self.crash = self.crash or reason
+            case Gone(rank):
+                self.ranks.pop(rank, None)
+            case Listening():
+                self.listening = True
+
+    def news(self) -> dict[str, Change]:
+        """What the ranks have come to agree on since the last call."""
+        now = agreed(self.ranks.values()) if self.complete else {}
+        told, self._told = self._told, {**self._told, **now}
+        return {k: c for k, c in now.items() if k not in told or not same(told[k].value, c.value)}
+
+    def serving(self, own_host: Callable[[], str] | None = None) -> Serving:
+        """`own_host` stands in for a wildcard, from now on."""
+        self._own_host = functools.cache(own_host) if own_host else self._own_host
+        assert self._own_host
+        return combine(self.ranks.values(), self._own_host)
