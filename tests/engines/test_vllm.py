@@ -74,9 +74,10 @@ class TestConformance(Conformance):
 
 def test_groups_are_namespaces_and_the_history_claims_only_the_stage(resolve):
     wants = require(
-        page_size=32, kv_cache_dtype="bfloat16", dtype="float16", scheduling_policy="priority"
+        page_size=32, kv_cache_dtype="auto", dtype="float16", scheduling_policy="priority"
     )
     view, real = resolve(wants)
+    assert "error" not in real, real
     assert (real["cache"]["block_size"], real["scheduler"]["policy"]) == (32, "priority")
     assert real["block_size_argument"] is None
     assert {receipt.outcome for receipt in view.receipts} == {"applied"}
@@ -84,6 +85,26 @@ def test_groups_are_namespaces_and_the_history_claims_only_the_stage(resolve):
     assert view.explain("max_num_seqs").source == "create_engine_config"
     assert view["max_num_seqs"] == real["scheduler"]["max_num_seqs"]
     assert view.kv is None
+
+
+@pytest.mark.parametrize(
+    ("want", "value", "by"),
+    [
+        (prefer(moe_backend="triton"), "cutlass", "operator"),
+        (require(moe_backend="triton"), "triton", ""),
+    ],
+)
+def test_a_flag_given_inside_its_group_is_the_operators(resolve, want, value, by):
+    arguments = {"kernel_config": {"moe_backend": "cutlass"}}
+    view, _ = resolve(want, arguments=arguments)
+    assert (view.raw["moe_backend"], view.phase) == ("cutlass", "stopped"), view.reason
+    assert (view["moe_backend"], view.receipts[0].by) == (value, by)
+
+
+def test_two_names_of_one_field_meet_by_the_usual_rules(resolve):
+    view, real = resolve(require(page_size=32), prefer(block_size=64))
+    assert real["cache"]["block_size"] == 32
+    assert [receipt.by for receipt in view.receipts] == ["launcher (as page_size)", ""]
 
 
 def test_every_tunable_field_can_be_confirmed(resolve):
@@ -202,6 +223,10 @@ def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder,
         "disable_hybrid_kv_cache_manager": False,
     }
     with watching(client.address) as next_view:
+
+        def stir():
+            assert driver(do="generate", tokens=fresh_tokens(200)) == {"tokens": [7, 7]}
+
         started = driver(
             do="start", env={**launch.env, "WORKER_BLOCK_SIZE": "48", **env}, arguments=arguments
         )
@@ -210,7 +235,7 @@ def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder,
             view = next_view(lambda view: view.kv)
             sizes = first_message(
                 view.kv.sources[0].endpoint,
-                lambda: driver(do="generate", tokens=fresh_tokens(200)),
+                stir,
                 "kv",
                 lambda batch: {
                     e["block_size"]
@@ -222,6 +247,7 @@ def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder,
             driver(do="stop")
     assert (view.phase, view.kv.page_size, view.kv.event_block_size) == ("ready", page, block)
     assert sizes == {block}
+    assert view["page_size"] == 48
     assert view["block_size"] == (16 if env.get("WORKER_CACHE") == "hybrid" else 48)
     assert (view.receipts[0].outcome, view.receipts[0].by) == (
         "overridden",
@@ -273,6 +299,7 @@ def test_check_and_diff(resolve):
         transfer = {"kv_connector": "ExampleConnector", "kv_role": role}
         transfer["kv_connector_extra_config"] = {"store": "S3CRET"}
         view, _ = resolve(name=name, arguments={"kv_transfer_config": transfer, **arguments})
+        assert view.fields, view.reason
         assert view["kv_transfer_config"]["kv_connector_extra_config"] == Redacted()
         return replace(view, phase=Phase.RESOLVED)
 

@@ -16,6 +16,10 @@ BLOCKS = 200
 WINDOW = 64
 
 
+def named(*layers):
+    return {f"layers.{number}": layer for number, layer in enumerate(layers)}
+
+
 class Worker(WorkerBase):
     def _nothing(self, *_, **__):
         pass
@@ -32,33 +36,34 @@ class Worker(WorkerBase):
             self.parallel_config.decode_context_parallel_size = 2
         self._left = {}
 
+    def _shapes(self):
+        """Of the full-attention layer, and of any windowed one: equal bytes, a third the tokens."""
+        size, common = self.cache_config.block_size, {"head_size": 8, "dtype": torch.bfloat16}
+        windowed = [{**common, "block_size": size // 3, "num_kv_heads": 3}]
+        hybrid = os.environ.get("WORKER_CACHE") == "hybrid"
+        return {**common, "block_size": size, "num_kv_heads": 1}, windowed * hybrid
+
     def get_kv_cache_spec(self):
-        size, shape = self.cache_config.block_size, {"head_size": 8, "dtype": torch.bfloat16}
-        layers = {"layers.0": specs.FullAttentionSpec(block_size=size, num_kv_heads=1, **shape)}
-        if (
-            os.environ.get("WORKER_CACHE") == "hybrid"
-        ):  # Pages of equal bytes, in a third the tokens.
-            shape |= {"block_size": size // 3, "num_kv_heads": 3}
-            if hasattr(specs, "KVCacheLayerConfig"):
-                layers["layers.1"] = specs.FullAttentionSpec(**shape)
-            else:
-                layers["layers.1"] = specs.SlidingWindowSpec(**shape, sliding_window=WINDOW)
-        return layers
+        full, windowed = self._shapes()
+        others = (specs.SlidingWindowSpec(**shape, sliding_window=WINDOW) for shape in windowed)
+        return named(specs.FullAttentionSpec(**full), *others)
 
     def get_kv_cache_layer_configs(self):
         """In place of get_kv_cache_spec, from 0.36."""
-        full, *others = self.get_kv_cache_spec().values()
-        windowed = (
-            managers.SlidingWindowManager.layer_config(s, sliding_window=WINDOW) for s in others
+        full, windowed = self._shapes()
+        sliding = managers.SlidingWindowManager.layer_config
+        others = (
+            sliding(specs.AttentionSpec(**shape), sliding_window=WINDOW) for shape in windowed
         )
-        layers = (managers.FullAttentionManager.layer_config(full), *windowed)
-        return {f"layers.{number}": layer for number, layer in enumerate(layers)}
+        return named(
+            managers.FullAttentionManager.layer_config(specs.AttentionSpec(**full)), *others
+        )
 
     def get_supported_kv_cache_layouts(self):
         return ["LBHNC"]
 
     def determine_available_memory(self):
-        return BLOCKS * self.get_kv_cache_spec()["layers.0"].page_size_bytes
+        return BLOCKS * specs.AttentionSpec(**self._shapes()[0]).page_size_bytes
 
     def compile_or_warm_up_model(self):
         return CompilationTimes(0.0, 0.0)
@@ -76,8 +81,7 @@ class Worker(WorkerBase):
         ids = list(scheduled.num_scheduled_tokens)
         for request in ids:
             self._left[request] -= scheduled.num_scheduled_tokens[request]
-        return ModelRunnerOutput(
-            req_ids=ids,
-            req_id_to_index={request: index for index, request in enumerate(ids)},
-            sampled_token_ids=[[7] if self._left[request] <= 0 else [] for request in ids],
-        )
+        output = {"req_ids": ids, "sampled_token_ids": [[7] * (self._left[r] <= 0) for r in ids]}
+        if "req_id_to_index" in ModelRunnerOutput.__dataclass_fields__:  # Before 0.36.
+            output["req_id_to_index"] = {request: index for index, request in enumerate(ids)}
+        return ModelRunnerOutput(**output)

@@ -41,8 +41,11 @@ def mismatches(prefills: Sequence[View], decodes: Sequence[View]) -> Iterator[Fi
     if both and both[0].kind == "vllm":
         yield from equal("version", lambda view: view.version, both)
         yield from equal("kv_connector", lambda v: v["kv_transfer_config"]["kv_connector"], both)
+        nixl = [v for v in both if "Nixl" in str(v["kv_transfer_config"]["kv_connector"])]
         for key in ("dtype", "kv_cache_dtype"):
             yield from equal(key, operator.itemgetter(key), both)
+        for key in ("model", "disable_hybrid_kv_cache_manager"):
+            yield from equal(key, operator.itemgetter(key), nixl)
         return
     for key in _EQUAL:
         yield from equal(key, operator.itemgetter(key), [v for v in both if key in v])

@@ -29,6 +29,8 @@ def describe(core: Any, dp_size: int) -> Rank:
     notices = []
     if not (kv := _kv(core)):
         notices.append("no kv: its cache has no one block size that a router could hash by")
+    if config.kv_events_config and not config.cache_config.enable_prefix_caching:
+        notices.append("prefix caching is off, so no block will be announced")
     events = metrics = None
     if bound := scheduler.get_kv_event_publisher_config():
         endpoint = bound.endpoint

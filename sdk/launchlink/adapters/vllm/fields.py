@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import enum
 import functools
+import itertools
 import operator
 import sys
 import typing
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from vllm.config import VllmConfig
+from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from launchlink.engine.adapting import passed, tunable
+from launchlink.engine.boot import Decision
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
 
@@ -41,6 +45,9 @@ _RESULTS = {
 }
 # Groups with fields of the same names as the arguments, and other meanings.
 _NAMESAKES = {"speculative_config", "watermark_config", "kv_transfer_config", "profiler_config"}
+_SPELLED_TWICE = {"attention_config", "compilation_config", "kernel_config", "mamba_config"}
+_IGNORED = {"max_parallel_loading_workers": "vLLM accepts it, and ignores it"}
+_UNCONFIRMED = "it is not in vLLM's built config, so nothing could confirm it"
 _SHORT_FLAGS = {
     "-tp": "tensor_parallel_size",
     "-pp": "pipeline_parallel_size",
@@ -67,19 +74,20 @@ def schema_of(args: Any) -> dict[str, FieldSpec]:
             remote=key in TUNABLE,
             choices=names,
             minimum=1 if key.endswith(_POSITIVE) else None,
-            pinned="" if path else "it is not in vLLM's built config, so nothing could confirm it",
+            pinned=_IGNORED.get(key, "") if path else _UNCONFIRMED,
         )
     return schema | {alias: schema[key] for alias, key in ALIASES.items()}
 
 
 def raw_of(args: Any) -> dict[str, Any]:
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
+    given |= {key: getattr(getattr(args, group), leaf) for key, group, leaf in _nested(args)}
     return _aliased(dict.fromkeys(_RESULTS) | {key: _plain(value) for key, value in given.items()})
 
 
 def explicit_fields(args: Any) -> set[str]:
     """Those on the command line, if that is vLLM's, and those off their defaults."""
-    explicit = set()
+    explicit = {key for key, _, _ in _nested(args)}
     for field in dataclasses.fields(args):
         made = field.default_factory is not dataclasses.MISSING
         default = field.default_factory() if made else field.default  # type: ignore[operator]
@@ -88,7 +96,7 @@ def explicit_fields(args: Any) -> set[str]:
     if {"vllm.entrypoints.launchers.launcher", "dynamo.vllm.args"} & sys.modules.keys():
         keys = [field.name for field in dataclasses.fields(args)]
         flags = {f"--{no}{key.replace('_', '-')}": key for key in keys for no in ("", "no-")}
-        explicit |= passed(" ".join(sys.argv), flags | _SHORT_FLAGS)
+        explicit |= passed(_command_line(), flags | _SHORT_FLAGS)
     return set(_aliased(dict.fromkeys(explicit)))
 
 
@@ -98,14 +106,57 @@ def built(config: Any, keys: Collection[str], groups: tuple[str, ...] = ("",)) -
     return _aliased({key: _plain(_follow(config, path)) for key, path in paths.items()})
 
 
-def as_arguments(args: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     types = {field.name: field.type for field in dataclasses.fields(args)}
-    arguments = {ALIASES.get(key, key): value for key, value in fields.items()}
+    arguments = {ALIASES.get(key, key): value for key, value in written}
+    # vLLM refuses a field that is given both ways, so the operator's nested spelling steps aside.
+    for key, group, leaf in _nested(args):
+        if key in arguments:
+            option = arguments.setdefault(group, copy.copy(getattr(args, group)))
+            setattr(option, leaf, getattr(_default_of(option.__class__), leaf))
     return {
         key: next((member for member in _members(types[key]) if member.name == value), value)
         for key, value in arguments.items()
         if key in types
     }
+
+
+def second_names(decisions: Sequence[Decision]) -> list[Decision]:
+    """What each declaration does to the other name of its field."""
+    other = ALIASES | {key: alias for alias, key in ALIASES.items()}
+    last = {
+        frozenset({key, other[key]}): (f"{source} (as {key})", {other[key]: value})
+        for source, decided in decisions
+        for key, value in decided.items()
+        if key in other
+    }
+    return list(last.values())
+
+
+def _nested(args: Any) -> Iterator[tuple[str, str, str]]:
+    """Arguments that the operator gave inside their group, as in `--attention-config.backend`."""
+    arguments = {field.name for field in dataclasses.fields(args)}
+    for key, path in _paths().items():
+        group, _, leaf = path.partition(".")
+        option = getattr(args, group) if {key, group} <= arguments and leaf else None
+        if dataclasses.is_dataclass(option) and "." not in leaf and group in _SPELLED_TWICE:
+            default = getattr(_default_of(option.__class__), leaf)
+            if not same(to_value(getattr(option, leaf)), to_value(default)):
+                yield key, group, leaf
+
+
+@functools.cache
+def _default_of(group: Any) -> Any:
+    return group()
+
+
+def _command_line() -> str:
+    """With the flags of its --config file."""
+    words = list(sys.argv)
+    for flag, path in itertools.pairwise(sys.argv):
+        if flag == "--config":
+            words += FlexibleArgumentParser().load_config_file(path)
+    return " ".join(words)
 
 
 def _aliased(fields: Mapping[str, Any]) -> dict[str, Any]:

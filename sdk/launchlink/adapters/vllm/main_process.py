@@ -46,18 +46,21 @@ class MainProcess(Plugged):
                 settings, "vllm", vllm.__version__, schema, fields.raw_of(args), explicit
             )
         with self.guard():
-            arguments: dict[str, Any] = {}
-            for _, decided in boot.admit(schema, [], features.expand):
-                arguments |= fields.as_arguments(args, decided)
+            declared = boot.admit(schema, [], features.expand)
+            written = [item for _, decided in declared for item in decided.items()]
+            arguments = fields.as_arguments(args, written)
             with laid_over(args, arguments):
                 config = original(args, *rest, **more)
-            boot.resolved([boot.beyond([], "create_engine_config", fields.built(config, schema))])
+            mirrored, held = fields.second_names(declared), fields.built(config, schema)
+            boot.resolved([*mirrored, boot.beyond(mirrored, "create_engine_config", held)])
             parallel = config.parallel_config
             Handover(
                 boot.mail_folder, arguments, boot.resolution, parallel.data_parallel_size
             ).leave()
         # A follower node has workers and no core, and never hears when the leader's is up.
-        if not parallel.node_rank_within_dp:
+        # Nor is anybody told when an engine that starts out checkpointed is restored (0.36).
+        checkpointed = boot.resolution.fields.get("checkpoint_prepare_on_startup")
+        if not (parallel.node_rank_within_dp or checkpointed):
             self.expect(parallel.data_parallel_size_local, self._serves_http)
         return config
 

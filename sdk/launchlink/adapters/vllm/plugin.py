@@ -75,6 +75,9 @@ def _answer_for(core: Any, final: bool) -> None:
     relay, before = Relay(handover.folder), handover.resolution
     with relay.watching():
         now = relay.redactor.fields(fields.built(core.vllm_config, before.raw, SETTLED))
+        rank = describe(core, handover.dp_size)
+        if rank.kv:  # With hybrid cache groups, block_size is only the least of their pages.
+            now["page_size"] = rank.kv.page_size
         changed = {key: value for key, value in now.items() if not same(value, before.fields[key])}
         # Here, since with several API servers or none, no other process could stop it in time.
         blockers = before.extended([Entry(_HANDSHAKE, changed)]).blockers()
@@ -82,7 +85,7 @@ def _answer_for(core: Any, final: bool) -> None:
             changes = {
                 key: Change(_HANDSHAKE, value, Origin.ENGINE) for key, value in changed.items()
             }
-            relay.describe(replace(describe(core, handover.dp_size), changes=changes))
+            relay.describe(replace(rank, changes=changes))
         if blockers:
             raise BootRefused(blockers)
 
