@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import grpc
+from google.protobuf.json_format import ParseDict
 
 from launchlink import Client
 from launchlink.service import Service, ServiceThread
@@ -101,6 +102,6 @@ def call(address, method, **fields):
     """One bare call, as from a client in another language."""
     with grpc.insecure_channel(address, rpc.CHANNEL_OPTIONS) as channel:
         try:
-            return method.start(channel, method.request(**fields), PATIENCE)
+            return method.start(channel, ParseDict(fields, method.request()), PATIENCE)
         except grpc.RpcError as failure:
             raise decode_error(failure, address) from None

@@ -5,6 +5,7 @@ import threading
 
 import grpc
 import pytest
+from google.protobuf.json_format import MessageToDict
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
@@ -157,7 +158,7 @@ def test_a_lost_engine_can_be_replaced_and_is_then_fenced(folder):
         next_view(lambda view: view.phase == "lost")
         attach(served, "two")
         with pytest.raises(Replaced):
-            attach(served, "one", resume=seal)
+            attach(served, "one", resume=MessageToDict(seal))
 
 
 def test_an_ended_engine_loses_its_kv_and_is_dropped_in_time(folder):
@@ -171,12 +172,7 @@ def test_an_ended_engine_loses_its_kv_and_is_dropped_in_time(folder):
 
 
 def nested(depth):
-    value = view_pb2.Field().raw
-    inner = value
-    for _ in range(depth):
-        inner = inner.list_value.items.add()
-    inner.bool_value = True
-    return value
+    return {"list_value": {"items": [nested(depth - 1)]}} if depth else {"bool_value": True}
 
 
 @pytest.mark.parametrize(

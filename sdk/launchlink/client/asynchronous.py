@@ -37,6 +37,7 @@ class AsyncClient:
         self.timeout = timeout
         self._opened: tuple[grpc.aio.Channel, asyncio.AbstractEventLoop] | None = None
         self._closed = False
+        self._watches: set[grpc.aio.Call] = set()
 
     async def __aenter__(self) -> Self:
         return self
@@ -47,6 +48,8 @@ class AsyncClient:
     async def close(self) -> None:
         """Also ends the watches of other tasks."""
         self._closed = True
+        for stream in self._watches:  # Closing the channel ends them only in a recent grpcio.
+            stream.cancel()
         if self._opened:
             await self._opened[0].close(None)
 
@@ -123,6 +126,7 @@ class AsyncClient:
     async def _follow(self, follower: Follower) -> AsyncGenerator[View, None]:
         while not self._closed:
             stream = rpc.WATCH.start(self._channel(), follower.request, follower.overall.timeout)
+            self._watches.add(stream)
             try:
                 async for response in stream:
                     for view in follower.feed(response):
@@ -130,11 +134,12 @@ class AsyncClient:
                 pause = follower.broke(None)
             except grpc.RpcError as failure:
                 pause = 0 if self._closed else follower.broke(failure)
-            except asyncio.CancelledError:  # This is how gRPC reports a closed channel.
+            except asyncio.CancelledError:  # This is how gRPC reports a cancelled call.
                 if not self._closed:
                     raise
                 return
             finally:
+                self._watches.remove(stream)
                 stream.cancel()
             await asyncio.sleep(pause)
 

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import threading
 from concurrent.futures import Future
 
 from typing_extensions import Self
 
 from launchlink.service.server import Service
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """An older grpcio wakes every event loop for one event. Those that find none log an error."""
+    error = record.exc_info and record.exc_info[1]
+    return not (isinstance(error, BlockingIOError) and "PollerCompletionQueue" in str(record.msg))
 
 
 class ServiceThread:
@@ -18,6 +25,7 @@ class ServiceThread:
         self.service = service
 
     def __enter__(self) -> Self:
+        logging.getLogger("asyncio").addFilter(_is_news)
         started: Future[None] = Future()
         self._stop: Future[None] = Future()
 
