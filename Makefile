@@ -5,8 +5,8 @@ DEV := .build/dev
 GENERATOR := .build/generator
 LOWEST := .build/lowest
 ENGINES := .build/engines
-# The commit or tag whose schema must keep working.
-BASE ?= $(shell git describe --tags --abbrev=0 2>/dev/null || git log --format=%H -- proto | tail -n 1)
+# The commits whose schemas must keep working.
+BASES ?= $(shell git log --format=%H -- proto)
 
 .PHONY: engines demo test demo-sglang test-engines test-lowest lint generate clean
 
@@ -35,7 +35,7 @@ lint: $(DEV)/done $(GENERATOR)/done
 	$(DEV)/bin/lint-imports
 	$(DEV)/bin/buf lint
 	$(DEV)/bin/buf format --diff --exit-code
-	$(DEV)/bin/buf breaking --against '.git#ref=$(BASE)'
+	for base in $(BASES); do $(DEV)/bin/buf breaking --against .git#ref=$$base || exit; done
 	rm -rf .build/generated && scripts/generate.sh $(GENERATOR) .build/generated
 	diff -r -x __pycache__ .build/generated sdk/launchlink/wire/v1
 

@@ -25,9 +25,11 @@ def resolver(version, folder, **env):
         [sys.executable, "-m", "tests.engines.resolver"], env, folder / "log"
     ) as ask:
 
-        def resolve(gpu, flags, env=None, stand_ins=()):
+        def resolve(gpu, flags, env=None, stand_ins=(), overrides=()):
             path = [str(harness.HERE / "stand_ins" / name) for name in stand_ins]
-            return ask(do="resolve", gpu=gpu, flags=flags, env=env or {}, path=path)
+            return ask(
+                do="resolve", gpu=gpu, flags=flags, env=env or {}, path=path, overrides=overrides
+            )
 
         resolve.plan = lambda gpu, flags, **more: ask(do="plan", gpu=gpu, flags=flags, **more)
         yield resolve

@@ -1,4 +1,7 @@
-"""Builds an `sgl.Engine` from the JSON in its argument, and generates for each line of input."""
+"""Builds an `sgl.Engine` from the JSON in its argument, and generates for each line of input.
+
+Before that it makes the calls of a launcher that checkpoints it, with no checkpoint in between.
+"""
 
 import json
 import sys
@@ -8,5 +11,10 @@ import sglang
 if __name__ == "__main__":
     engine = sglang.Engine(**json.loads(sys.argv[1]))
     for line in sys.stdin:
+        from launchlink.adapters.sglang import snapshots
+
+        snapshots.detach()
+        snapshots.restored()
+        snapshots.ready()
         print("generated", engine.generate(line, {"max_new_tokens": 4})["output_ids"], flush=True)
     engine.shutdown()

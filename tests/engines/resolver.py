@@ -18,7 +18,7 @@ from launchlink.adapters.sglang.pretend import pretended
 from launchlink.model.values import to_json, to_value
 
 
-def resolve(gpu, flags, env, path):
+def resolve(gpu, flags, env, path, overrides):
     with (
         mock.patch.dict(os.environ, env),
         mock.patch.object(sys, "path", [*path, *sys.path]),
@@ -29,6 +29,8 @@ def resolve(gpu, flags, env, path):
             record = prepare_server_args([*flags, "--device", "cuda"])
             record.resolve_once()
             context = runtime_context.publish(record, role="tokenizer")
+            for source, changed in overrides:
+                context.override(source, **changed)
             fields = record.__struct_fields__
             return {
                 "fields": {key: to_json(to_value(context.config_leaf(key))) for key in fields},

@@ -99,7 +99,8 @@ def test_an_offline_engine_takes_snapshot_and_gms(version, client, folder):
     ]
     assert (folder / "gms-loader").exists()
     assert (folder / "region-kv_cache").exists()
-    assert client.get("offline").phase == "stopped"
+    restored = client.get("offline")
+    assert (restored.phase, restored.previous.incarnation) == ("stopped", view.incarnation)
 
 
 def test_a_scheduler_that_crashes_gives_the_launcher_its_reason(client, folder):

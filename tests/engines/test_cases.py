@@ -138,6 +138,19 @@ def test_command_line_text_takes_the_type_of_its_field(boot):
     assert {receipt.outcome for receipt in view.receipts} == {"applied"}
 
 
+def test_only_overrides_that_are_the_engines_state_reach_the_view(client, models, with_plugin):
+    overrides = [
+        ("adaptive_spec.capture_override", {"speculative_num_steps": 9}),
+        ("mamba_pool.per_dp_shard", {"max_mamba_cache_size": 9}),
+        ("tokenizer.weight_version", {"weight_version": "9"}),
+    ]
+    env = client.declare("engine", source="s").env
+    real = with_plugin("h100", ["--model-path", models["llama"]], env, overrides=overrides)
+    assert real["fields"]["speculative_num_steps"] == 9
+    at_runtime = [e.source for e in client.get("engine").history if e.origin == "runtime"]
+    assert at_runtime == ["tokenizer.weight_version"]
+
+
 def test_gms_declares_the_librarys_class_and_the_view_shows_its_name(boot):
     view, real = boot(GpuMemoryService(), Snapshot(), stand_ins=["gms", "memory_saver"])
     assert view["load_format"] == Opaque("gpu_memory_service.loader.GMSModelLoader")

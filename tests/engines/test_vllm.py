@@ -243,6 +243,9 @@ def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder,
                     if e.get("group_idx") == 0 and "block_size" in e
                 },
             )
+            assert driver(do="checkpoint") == {}
+            copy = next_view(lambda later: later.kv and later.incarnation != view.incarnation)
+            assert copy.kv == view.kv
         finally:
             driver(do="stop")
     assert (view.phase, view.kv.page_size, view.kv.event_block_size) == ("ready", page, block)

@@ -55,6 +55,16 @@ def generate(tokens):
     return {"tokens": list(output.outputs[0].token_ids)}
 
 
+def checkpoint():
+    """A launcher's calls, with no checkpoint in between."""
+    from launchlink.adapters.vllm import snapshots
+
+    snapshots.detach()
+    snapshots.restored()
+    snapshots.ready()
+    return {}
+
+
 def stop():
     engines.pop().llm_engine.engine_core.shutdown()
     return {}
