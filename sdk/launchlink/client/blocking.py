@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -24,6 +25,8 @@ from launchlink.wire.address import find_address
 from launchlink.wire.retry import Retry
 
 T = TypeVar("T")
+
+_HEALTH = "/grpc.health.v1.Health/Check"
 
 
 class Client:
@@ -102,7 +105,7 @@ class Client:
                 return call.read([*answer] if call.method.streams else answer)
             except grpc.RpcError as failure:
                 retry.check(failure)
-            self._closed.wait(retry.pause())
+            self._pause(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
     def _follow(self, follower: Follower) -> Generator[View, None, None]:
@@ -119,7 +122,15 @@ class Client:
                 pause = 0 if self._closed.is_set() else follower.broke(failure)
             finally:
                 stream.cancel()
-            self._closed.wait(pause)
+            self._pause(pause)
+
+    def _pause(self, seconds: float) -> None:
+        """Older grpcio moves a reconnection along only every 5 s, unless a call waits for it."""
+        end = time.monotonic() + seconds
+        with contextlib.suppress(grpc.RpcError, ValueError):  # The latter if it was just closed.
+            check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_HEALTH)
+            check(b"", timeout=seconds, wait_for_ready=True)
+        self._closed.wait(end - time.monotonic())
 
     def _is_open(self) -> bool:
         if os.getpid() != self._process:
