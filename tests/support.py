@@ -1,5 +1,9 @@
 import contextlib
+import itertools
+import os
 import queue
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -7,26 +11,32 @@ import time
 from pathlib import Path
 
 import grpc
+import pytest
 from google.protobuf.json_format import ParseDict
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from launchlink import Client
 from launchlink.service import Service, ServiceThread
-from launchlink.wire import rpc
+from launchlink.wire.dialer import CHANNEL_OPTIONS
 from launchlink.wire.status import decode_error
 
 ROOT = Path(__file__).parent.parent
 LAUNCHLINK = [sys.executable, "-m", "launchlink"]
 EXAMPLE_ENGINE = [sys.executable, str(ROOT / "examples" / "engine.py")]
 PATIENCE = 30
+_TURN = itertools.count()
 
 
 class Served:
-    """A real service that a test can stop and start."""
+    """A real service that a test can stop and start. On etcd it is two replicas."""
 
-    def __init__(self, folder, **options):
-        self.address = f"unix:{folder}/service.sock"
-        self.store = folder / "store.db"
+    def __init__(self, folder, etcd_url=None, **options):
+        names = ["service", "replica"] if etcd_url else ["service"]
+        self.replicas = [f"unix:{folder}/{name}.sock" for name in names]
+        self.address = ",".join(self.replicas)
+        self.store = etcd_url or folder / "store.db"
         self._options = options
+        self._running = contextlib.ExitStack()
 
     def __enter__(self):
         self.start()
@@ -36,11 +46,12 @@ class Served:
         self.stop()
 
     def start(self):
-        self._thread = ServiceThread(Service(self.address, self.store, **self._options))
-        self._thread.__enter__()
+        for address in self.replicas:
+            service = Service(address, self.store, **self._options)
+            self._running.enter_context(ServiceThread(service))
 
     def stop(self):
-        self._thread.__exit__()
+        self._running.close()
 
     def files(self):
         return list(self.store.parent.glob("store.db*"))
@@ -70,19 +81,34 @@ def process(command, **options):
 
 
 @contextlib.contextmanager
-def service_process(folder):
-    address = f"unix:{folder}/service.sock"
-    with process([*LAUNCHLINK, "serve", "--listen", address, "--store", folder / "store.db"]) as p:
-        assert "serving at" in p.stderr.readline()
-        p.address = address
-        yield p
+def service_process(folder, *options, listen=None, store=None, program=LAUNCHLINK):
+    """A process with the `address` that it serves at, its `metrics` URL if any, and its `log`."""
+    listen, store = listen or f"unix:{folder}/service.sock", store or folder / "store.db"
+    with process([*program, "serve", "--listen", listen, "--store", store, *options]) as started:
+        line = started.stderr.readline()
+        assert "serving at" in line, line + started.stderr.read()
+        started.address = re.search("serving at (.*), with", line)[1]
+        started.metrics = line.partition("metrics at ")[2].strip().removesuffix("/metrics")
+        started.log = []
+        reader = threading.Thread(target=lambda: [started.log.append(x) for x in started.stderr])
+        reader.start()
+        try:
+            yield started
+        finally:
+            started.kill()
+            reader.join()
+
+
+def status_of(pid, key):
+    """A size from /proc, in bytes."""
+    return int(re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
 
 @contextlib.contextmanager
-def watching(address, name="", **options):
+def watching(address, name="", credentials=None, **options):
     """A function that gives the watch's next view or, given a condition, the next that meets it."""
     views = queue.Queue()
-    client = Client(address)
+    client = Client(address, credentials=credentials)
     thread = threading.Thread(target=lambda: [views.put(v) for v in client.watch(name, **options)])
     thread.start()
 
@@ -98,10 +124,27 @@ def watching(address, name="", **options):
         thread.join()
 
 
-def call(address, method, **fields):
-    """One bare call, as from a client in another language."""
-    with grpc.insecure_channel(address, rpc.CHANNEL_OPTIONS) as channel:
+def call(address, method, token=None, **fields):
+    """One bare call, as from a client in another language. Replicas take turns."""
+    replicas = address.split(",")
+    metadata = [("authorization", f"Bearer {token}")] if token else []
+    with grpc.insecure_channel(replicas[next(_TURN) % len(replicas)], CHANNEL_OPTIONS) as channel:
         try:
-            return method.start(channel, ParseDict(fields, method.request()), PATIENCE)
+            answer = method.start(channel, ParseDict(fields, method.request()), PATIENCE, metadata)
+            return list(answer) if method.streams else answer
         except grpc.RpcError as failure:
             raise decode_error(failure, address) from None
+
+
+def health(address):
+    with grpc.insecure_channel(address) as channel:
+        answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
+    return answer.ServingStatus.Name(answer.status)
+
+
+def tool(name):
+    """A program that `make tools` installs. Without it a test skips, or with ALL_TOOLS fails."""
+    found = shutil.which(name, path=f"{ROOT}/.build/tools/bin:{os.environ['PATH']}")
+    if not found:
+        (pytest.fail if os.environ.get("ALL_TOOLS") else pytest.skip)(f"needs {name}: make tools")
+    return found

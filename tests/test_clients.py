@@ -250,7 +250,7 @@ def test_errors_are_ours(connect, client, folder):
     with pytest.raises(InvalidInput):
         client.watch("a//b")
     with pytest.raises(InvalidInput, match="unix:PATH"):
-        connect("127.0.0.1:1")
+        connect("127.0.0.1:65536")
     absent = connect(f"unix:{folder}/absent.sock", timeout=0.2)
     for attempt in (absent.list, lambda: next(absent.watch()), lambda: absent.ready("a")):
         with pytest.raises(Unreachable, match=r"absent\.sock"):

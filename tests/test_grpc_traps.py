@@ -20,8 +20,10 @@ from launchlink import (
     require,
 )
 from launchlink.service import Service, ServiceThread
+from launchlink.service.server import SERVER_OPTIONS
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
+from launchlink.wire.dialer import CHANNEL_OPTIONS
 from tests.support import PATIENCE, ROOT, Served, service_process, watching
 
 
@@ -64,7 +66,7 @@ def test_a_path_is_not_read_as_a_uri(folder):
 
 def test_two_servers_cannot_share_a_port():
     async def bind_twice():
-        first, second = (grpc.aio.server(options=rpc.SERVER_OPTIONS) for _ in range(2))
+        first, second = (grpc.aio.server(options=SERVER_OPTIONS) for _ in range(2))
         port = first.add_insecure_port("127.0.0.1:0")
         await first.start()
         try:
@@ -84,7 +86,8 @@ def test_a_proxy_variable_captures_nothing():
         code = f"""
             import grpc, select
             from launchlink.wire import rpc
-            channel = grpc.insecure_channel("127.0.0.1:{s.getsockname()[1]}", rpc.CHANNEL_OPTIONS)
+            from launchlink.wire.dialer import CHANNEL_OPTIONS
+            channel = grpc.insecure_channel("127.0.0.1:{s.getsockname()[1]}", CHANNEL_OPTIONS)
             try:
                 rpc.GET.start(channel, rpc.GET.request(), 1)
             except grpc.RpcError:
@@ -110,7 +113,7 @@ def test_reconnects_stay_frequent_through_an_outage(served, client):
 
 def test_an_idle_watch_earns_no_goaway(served):
     """A server with gRPC's defaults ends the connection at the third or fourth ping."""
-    options = {**dict(rpc.CHANNEL_OPTIONS), "grpc.keepalive_time_ms": 1200}
+    options = {**dict(CHANNEL_OPTIONS), "grpc.keepalive_time_ms": 1200}
     with grpc.insecure_channel(served.address, list(options.items())) as channel:
         stream = rpc.WATCH.start(channel, rpc.WATCH.request(), 7)
         assert next(stream).HasField("synced")
@@ -137,17 +140,17 @@ def test_a_watch_leaves_a_half_open_connection(folder):
 
 
 def test_a_listing_may_exceed_the_message_limit(client):
-    ballast = {f"field_{number}": "x" * 100_000 for number in range(10)}
-    for name in "abc":
+    ballast = {f"field_{number}": "x" * 100_000 for number in range(5)}
+    for name in "abcdef":
         ScriptedEngine(client.declare(name, source="s").env, defaults=ballast).fail("ended")
-    assert [len(view.fields) for view in client.list()] == [14] * 3
+    assert [len(view.fields) for view in client.list()] == [9] * 6
 
 
 def test_a_huge_refusal_keeps_its_type(client):
     fields = [f"field_{number:0100}" for number in range(500)]
-    client.declare("a", require(**dict.fromkeys(fields, "é" * 300)), source="first")
+    client.declare("a", require(**dict.fromkeys(fields, "é" * 150)), source="first")
     with pytest.raises(Conflict, match=r"and \d+ more") as refusal:
-        client.declare("a", require(**dict.fromkeys(fields, "ü" * 300)), source="second")
+        client.declare("a", require(**dict.fromkeys(fields, "ü" * 150)), source="second")
     assert refusal.value.total == 500
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from launchlink.model.declarations import Declaration, prefer, require
 from launchlink.model.errors import (
+    AccessDenied,
     BootRefused,
     Conflict,
     EngineEnded,
@@ -15,6 +16,7 @@ from launchlink.model.errors import (
     NotFound,
     NotReady,
     NotTaken,
+    Overloaded,
     ServiceError,
     SourcesMissing,
     TooLate,
@@ -27,6 +29,7 @@ from launchlink.model.phases import Phase
 from launchlink.model.resolution import Origin, Outcome, Receipt
 from launchlink.model.values import Opaque, Redacted
 from launchlink.model.view import View
+from launchlink.wire.credentials import Credentials
 
 if TYPE_CHECKING:
     from launchlink.client import AsyncClient, AsyncLaunch, Client, Launch
@@ -40,12 +43,14 @@ else:
 
 
 __all__ = [
+    "AccessDenied",
     "AsyncClient",
     "AsyncLaunch",
     "BootRefused",
     "Capacity",
     "Client",
     "Conflict",
+    "Credentials",
     "Declaration",
     "EngineEnded",
     "EventSource",
@@ -65,6 +70,7 @@ __all__ = [
     "Opaque",
     "Origin",
     "Outcome",
+    "Overloaded",
     "Phase",
     "Receipt",
     "Redacted",

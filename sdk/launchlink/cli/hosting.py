@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from launchlink.cli.output import say
 from launchlink.model.errors import ServiceError
 from launchlink.service import Service, ServiceThread
+from launchlink.service.listeners import AddressInUse
 from launchlink.service.locks import try_lock
-from launchlink.service.server import AddressInUse
 from launchlink.wire.address import runtime_folder
 
 _POLL = 0.1

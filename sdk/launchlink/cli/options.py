@@ -24,7 +24,9 @@ _SWITCHES = {"snapshot": Snapshot(), "gms": GpuMemoryService(), "fpm": ForwardPa
 PATIENCE = 3.0
 
 address = click.option(
-    "--address", metavar="unix:PATH", help="The service.  [default: LAUNCHLINK_ADDRESS, or yours]"
+    "--address",
+    metavar="ADDRESS",
+    help="unix:PATH, or HOST:PORT,...  [default: LAUNCHLINK_ADDRESS, or your own socket]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print plain JSON.")
 

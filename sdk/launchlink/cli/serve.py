@@ -3,25 +3,69 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+import resource
 import signal
+from typing import Any
 
 import click
 
 from launchlink.cli.output import say
-from launchlink.service import Service
+from launchlink.service import Security, Service
+from launchlink.service.journal import log
+from launchlink.service.server import RETENTION
+from launchlink.wire.credentials import Credentials
+
+_FILE: dict[str, Any] = {"metavar": "FILE"}
 
 
 @click.command()
 @click.option(
     "--listen",
     "--address",
-    metavar="unix:PATH",
-    help="Where to listen.  [default: LAUNCHLINK_ADDRESS, or your own socket]",
+    multiple=True,
+    metavar="ADDRESS",
+    help="unix:PATH or HOST:PORT, as often as you like.  [default: LAUNCHLINK_ADDRESS, or yours]",
 )
-@click.option("--store", metavar="PATH", help="The SQLite file.  [default: under ~/.local/state]")
-def serve(listen: str | None, store: str | None) -> None:
+@click.option(
+    "--store",
+    metavar="PATH_OR_URL",
+    help="A SQLite file, or etcd://HOST,HOST/PREFIX.  [default: under ~/.local/state]",
+)
+@click.option("--tokens", **_FILE, help="A line for each token: CALLER ROLE NAMES TOKEN.")
+@click.option("--tls-cert", "cert", **_FILE, help="The service's certificate, in PEM.")
+@click.option("--tls-key", "key", **_FILE, help="Its key.")
+@click.option("--tls-client-ca", "client_ca", **_FILE, help="Demand certificates that this signed.")
+@click.option("--plaintext", is_flag=True, help="Allow TCP without TLS beyond loopback, in a mesh.")
+@click.option("--etcd-ca", **_FILE, help="Who signed etcd's certificates.")
+@click.option("--etcd-cert", **_FILE, help="The certificate to show to etcd.")
+@click.option("--etcd-key", **_FILE, help="Its key.")
+@click.option("--etcd-plaintext", is_flag=True, help="Reach etcd without TLS beyond loopback.")
+@click.option("--metrics", metavar="HOST:PORT", help="Serve /metrics and /healthz over HTTP.")
+@click.option(
+    "--retention",
+    type=float,
+    default=RETENTION,
+    metavar="SECONDS",
+    help="How long to keep an engine that has ended or is lost.  [default: a day]",
+)
+def serve(
+    listen: list[str], store: str | None, metrics: str | None, retention: float, **files: Any
+) -> None:
     """Run the service, until SIGINT or SIGTERM."""
-    asyncio.run(_serve(Service(listen, store)))
+    etcd = {key: files.pop(f"etcd_{key}") for key in ("ca", "cert", "key", "plaintext")}
+    service = Service(
+        ",".join(listen),
+        store,
+        security=Security(**files),
+        etcd=Credentials(**etcd),
+        metrics=metrics,
+        retention=retention,
+    )
+    # Each engine and watcher is a connection, and many systems allow 1,024 files unless asked.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    asyncio.run(_serve(service))
 
 
 async def _serve(service: Service) -> None:
@@ -29,5 +73,10 @@ async def _serve(service: Service) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with service:
-        say(f"serving at {service.address}, with the store {service.store}")
+        metrics = f", and metrics at http://{service.metrics}/metrics" if service.metrics else ""
+        say(f"serving at {service.address}, with the store {service.store}{metrics}")
+        lines = logging.StreamHandler()
+        lines.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+        log.addHandler(lines)
+        log.setLevel(logging.INFO)
         await stop.wait()

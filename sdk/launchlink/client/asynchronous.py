@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import builtins
 import contextlib
+import os
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 from typing_extensions import Self
@@ -20,6 +21,8 @@ from launchlink.model.features import Feature
 from launchlink.model.view import View
 from launchlink.wire import rpc
 from launchlink.wire.address import find_address
+from launchlink.wire.credentials import Credentials
+from launchlink.wire.dialer import Dialer
 from launchlink.wire.retry import Retry
 
 T = TypeVar("T")
@@ -28,14 +31,21 @@ T = TypeVar("T")
 class AsyncClient:
     """A connection to the service: at `address`, else LAUNCHLINK_ADDRESS, else the user's socket.
 
-    A call retries for `timeout` seconds before it raises Unreachable. The client belongs to the
-    event loop that first uses it.
+    A call retries for `timeout` seconds, at each address in turn, before it raises Unreachable.
+    Credentials default to the environment's. The client belongs to the loop that first uses it.
     """
 
-    def __init__(self, address: str | None = None, *, timeout: float = calls.TIMEOUT) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        credentials: Credentials | None = None,
+        timeout: float = calls.TIMEOUT,
+    ) -> None:
         self.address = find_address(address)
         self.timeout = timeout
-        self._opened: tuple[grpc.aio.Channel, asyncio.AbstractEventLoop] | None = None
+        self._dialer = Dialer(self.address, credentials or Credentials.read(os.environ), grpc.aio)
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
         self._watches: set[grpc.aio.Call] = set()
 
@@ -50,8 +60,8 @@ class AsyncClient:
         self._closed = True
         for stream in self._watches:  # Closing the channel ends them only in a recent grpcio.
             stream.cancel()
-        if self._opened:
-            await self._opened[0].close(None)
+        for channel in self._dialer.release():
+            await channel.close(None)
 
     async def declare(
         self, name: str, *wants: Feature | Fields, source: str, next_start: bool = False
@@ -115,17 +125,23 @@ class AsyncClient:
     async def _call(self, call: calls.Call[T]) -> T:
         retry = Retry(self.address, self.timeout)
         while not self._closed:
-            answer = call.method.start(self._channel(), call.request, retry.timeout)
+            channel, token = self._connection()
             try:
+                if call.needs_basis:
+                    now = await rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
+                    call.request.basis.CopyFrom(now.basis)
+                answer = call.method.start(channel, call.request, retry.timeout, token)
                 return call.read([r async for r in answer] if call.method.streams else await answer)
             except grpc.RpcError as failure:
                 retry.check(failure)
+            self._dialer.move_on(channel)
             await asyncio.sleep(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
     async def _follow(self, follower: Follower) -> AsyncGenerator[View, None]:
         while not self._closed:
-            stream = rpc.WATCH.start(self._channel(), follower.request, follower.overall.timeout)
+            channel, token = self._connection()
+            stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
             self._watches.add(stream)
             try:
                 async for response in stream:
@@ -141,16 +157,14 @@ class AsyncClient:
             finally:
                 self._watches.remove(stream)
                 stream.cancel()
+            self._dialer.move_on(channel)
             await asyncio.sleep(pause)
 
-    def _channel(self) -> grpc.aio.Channel:
-        loop = asyncio.get_running_loop()
-        if not self._opened:
-            channel = grpc.aio.insecure_channel(rpc.target(self.address), rpc.CHANNEL_OPTIONS)
-            self._opened = channel, loop
-        if self._opened[1] is not loop:
+    def _connection(self) -> tuple[grpc.aio.Channel, Any]:
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
             raise LaunchlinkError("an AsyncClient belongs to one event loop: make one for each")
-        return self._opened[0]
+        return self._dialer.channel(), self._dialer.credentials.metadata()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,8 @@ from launchlink.model.features import Feature
 from launchlink.model.view import View
 from launchlink.wire import rpc
 from launchlink.wire.address import find_address
+from launchlink.wire.credentials import Credentials
+from launchlink.wire.dialer import Dialer
 from launchlink.wire.retry import Retry
 
 T = TypeVar("T")
@@ -32,10 +34,16 @@ _HEALTH = "/grpc.health.v1.Health/Check"
 class Client:
     """`AsyncClient`, blocking. Threads may share one; a forked process needs its own."""
 
-    def __init__(self, address: str | None = None, *, timeout: float = calls.TIMEOUT) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        credentials: Credentials | None = None,
+        timeout: float = calls.TIMEOUT,
+    ) -> None:
         self.address = find_address(address)
         self.timeout = timeout
-        self._channel = grpc.insecure_channel(rpc.target(self.address), rpc.CHANNEL_OPTIONS)
+        self._dialer = Dialer(self.address, credentials or Credentials.read(os.environ))
         self._process = os.getpid()
         self._closed = threading.Event()
 
@@ -49,7 +57,8 @@ class Client:
         """Also ends the watches of other threads."""
         self._closed.set()
         if os.getpid() == self._process:
-            self._channel.close()
+            for channel in self._dialer.release():
+                channel.close()
 
     def declare(
         self, name: str, *wants: Feature | Fields, source: str, next_start: bool = False
@@ -100,36 +109,43 @@ class Client:
     def _call(self, call: calls.Call[T]) -> T:
         retry = Retry(self.address, self.timeout)
         while self._is_open():
+            channel, token = self._dialer.channel(), self._dialer.credentials.metadata()
             try:
-                answer = call.method.start(self._channel, call.request, retry.timeout)
+                if call.needs_basis:
+                    now = rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
+                    call.request.basis.CopyFrom(now.basis)
+                answer = call.method.start(channel, call.request, retry.timeout, token)
                 return call.read([*answer] if call.method.streams else answer)
             except grpc.RpcError as failure:
                 retry.check(failure)
-            self._pause(retry.pause())
+            self._move_on(channel, retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
     def _follow(self, follower: Follower) -> Generator[View, None, None]:
         while self._is_open():
+            channel, token = self._dialer.channel(), self._dialer.credentials.metadata()
             try:
-                stream = rpc.WATCH.start(self._channel, follower.request, follower.overall.timeout)
+                stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
             except ValueError:  # Another thread has just closed the channel.
                 return
             try:
-                for response in stream:
+                for response in stream if self._is_open() else ():
                     yield from follower.feed(response)
                 pause = follower.broke(None)
             except grpc.RpcError as failure:
                 pause = 0 if self._closed.is_set() else follower.broke(failure)
             finally:
                 stream.cancel()
-            self._pause(pause)
+            self._move_on(channel, pause)
 
-    def _pause(self, seconds: float) -> None:
-        """Older grpcio moves a reconnection along only every 5 s, unless a call waits for it."""
-        end = time.monotonic() + seconds
+    def _move_on(self, failed: grpc.Channel, pause: float) -> None:
+        if self._closed.is_set():
+            return
+        self._dialer.move_on(failed)
+        channel, end = self._dialer.channel(), time.monotonic() + pause
+        # Older grpcio moves a reconnection along only every 5 s, unless a call waits for it.
         with contextlib.suppress(grpc.RpcError, ValueError):  # The latter if it was just closed.
-            check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_HEALTH)
-            check(b"", timeout=seconds, wait_for_ready=True)
+            channel.unary_unary(_HEALTH)(b"", timeout=pause, wait_for_ready=True)
         self._closed.wait(end - time.monotonic())
 
     def _is_open(self) -> bool:

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 TIMEOUT = 10.0
 _METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
+BASIS = pb.GetRevisionRequest()
 CLOSED = "the client is closed"
 
 
@@ -34,6 +35,11 @@ class Call(Generic[T]):
     request: Any
     read: Callable[[Any], T]
     """Takes the response, or for a stream the list of them."""
+
+    @property
+    def needs_basis(self) -> bool:
+        """A new one for each attempt, so that one which arrives late undoes nothing."""
+        return self.method in (rpc.DECLARE, rpc.WITHDRAW)
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Accepted:
 
     @property
     def env(self) -> dict[str, str]:
-        """What to add to the engine's environment."""
+        """What to add to the engine's environment. It holds no credentials."""
         # Dynamo reads its switch before any plugin loads. Other launchers ignore it.
         metrics = any(isinstance(f, ForwardPassMetrics) for f in self.declaration.features)
         return {

@@ -26,7 +26,7 @@ class Follower:
     ) -> None:
         self.request = pb.WatchRequest(name=check_prefix(name), summary=summary)
         self.views: dict[str, View] = {}
-        self.synced = False
+        self.synced = self._open = False
         self.overall = Retry(address, timeout)
         self._retry = Retry(address, patience if timeout is None else min(patience, timeout))
         self._address = address
@@ -43,7 +43,7 @@ class Follower:
                 self.views[sent.name] = decode_view(sent)
                 return [self.views[sent.name]]
             case "synced":
-                self.synced = True
+                self.synced = self._open = True
                 self._retry = Retry(self._address, None)
                 gone, self._unconfirmed = sorted(self._unconfirmed), set()
                 return [view for name in gone for view in self._vanish(name)]
@@ -53,7 +53,9 @@ class Follower:
 
     def broke(self, failure: Any | None) -> float:
         """Seconds to sleep before the next stream. Raises if there should be none."""
-        if failure is not None:
+        was_open, self._open = self._open, False
+        # A stream whose token was revoked gets one more try, since its file may hold a new one.
+        if failure is not None and not was_open:
             self._retry.check(failure)
         self._unconfirmed = set(self.views)
         return self._retry.pause()

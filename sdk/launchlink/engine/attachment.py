@@ -22,6 +22,7 @@ from launchlink.model.errors import (
     InvalidInput,
     LaunchlinkError,
     NameInUse,
+    Overloaded,
     Replaced,
     SourcesMissing,
     Unreachable,
@@ -30,6 +31,7 @@ from launchlink.model.resolution import Resolution
 from launchlink.model.view import State
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
+from launchlink.wire.dialer import Dialer
 from launchlink.wire.retry import Retry
 from launchlink.wire.status import decode_error
 from launchlink.wire.v1 import service_pb2 as pb
@@ -58,7 +60,7 @@ class Attachment:
             version=state.version,
             expect=settings.expect,
         )
-        self._channel: grpc.Channel | None = None
+        self._dialer = Dialer(settings.address, settings.credentials)
         self._changed = threading.Condition()
         self._latest: tuple[view_pb2.EngineState, Resolution] | None = None
         self._sequence = self._acknowledged = 0
@@ -127,7 +129,7 @@ class Attachment:
         while True:
             try:
                 return self._attach()
-            except (Unreachable, NameInUse, SourcesMissing) as error:
+            except (Unreachable, Overloaded, NameInUse, SourcesMissing) as error:
                 if retry.expired:
                     raise
                 if quiet.expired and told is not type(error):
@@ -202,13 +204,13 @@ class Attachment:
 
     def _call(self, method: rpc.Rpc[Any, Any], request: Any) -> Any:
         address = self._settings.address
-        channel = self._channel or grpc.insecure_channel(rpc.target(address), rpc.CHANNEL_OPTIONS)
-        self._channel = channel
+        channel, token = self._dialer.channel(), self._settings.credentials.metadata()
         try:
-            response = method.start(channel, request, _CALL_TIMEOUT)
+            response = method.start(channel, request, _CALL_TIMEOUT, token)
         except grpc.RpcError as failure:
             error = decode_error(failure, address)
             if isinstance(error, Unreachable):
+                self._dialer.move_on(channel)
                 self._hang_up()  # The connection may be half open.
             raise error from None
         except ValueError:
@@ -219,8 +221,7 @@ class Attachment:
         return response
 
     def _hang_up(self) -> None:
-        channel, self._channel = self._channel, None
-        if channel:
+        for channel in self._dialer.release():
             channel.close()
 
 

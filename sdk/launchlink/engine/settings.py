@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from launchlink.model.errors import InvalidInput
 from launchlink.model.names import check_word, field_name, fill
 from launchlink.wire.address import find_address
+from launchlink.wire.credentials import Credentials
 
 TIMEOUT = 30.0
 
@@ -17,6 +18,7 @@ TIMEOUT = 30.0
 class Settings:
     name: str
     address: str
+    credentials: Credentials
     expect: tuple[str, ...]
     allow: frozenset[str]
     launch_id: str
@@ -34,6 +36,7 @@ class Settings:
         return cls(
             fill(template, environment),
             find_address(environment.get("LAUNCHLINK_ADDRESS")),
+            Credentials.read(environment),
             tuple(check_word("source in LAUNCHLINK_EXPECT", w) for w in words("LAUNCHLINK_EXPECT")),
             frozenset(map(field_name, words("LAUNCHLINK_ALLOW"))),
             environment.get("LAUNCHLINK_LAUNCH", ""),

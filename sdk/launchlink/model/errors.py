@@ -31,9 +31,10 @@ class Unreachable(LaunchlinkError):
     """No answer in time. A write may have happened, and is safe to repeat."""
 
     def __init__(self, address: str, cause: str) -> None:
+        also = "" if address.startswith("unix:") else " and the LAUNCHLINK_TLS_* settings"
         super().__init__(
             f"no launchlink service answers at {address}: {cause}. "
-            "Start one with `launchlink serve`, or check LAUNCHLINK_ADDRESS"
+            f"Start one with `launchlink serve`, or check LAUNCHLINK_ADDRESS{also}"
         )
         self.address = address
         self.cause = cause
@@ -41,6 +42,22 @@ class Unreachable(LaunchlinkError):
 
 class ServiceError(LaunchlinkError):
     """The service cannot start, cannot write, or answered outside the protocol."""
+
+
+class Unavailable(ServiceError):
+    """This replica cannot answer now. Clients try again, at another if they know one."""
+
+
+class Overloaded(LaunchlinkError):
+    """This caller has too many watches or requests under way."""
+
+
+class AccessDenied(LaunchlinkError):
+    """The token's role or names do not allow this call."""
+
+
+class Unauthenticated(AccessDenied):
+    """Credentials are missing, unreadable, unknown or revoked."""
 
 
 class NotFound(LaunchlinkError):

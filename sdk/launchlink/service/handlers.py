@@ -3,146 +3,153 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from collections.abc import AsyncIterator
 
-import grpc
-from google.protobuf.message import DecodeError, Message
-
-from launchlink.model.errors import InvalidInput, LaunchlinkError, NotFound, Replaced
-from launchlink.model.names import MAX_WORD, check_name, check_prefix, check_word
+from launchlink.model.errors import NotFound, Replaced, ServiceError
+from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
 from launchlink.model.view import MAX_REASON
+from launchlink.service import limits
+from launchlink.service.access import Grant, Role
+from launchlink.service.gate import Methods, Reply
+from launchlink.service.journal import note
 from launchlink.service.keeper import Keeper
 from launchlink.service.records import Change
+from launchlink.service.registry import Registry
 from launchlink.wire import rpc
 from launchlink.wire.declarations import check_declaration, encode_declaration
-from launchlink.wire.status import encode_error
 from launchlink.wire.v1 import service_pb2 as pb
-
-Reply = Message | bytes
 
 
 class Handlers:
     def __init__(self, keeper: Keeper) -> None:
         self._keeper = keeper
-        self._registry = keeper.registry
+        self._mirror = keeper.mirror
+        self._write = keeper.writer.write
         self._lease_ms = round(keeper.lease * 1000)
 
-    def table(self) -> grpc.GenericRpcHandler:
-        methods: dict[rpc.Rpc[Any, Any], Callable[[Any], Any]] = {
-            rpc.DECLARE: self.declare,
-            rpc.WITHDRAW: self.withdraw,
-            rpc.REPORT_EXIT: self.report_exit,
-            rpc.ATTACH: self.attach,
-            rpc.REPORT: self.report,
-            rpc.RENEW: self.renew,
-            rpc.GET: self.get,
-            rpc.WATCH: self.watch,
-            rpc.LIST_DECLARATIONS: self.list_declarations,
+    def methods(self) -> Methods:
+        return {
+            rpc.GET_REVISION: (Role.LAUNCHER, self.get_revision),
+            rpc.DECLARE: (Role.LAUNCHER, self.declare),
+            rpc.WITHDRAW: (Role.LAUNCHER, self.withdraw),
+            rpc.REPORT_EXIT: (Role.LAUNCHER, self.report_exit),
+            rpc.ATTACH: (Role.ENGINE, self.attach),
+            rpc.REPORT: (Role.ENGINE, self.report),
+            rpc.RENEW: (Role.ENGINE, self.renew),
+            rpc.GET: (Role.READER, self.get),
+            rpc.WATCH: (Role.READER, self.watch),
+            rpc.LIST_DECLARATIONS: (Role.READER, self.list_declarations),
         }
-        handlers = {method.name: _handler(method, answer) for method, answer in methods.items()}
-        return grpc.method_handlers_generic_handler(rpc.SERVICE, handlers)
 
-    async def declare(self, request: pb.DeclareRequest) -> Reply:
-        declaration = check_declaration(request.declaration)
-        await self._keeper.write(lambda: self._registry.declare(declaration, request.next_start))
-        return pb.DeclareResponse(epoch=self._registry.epoch, revision=self._registry.revision)
+    async def get_revision(self, _request: pb.GetRevisionRequest, _grant: Grant) -> Reply:
+        now = await self._keeper.current()
+        return pb.GetRevisionResponse(basis=pb.Basis(epoch=now.epoch, revision=now.revision))
 
-    async def withdraw(self, request: pb.WithdrawRequest) -> Reply:
-        name, source = check_name(request.name), check_word("source", request.source)
-        removed = await self._keeper.write(lambda: self._registry.withdraw(name, source))
+    async def declare(self, request: pb.DeclareRequest, grant: Grant) -> Reply:
+        grant.check_name(request.declaration.name)
+        declared = check_declaration(request.declaration)
+        response = pb.DeclareResponse()
+
+        def decide(registry: Registry) -> Change | None:
+            change = registry.declare(declared, request.next_start, request.basis)
+            response.epoch, response.revision = registry.epoch, (change or registry).revision
+            return change
+
+        changed = await self._write(decide)
+        note(
+            "declared",
+            caller=grant.caller,
+            name=declared.name,
+            source=declared.source,
+            features=[feature.kind for feature in declared.features],
+            require=list(declared.require),
+            prefer=list(declared.prefer),
+            next_start=request.next_start,
+            changed=changed,
+        )
+        await self._mark_stale()
+        return response
+
+    async def withdraw(self, request: pb.WithdrawRequest, grant: Grant) -> Reply:
+        name, source = grant.check_name(request.name), check_word("source", request.source)
+        removed = await self._write(lambda registry: registry.withdraw(name, source, request.basis))
+        note("withdrew", caller=grant.caller, name=name, source=source, changed=removed)
+        await self._mark_stale()
         return pb.WithdrawResponse(removed=removed)
 
-    async def report_exit(self, request: pb.ReportExitRequest) -> Reply:
-        def end() -> Change | None:
+    async def _mark_stale(self) -> None:
+        # The declaration is stored, so this must not pass for a refusal. The keeper catches up.
+        with contextlib.suppress(ServiceError):
+            await self._keeper.mark_stale()
+
+    async def report_exit(self, request: pb.ReportExitRequest, grant: Grant) -> Reply:
+        name = grant.check_name(request.name)
+
+        def end(registry: Registry) -> Change | None:
             try:
-                engine = self._registry.holder(check_name(request.name), request.incarnation)
+                registry.holder(name, request.incarnation)
             except Replaced:
                 return None
             phase = Phase.FAILED if request.failed else Phase.STOPPED
-            return self._registry.end([engine], phase, request.reason[:MAX_REASON])
+            return registry.end(name, phase, request.reason[:MAX_REASON])
 
-        await self._keeper.write(end)
+        await self._write(end, name)
         return pb.ReportExitResponse()
 
-    async def attach(self, request: pb.AttachRequest) -> Reply:
-        check_name(request.name)
-        check_word("incarnation", request.incarnation)
-        for source in request.expect:
-            check_word("source", source)
-        if max(map(len, (request.kind, request.version, request.launch_id))) > MAX_WORD:
-            raise InvalidInput(f"kind, version and launch_id have at most {MAX_WORD} characters")
-        await self._keeper.write(lambda: self._registry.attach(request))
-        view = self._registry.holder(request.name, request.incarnation).view
-        self._keeper.renew(request.name)
+    async def attach(self, request: pb.AttachRequest, grant: Grant) -> Reply:
+        name = grant.check_name(request.name)
+        limits.check_attach(request)
+        if await self._write(lambda registry: registry.attach(request), name):
+            note("attached", caller=grant.caller, name=name, incarnation=request.incarnation)
+        view = self._mirror.registry.holder(name, request.incarnation).view
+        self._mirror.leases.renew(name)
         seal = pb.Seal(
-            declarations=view.declarations, epoch=view.epoch, revision=view.attached_revision
+            declarations=view.declarations,
+            epoch=view.epoch,
+            revision=view.attached_revision,
+            unix_ms=view.attached_unix_ms,
         )
         return pb.AttachResponse(seal=seal, lease_ms=self._lease_ms)
 
-    async def report(self, request: pb.ReportRequest) -> Reply:
-        check_name(request.name)
-        if not 0 < request.sequence < 2**63:
-            raise InvalidInput("a report's sequence is from 1 to 2^63")
-        if await self._keeper.write(lambda: self._registry.report(request)):
-            self._keeper.renew(request.name)
+    async def report(self, request: pb.ReportRequest, grant: Grant) -> Reply:
+        name = grant.check_name(request.name)
+        limits.check_report(request)
+        if await self._write(lambda registry: registry.report(request), name):
+            self._mirror.leases.renew(name)
         return pb.ReportResponse(lease_ms=self._lease_ms)
 
-    async def renew(self, request: pb.RenewRequest) -> Reply:
-        engine = self._registry.holder(check_name(request.name), request.incarnation)
-        self._keeper.renew(request.name)
+    async def renew(self, request: pb.RenewRequest, grant: Grant) -> Reply:
+        # If the mirror is behind, the engine attaches or reports again, which does no harm.
+        engine = self._mirror.registry.holder(grant.check_name(request.name), request.incarnation)
+        self._mirror.leases.renew(request.name)
         sequence = engine.sequence if engine.phase.live else 0
         return pb.RenewResponse(lease_ms=self._lease_ms, sequence=sequence)
 
-    async def get(self, request: pb.GetRequest) -> Reply:
-        if not (engine := self._registry.engines.get(check_name(request.name))):
-            raise NotFound(request.name)
+    async def get(self, request: pb.GetRequest, grant: Grant) -> Reply:
+        name = grant.check_name(request.name)
+        if not (engine := (await self._keeper.current()).engines.get(name)):
+            raise NotFound(name)
         return engine.frame(request.summary)
 
-    async def watch(self, request: pb.WatchRequest) -> AsyncIterator[Reply]:
-        registry = self._registry
-        with self._keeper.fanout.watch(check_prefix(request.name)) as watcher:
+    async def watch(self, request: pb.WatchRequest, grant: Grant) -> AsyncIterator[Reply]:
+        prefix, summary = grant.check_prefix(request.name), request.summary
+        registry = await self._keeper.current()
+        with self._mirror.fanout.watch(prefix, grant) as watcher:
             synced = pb.Synced(epoch=registry.epoch, revision=registry.revision)
-            for name in list(registry.engines.under(request.name)):
+            for name in filter(grant.covers, registry.engines.names_under(prefix)):
+                watcher.check()
                 if engine := registry.engines.get(name):
-                    yield engine.frame(request.summary)
+                    yield engine.frame(summary)
             yield pb.WatchResponse(synced=synced)
-            while not request.once and (changed := await watcher.next()):
-                engine = registry.engines.get(changed)
-                yield engine.frame(request.summary) if engine else pb.WatchResponse(removed=changed)
+            while not request.once:
+                engine = registry.engines.get(name := await watcher.next())
+                yield engine.frame(summary) if engine else pb.WatchResponse(removed=name)
 
-    async def list_declarations(self, request: pb.ListDeclarationsRequest) -> AsyncIterator[Reply]:
-        for declaration in self._registry.declarations(check_prefix(request.name)):
-            yield pb.ListDeclarationsResponse(declaration=encode_declaration(declaration))
-
-
-def _handler(method: rpc.Rpc[Any, Any], answer: Callable[[Any], Any]) -> Any:
-    async def handle(payload: bytes, context: Any) -> Reply | None:
-        try:
-            request = _parse(method, payload)
-            if not method.streams:
-                unary: Awaitable[Reply] = answer(request)
-                return await unary
-            async with contextlib.aclosing(answer(request)) as replies:
-                async for reply in replies:
-                    await context.write(reply)
-        except LaunchlinkError as error:
-            await context.abort(*encode_error(error))
-        return None
-
-    if method.streams:
-        return grpc.unary_stream_rpc_method_handler(handle, response_serializer=_serialize)
-    return grpc.unary_unary_rpc_method_handler(handle, response_serializer=_serialize)
-
-
-def _parse(method: rpc.Rpc[Any, Any], payload: bytes) -> Any:
-    method.check_size(len(payload))
-    try:
-        return method.request.FromString(payload)
-    except DecodeError:
-        raise InvalidInput(f"the request is not a {method.request.__name__}") from None
-
-
-def _serialize(reply: Reply) -> bytes:
-    return reply if isinstance(reply, bytes) else reply.SerializeToString()
+    async def list_declarations(
+        self, request: pb.ListDeclarationsRequest, grant: Grant
+    ) -> AsyncIterator[Reply]:
+        prefix = grant.check_prefix(request.name)
+        for declaration in (await self._keeper.current()).declarations(prefix):
+            if grant.covers(declaration.name):
+                yield pb.ListDeclarationsResponse(declaration=encode_declaration(declaration))

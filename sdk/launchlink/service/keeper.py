@@ -1,85 +1,99 @@
-"""Makes changes one at a time: decided, stored, applied, announced. Also keeps the leases."""
+"""What the service does by itself: leases, staleness, retention, and watching over its store."""
 
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
-from launchlink.model.errors import ServiceError
+from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.model.phases import Phase
-from launchlink.service.fanout import Fanout
+from launchlink.service.journal import note
+from launchlink.service.leases import TICKS_IN_A_LEASE
+from launchlink.service.metrics import Metrics
+from launchlink.service.mirror import Mirror
 from launchlink.service.records import Change
 from launchlink.service.registry import Registry
-from launchlink.service.store import Store
+from launchlink.service.stores import Store
+from launchlink.service.writer import Writer
 
-log = logging.getLogger("launchlink.service")
-
-_TICKS_IN_A_LEASE = 20
 _DETACHED_LEASE = 24 * 3600.0
+_STOPPING = "the service is stopping"
 
 
 class Keeper:
-    def __init__(self, store: Store, lease: float, retention: float) -> None:
-        self.registry = Registry(store.epoch)
-        self.fanout = Fanout()
+    def __init__(
+        self, store: Store, mirror: Mirror, metrics: Metrics, lease: float, retention: float
+    ) -> None:
+        self.mirror = mirror
+        self.writer = Writer(store, mirror, metrics)
         self.lease = lease
-        self._retention = retention
         self._store = store
-        self._writing = asyncio.Lock()
-        # Leases run in ticks, not by the clock: a service that was frozen loses no engine for it.
-        self._tick = 0
-        self._heard: dict[str, int] = {}
-        self._apply(store.load())
+        self._retention = retention
+        self._absence = ""  # Why callers should go to another replica.
+        self._swept = time.monotonic()
 
-    async def write(self, decide: Callable[[], Change | None]) -> bool:
-        """Whether there was something to change."""
-        # A caller that hangs up must not leave a change stored but not applied.
-        return await asyncio.shield(self._write(decide))
+    def check_present(self) -> None:
+        if self._absence:
+            raise Unavailable(self._absence)
 
-    async def _write(self, decide: Callable[[], Change | None]) -> bool:
-        async with self._writing:
-            if change := decide():
-                await asyncio.to_thread(self._store.commit, change)
-                self._apply(change)
-            return change is not None
+    def leave(self, why: str = _STOPPING) -> None:
+        self._absence = why
+        self.mirror.fanout.end(Unavailable(why))
 
-    def _apply(self, change: Change) -> None:
-        self.registry.apply(change)
-        for name, engine in change.engines.items():
-            if engine and engine.phase.live:
-                self._heard.setdefault(name, self._tick)
-            else:
-                self._heard.pop(name, None)
-            self.fanout.notify(name)
+    async def current(self) -> Registry:
+        """With every write that any replica has acknowledged."""
+        await self._store.catch_up()
+        self.check_present()
+        return self.mirror.registry
 
-    def renew(self, name: str) -> None:
-        if name in self._heard:
-            self._heard[name] = self._tick
+    async def mark_stale(self) -> None:
+        """Apart from the declaration, since a fleet's views do not fit in one transaction."""
+        await self._for_each(self.mirror.registry.misjudged, Registry.judge)
 
-    async def keep_time(self) -> None:
+    async def run(self, set_health: Callable[[bool], Awaitable[None]]) -> None:
+        healthy = True
         while True:
-            await asyncio.sleep(self.lease / _TICKS_IN_A_LEASE)
-            self._tick += 1
-            try:
-                await self.write(self._expire)
-                if self._tick % _TICKS_IN_A_LEASE == 0:
-                    await self.write(lambda: self.registry.forget(time.time() - self._retention))
-            except ServiceError as error:
-                log.error("%s", error)
+            await asyncio.sleep(self.lease / TICKS_IN_A_LEASE)
+            fault = await self._tick(healthy)
+            if healthy != (fault is None):
+                healthy = fault is None
+                note("store", healthy=healthy, cause=fault and str(fault))
+                await set_health(healthy)
 
-    def _expire(self) -> Change | None:
-        leases = {n: (self._tick - heard) / _TICKS_IN_A_LEASE for n, heard in self._heard.items()}
-        overdue = [
-            engine
-            for name, silent in leases.items()
-            if silent > 1
-            and (engine := self.registry.engines.get(name))
-            and (engine.holds_name or silent * self.lease > _DETACHED_LEASE)
-        ]
-        return self.registry.end(overdue, Phase.LOST, "its lease ran out")
+    async def _tick(self, healthy: bool) -> ServiceError | None:
+        try:
+            await self._store.catch_up()
+            self._absence = ""
+            await self._store.claim(self.mirror.leases.callers())
+            if self.writer.fault:  # Only a write can tell whether it is over.
+                await self.writer.write(lambda registry: Change(registry.revision + 1))
+            if not healthy:  # It is the service that was away.
+                self.mirror.leases.grant_all()
+            await self._for_each(filter(self._is_lost, self.mirror.leases.tick()), self._lose)
+            await self.mark_stale()
+            await self._sweep()
+        except Unavailable as error:
+            self.leave(str(error))
+            return error
+        except ServiceError as error:
+            return error
+        return None
 
-    async def finish(self) -> None:
-        """Waits for the writes that are under way."""
-        await self.write(lambda: None)
+    def _is_lost(self, name: str) -> bool:
+        engine, silence = self.mirror.registry.engines.get(name), self.mirror.leases.silence(name)
+        allowed = 1 if engine and engine.holds_name else _DETACHED_LEASE / self.lease
+        return silence > allowed
+
+    def _lose(self, registry: Registry, name: str) -> Change | None:
+        return registry.end(name, Phase.LOST, "its lease ran out") if self._is_lost(name) else None
+
+    async def _sweep(self) -> None:
+        if time.monotonic() > self._swept + self.lease:
+            self._swept, before = time.monotonic(), time.time() - self._retention
+            old = (n for n, e in self.mirror.registry.engines.items() if e.is_over(before))
+            await self._for_each(old, lambda registry, name: registry.forget(name, before))
+
+    async def _for_each(self, names: Iterable[str], decide: Callable[..., Change | None]) -> None:
+        await asyncio.gather(*[self.writer.write(partial(decide, name=n), n) for n in names])

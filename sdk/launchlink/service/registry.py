@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import OrderedDict
 from collections.abc import Iterable
 
 from google.protobuf.message import DecodeError
@@ -15,12 +16,14 @@ from launchlink.model.errors import (
     Replaced,
     SourcesMissing,
     TooLate,
+    Unavailable,
 )
 from launchlink.model.names import lineage
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import clashes, has_taken, same_seal, seal
 from launchlink.model.resolution import pending, unanswered
 from launchlink.model.view import State, View
+from launchlink.service.limits import MAX_SOURCES
 from launchlink.service.records import Change, DeclarationRecord, EngineRecord, NameMap
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.rpc import MAX_VIEW
@@ -28,23 +31,49 @@ from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import decode_view, encode_state, encode_word
 
+_WITHDRAWALS_KEPT = 10_000
+
 
 class Registry:
     """A method that returns a Change has changed nothing yet. `apply` does, once it is stored."""
 
-    def __init__(self, epoch: str) -> None:
+    def __init__(self, epoch: str, revision: int) -> None:
         self.epoch = epoch
-        self.revision = 0
+        self.revision = revision
         self.engines: NameMap[EngineRecord] = NameMap()
         self._declarations: NameMap[dict[str, DeclarationRecord]] = NameMap()
+        self.misjudged: set[str] = set()
+        """The engines whose `stale` is out of date."""
+        self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
+        self._forgotten = revision  # Withdrawals up to this one are not in there.
 
     def apply(self, change: Change) -> None:
         self.revision = change.revision
         for (name, source), record in change.declarations.items():
             sources = {**(self._declarations.get(name) or {}), source: record}
             self._declarations.put(name, {s: r for s, r in sources.items() if r} or None)
+            self._withdrawn.pop((name, source), None)
+            if not record:
+                self._withdrawn[name, source] = change.revision
+        while len(self._withdrawn) > _WITHDRAWALS_KEPT:
+            self._forgotten = self._withdrawn.popitem(last=False)[1]
         for name, engine in change.engines.items():
             self.engines.put(name, engine)
+        declared = {name for name, _ in change.declarations}
+        self.review({name for above in declared for name in self.engines.names_under(above)})
+        self.review(self.misjudged.intersection(change.engines))
+
+    def review(self, names: Iterable[str]) -> None:
+        for name in names:
+            engine = self.engines.get(name)
+            if engine and not engine.phase.ended and self._is_stale(engine) != engine.view.stale:
+                self.misjudged.add(name)
+            else:
+                self.misjudged.discard(name)
+
+    def _is_stale(self, engine: EngineRecord) -> bool:
+        name = engine.view.name
+        return not same_seal(engine.sealed, seal(name, self.declarations(name)))
 
     def declarations(self, name: str) -> list[Declaration]:
         """Those at, above and below the name, oldest first."""
@@ -53,7 +82,7 @@ class Registry:
         records = (record for sources in places for record in sources.values())
         return [record.declaration for record in sorted(records, key=lambda r: r.revision)]
 
-    def declare(self, declaration: Declaration, next_start: bool) -> Change | None:
+    def declare(self, declaration: Declaration, next_start: bool, basis: pb.Basis) -> Change | None:
         existing = self.declarations(declaration.name)
         if found := clashes(declaration, existing):
             raise Conflict(declaration.name, found)
@@ -64,29 +93,37 @@ class Registry:
             if engine.holds_name
             and not has_taken(engine.sealed, declaration)
             # A restored engine may have taken the same under another name.
-            and (engine.view.stale or not unchanged)
+            and (not unchanged or self._is_stale(engine))
         ]
         if started and not next_start:
             raise TooLate(declaration.name, started)
-        return None if unchanged else self._set(declaration.name, declaration.source, declaration)
+        if unchanged:
+            return None
+        name, source = declaration.name, declaration.source
+        if len({source, *(self._declarations.get(name) or {})}) > MAX_SOURCES:
+            raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")
+        return self._set(name, source, DeclarationRecord(declaration, self.revision + 1), basis)
 
-    def withdraw(self, name: str, source: str) -> Change | None:
+    def withdraw(self, name: str, source: str, basis: pb.Basis) -> Change | None:
         held = source in (self._declarations.get(name) or {})
-        return self._set(name, source, None) if held else None
+        return self._set(name, source, None, basis) if held else None
 
-    def _set(self, name: str, source: str, declaration: Declaration | None) -> Change:
-        engines = {}
-        for below, engine in self.engines.under(name).items():
-            if engine.phase.ended:
-                continue
-            kept = [d for d in self.declarations(below) if (d.name, d.source) != (name, source)]
-            today = seal(below, kept + ([declaration] if declaration else []))
-            if same_seal(engine.sealed, today) == engine.view.stale:
-                view = engine.whole_view()
-                view.stale = not view.stale
-                engines[below] = self._record(view, engine.sequence)
-        record = DeclarationRecord(declaration, self.revision + 1) if declaration else None
-        return Change(self.revision + 1, {(name, source): record}, engines)
+    def _set(
+        self, name: str, source: str, record: DeclarationRecord | None, basis: pb.Basis
+    ) -> Change:
+        held = (self._declarations.get(name) or {}).get(source)
+        changed = held.revision if held else self._withdrawn.get((name, source), self._forgotten)
+        if basis.epoch and (basis.epoch != self.epoch or basis.revision < changed):
+            raise Unavailable(f"a later write of {source} at {name} overtook this one")
+        return Change(self.revision + 1, {(name, source): record})
+
+    def judge(self, name: str) -> Change | None:
+        """Puts its `stale` right."""
+        if name not in self.misjudged or not (engine := self.engines.get(name)):
+            return None
+        view = engine.whole_view()
+        view.stale = not view.stale
+        return Change(self.revision + 1, engines={name: self._record(view, engine.sequence)})
 
     def attach(self, request: pb.AttachRequest) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
@@ -111,6 +148,7 @@ class Registry:
             incarnation=request.incarnation,
             epoch=self.epoch,
             attached_revision=self.revision + 1,
+            attached_unix_ms=request.resume.unix_ms or round(time.time() * 1000),
             launch_id=request.launch_id,
             declarations=map(encode_declaration, sealed),
             stale=not same_seal(sealed, today),
@@ -122,9 +160,10 @@ class Registry:
         return Change(self.revision + 1, engines={name: record})
 
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
-        if returning.epoch == self.epoch:  # A holder with an earlier seal is from an older backup.
+        if returning.epoch == self.epoch:
             return returning.revision > holder.view.attached_revision
-        return not holder.holds_name
+        # A holder with an earlier seal is a ghost from a backup.
+        return not holder.holds_name or returning.unix_ms > holder.view.attached_unix_ms
 
     def holder(self, name: str, incarnation: str) -> EngineRecord:
         engine = self.engines.get(name)
@@ -153,21 +192,23 @@ class Registry:
             raise InvalidInput(f"no receipt for {missing[0].field} of {missing[0].source}")
         return Change(self.revision + 1, engines={request.name: record})
 
-    def end(self, engines: Iterable[EngineRecord], phase: Phase, reason: str) -> Change | None:
-        """Ends engines, or finds them lost, on somebody else's word."""
-        records = {}
-        for engine in engines:
-            view = engine.whole_view()
-            view.state.phase, view.state.reason = encode_word(phase), reason
-            view.state.detached = False
-            records[view.name] = self._record(view, engine.sequence)
-        return Change(self.revision + 1, engines=records) if records else None
+    def end(self, name: str, phase: Phase, reason: str) -> Change | None:
+        """Ends an engine, or finds it lost, on somebody else's word."""
+        if not (engine := self.engines.get(name)):
+            return None
+        view = engine.whole_view()
+        view.state.phase, view.state.reason = encode_word(phase), reason
+        view.state.detached = False
+        return Change(self.revision + 1, engines={name: self._record(view, engine.sequence)})
 
-    def forget(self, before: float) -> Change | None:
-        """Drops the engines that have been ended or lost since before that time."""
-        engines = self.engines.under("").items()
-        old = [name for name, e in engines if e.changed_at < before and not e.phase.live]
-        return Change(self.revision + 1, engines=dict.fromkeys(old)) if old else None
+    def forget(self, name: str, before: float) -> Change | None:
+        """Drops an engine that has been ended or lost since before that time."""
+        engine = self.engines.get(name)
+        return (
+            Change(self.revision + 1, {}, {name: None})
+            if engine and engine.is_over(before)
+            else None
+        )
 
     def _record(self, view: view_pb2.View, sequence: int) -> EngineRecord:
         view.revision = self.revision + 1

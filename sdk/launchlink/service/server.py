@@ -6,116 +6,164 @@ import asyncio
 import contextlib
 import hashlib
 import os
-import socket
+from collections.abc import AsyncIterator, Coroutine
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from typing_extensions import Self
 
-from launchlink.model.errors import InvalidInput, ServiceError
+from launchlink.model.errors import InvalidInput
+from launchlink.service.access import read_tokens
+from launchlink.service.gate import Gate
 from launchlink.service.handlers import Handlers
 from launchlink.service.keeper import Keeper
-from launchlink.service.locks import try_lock
-from launchlink.service.store import Store
+from launchlink.service.listeners import Security, claim, listen
+from launchlink.service.metrics import Metrics
+from launchlink.service.mirror import Mirror
+from launchlink.service.rotating import Rotating
+from launchlink.service.stores import Store
+from launchlink.service.stores.sqlite import SqliteStore
 from launchlink.wire import rpc
-from launchlink.wire.address import find_address, socket_path
+from launchlink.wire.address import find_address, is_socket
+from launchlink.wire.credentials import Credentials, File, read_pems
+from launchlink.wire.dialer import KEEPALIVE_MS
 
 LEASE = 10.0
 RETENTION = 24 * 3600.0
 # For calls under way at a stop. One that is cut short is safe to repeat.
 _GRACE = 1.0
+_REREAD = 0.5
 
-
-class AddressInUse(ServiceError):
-    def __init__(self, address: str) -> None:
-        super().__init__(f"{address} is in use: another service listens there")
-        self.address = address
+SERVER_OPTIONS: list[tuple[str, Any]] = [
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", rpc.MAX_REPORT),
+    ("grpc.http2.bdp_probe", 0),  # Else gRPC buffers megabytes of each request that waits its turn.
+    ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
+    ("grpc.keepalive_permit_without_calls", 1),
+    # Slower than the clients': a watcher that is merely paused should not be cut off.
+    ("grpc.keepalive_time_ms", 60_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
 
 
 class Service:
     """Serves on the running event loop, inside `async with`.
 
+    `store` is a SQLite file, or an etcd:// URL, which is reached with the credentials `etcd`.
     An engine is lost after `lease` seconds of silence, and dropped `retention` seconds after it
-    ended or was lost.
+    ended or was lost. Once it runs, `address` and `metrics` have the ports that 0 stands for.
     """
 
     def __init__(
         self,
         address: str | None = None,
-        store: str | os.PathLike[str] | None = None,
+        store: File = None,
         *,
+        security: Security | None = None,
+        etcd: Credentials | None = None,
+        metrics: str | None = None,
         lease: float = LEASE,
         retention: float = RETENTION,
     ) -> None:
         self.address = find_address(address)
-        if "://" in str(store):
-            raise InvalidInput("the store must be the path of a SQLite file, not a URL")
-        self.store = Path(store) if store else _default_store(self.address)
+        self.metrics = metrics
+        self._security = security or Security()
+        for listener in self.address.split(","):
+            self._security.check(listener)
+        if not (lease > 0 and retention >= 0):
+            raise InvalidInput("the lease and the retention must be numbers of seconds")
+        self.store = _find_store(os.fspath(store or _default_file(self.address)), etcd)
         self._lease = lease
         self._retention = retention
         self._running = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        async with contextlib.AsyncExitStack() as stack:
-            stack.enter_context(_claim(self.address))
-            store = stack.enter_context(contextlib.closing(Store(self.store)))
-            keeper = Keeper(store, self._lease, self._retention)
-            stack.push_async_callback(keeper.finish)
-
-            server = grpc.aio.server(
-                handlers=[Handlers(keeper).table()], options=rpc.SERVER_OPTIONS
-            )
-            checker = health.aio.HealthServicer()
-            await checker.set(rpc.SERVICE, health_pb2.HealthCheckResponse.SERVING)
-            health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-            names = (rpc.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
-            reflection.enable_server_reflection(names, server)
-            _listen(server, self.address)
-            await server.start()
-            stack.push_async_callback(server.stop, _GRACE)
-            stack.callback(keeper.fanout.close)
-            stack.callback(asyncio.create_task(keeper.keep_time()).cancel)
-            self._running = stack.pop_all()
+        await self._running.enter_async_context(self._serving())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._running.aclose()
 
+    @contextlib.asynccontextmanager
+    async def _serving(self) -> AsyncIterator[None]:
+        files, listeners, mirror = self._security, self.address.split(","), Mirror()
+        tokens = tls = None
+        if files.tokens:
+            tokens = Rotating("tokens", partial(read_tokens, Path(files.tokens)))
+        if files.cert:
+            tls = Rotating("TLS", partial(read_pems, files.client_ca, files.key, files.cert))
+        metrics = Metrics(mirror)
+        keeper = Keeper(self.store, mirror, metrics, self._lease, self._retention)
+        gate = Gate(tokens, keeper, metrics)
 
-def _default_store(address: str) -> Path:
+        async with contextlib.AsyncExitStack() as stack:
+            for address in filter(is_socket, listeners):
+                stack.enter_context(claim(address))
+            await stack.enter_async_context(self.store.open(mirror))
+            stack.push_async_callback(keeper.writer.finish)
+
+            methods = gate.before(Handlers(keeper).methods())
+            server = grpc.aio.server(handlers=[methods], options=SERVER_OPTIONS)
+            checker = _add_standard_services(server)
+            set_health = partial(_set_health, checker, metrics)
+            await set_health(True)
+            self.address = ",".join(listen(server, address, tls) for address in listeners)
+            await server.start()
+            stack.push_async_callback(server.stop, _GRACE)
+            if self.metrics:
+                self.metrics = stack.enter_context(metrics.served_at(self.metrics))
+
+            stack.callback(keeper.leave)
+            stack.push_async_callback(set_health, False)
+            _keep_running(stack, keeper.run(set_health))
+            if rotating := [r for r in (tokens, tls) if r]:
+                _keep_running(stack, _reread(rotating, gate, metrics))
+            yield
+
+
+def _keep_running(stack: contextlib.AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
+    stack.callback(asyncio.create_task(work).cancel)
+
+
+def _add_standard_services(server: grpc.aio.Server) -> Any:
+    checker = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    names = (rpc.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
+    reflection.enable_server_reflection(names, server)
+    return checker
+
+
+async def _set_health(checker: Any, metrics: Metrics, healthy: bool) -> None:
+    metrics.healthy, answers = healthy, health_pb2.HealthCheckResponse
+    for service in ("", rpc.SERVICE):
+        await checker.set(service, answers.SERVING if healthy else answers.NOT_SERVING)
+
+
+async def _reread(rotating: list[Any], gate: Gate, metrics: Metrics) -> None:
+    while True:
+        await asyncio.sleep(_REREAD)
+        if sum(files.refresh() for files in rotating):
+            gate.end_revoked_watches()
+        metrics.bad_files.set(sum(bool(files.fault) for files in rotating))
+
+
+def _find_store(where: str, etcd: Credentials | None) -> Store:
+    if where.startswith("etcd://"):
+        try:
+            from launchlink.service.stores.etcd import EtcdStore
+        except ModuleNotFoundError:
+            raise InvalidInput("an etcd store needs the extra: pip install '.[etcd]'") from None
+        return EtcdStore(where, etcd or Credentials())
+    if "://" in where:
+        raise InvalidInput("the store must be the path of a SQLite file, or etcd://HOST,HOST")
+    return SqliteStore(Path(where))
+
+
+def _default_file(address: str) -> Path:
     """One for each address, so that two services never meet in one store by accident."""
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     return state / "launchlink" / f"{hashlib.sha256(os.fsencode(address)).hexdigest()[:12]}.db"
-
-
-def _claim(address: str) -> BinaryIO:
-    """gRPC would unlink a live socket and take its place."""
-    path = socket_path(address)
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if path.exists() and not path.is_socket():
-            raise ServiceError(f"cannot listen at {address}: it exists, and is not a socket")
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.setblocking(False)
-            with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
-                probe.connect(str(path))
-                raise AddressInUse(address)
-        if not (lock := try_lock(path.with_name(f"{path.name}.lock"))):
-            raise AddressInUse(address)
-    except OSError as error:
-        raise ServiceError(f"cannot listen at {address}: {error.strerror}") from None
-    return lock
-
-
-def _listen(server: grpc.aio.Server, address: str) -> None:
-    mask = os.umask(0o077)  # A chmod alone would leave a moment in which anybody can connect.
-    try:
-        server.add_insecure_port(rpc.target(address))
-    except RuntimeError as error:
-        raise ServiceError(f"cannot listen at {address}: {error}") from None
-    finally:
-        os.umask(mask)
-    socket_path(address).chmod(0o600)

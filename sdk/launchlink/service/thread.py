@@ -13,9 +13,10 @@ from launchlink.service.server import Service
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """An older grpcio wakes every event loop for one event. Those that find none log an error."""
+    """grpcio wakes every event loop for one event, and logs if it is gone, or its loop closed."""
     error = record.exc_info and record.exc_info[1]
-    return not (isinstance(error, BlockingIOError) and "PollerCompletionQueue" in str(record.msg))
+    harmless = isinstance(error, BlockingIOError) or str(error) == "Event loop is closed"
+    return not (harmless and "PollerCompletionQueue" in str(record.msg))
 
 
 class ServiceThread:

@@ -1,22 +1,35 @@
 """Where the service is."""
 
+import ipaddress
 import os
 import re
 import stat
 from pathlib import Path
+from urllib.parse import quote
 
 from launchlink.model.errors import InvalidInput
 
 _MAX_SOCKET_PATH = 107
+_HOST_PORT = re.compile(r"(\w[\w.-]*|\[[\w:.]+\]):(\d{1,5})", re.ASCII)
 
 
 def find_address(address: str | None = None) -> str:
-    """The given address, else LAUNCHLINK_ADDRESS, else this user's socket; as `unix:/PATH`."""
+    """The given address, else LAUNCHLINK_ADDRESS, else this user's socket.
+
+    It is `unix:/PATH` or `HOST:PORT`, or several of them with commas between.
+    """
     address = address or os.environ.get("LAUNCHLINK_ADDRESS")
     if not address:
         address = f"unix:{runtime_folder() / 'launchlink.sock'}"
-    if not (isinstance(address, str) and address.isprintable() and re.match("unix:.", address)):
-        raise InvalidInput(f"bad address {address!r}: expected unix:PATH")
+    if not isinstance(address, str):
+        raise InvalidInput(f"an address is text, not {type(address).__name__}")
+    return ",".join(_checked(one.strip()) for one in address.split(","))
+
+
+def _checked(address: str) -> str:
+    if not (address.isprintable() and re.match("unix:.", address)):
+        host_and_port(address)
+        return address
     # Absolute, since an engine that is handed this address may run in another folder.
     path = os.path.abspath("/" + address[5:].lstrip("/") if address[5] == "/" else address[5:])
     if len(os.fsencode(path)) > _MAX_SOCKET_PATH:
@@ -24,6 +37,33 @@ def find_address(address: str | None = None) -> str:
             f"bad address: {path} is longer than a socket's {_MAX_SOCKET_PATH} bytes"
         )
     return f"unix:{path}"
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    if not (match := _HOST_PORT.fullmatch(address)) or int(match[2]) > 65535:
+        shown = address.rpartition("@")[2]  # What comes before may be a password.
+        raise InvalidInput(f"bad address {shown!r}: expected unix:PATH or HOST:PORT")
+    return match[1].strip("[]"), int(match[2])
+
+
+def is_socket(address: str) -> bool:
+    return address.startswith("unix:")
+
+
+def is_local(address: str) -> bool:
+    """Whether what is sent there stays on this host."""
+    if is_socket(address):
+        return True
+    host, _ = host_and_port(address)
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def target(address: str) -> str:
+    """gRPC reads a URI, in which a host may pass for a scheme, and `%?#` are not of a path."""
+    return quote(address, safe="/:") if is_socket(address) else f"dns:///{address}"
 
 
 def socket_path(address: str) -> Path:

@@ -38,6 +38,8 @@ def check_declaration(message: pb.Declaration) -> Declaration:
     """Under the rules that the SDK applies, for a sender that may not be the SDK."""
     if len(message.require) + len(message.prefer) > MAX_FIELDS:
         raise InvalidInput(f"a declaration has at most {MAX_FIELDS} fields")
+    if len(message.features) > MAX_FIELDS:
+        raise InvalidInput(f"a declaration has at most {MAX_FIELDS} features")
     sent = decode_declaration(message)
     wants = [require(**sent.require), prefer(**sent.prefer)]
     checked = Declaration.of(sent.name, sent.source, [*sent.features, *wants])

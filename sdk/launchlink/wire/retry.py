@@ -5,7 +5,7 @@ import random
 import time
 from typing import Any
 
-from launchlink.model.errors import Unreachable
+from launchlink.model.errors import Overloaded, Unreachable
 from launchlink.wire.status import decode_error
 
 _FIRST_PAUSE = 0.05
@@ -42,5 +42,5 @@ class Retry:
     def check(self, failure: Any) -> None:
         """Raises the failed call's error, unless it is worth another attempt."""
         error = decode_error(failure, self._address)
-        if self.expired or not isinstance(error, Unreachable):
+        if self.expired or not isinstance(error, Unreachable | Overloaded):
             raise error from None

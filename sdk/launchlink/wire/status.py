@@ -30,12 +30,16 @@ _REFUSALS: dict[type[errors.LaunchlinkError], tuple[pb.Reason.ValueType, grpc.St
     errors.SourcesMissing: (pb.REASON_SOURCES_MISSING, _Code.FAILED_PRECONDITION),
     errors.Replaced: (pb.REASON_REPLACED, _Code.ABORTED),
     errors.ServiceError: (pb.REASON_STORE, _Code.INTERNAL),
+    errors.Unavailable: (pb.REASON_UNAVAILABLE, _Code.UNAVAILABLE),
+    errors.Overloaded: (pb.REASON_OVERLOADED, _Code.RESOURCE_EXHAUSTED),
+    errors.AccessDenied: (pb.REASON_DENIED, _Code.PERMISSION_DENIED),
+    errors.Unauthenticated: (pb.REASON_UNAUTHENTICATED, _Code.UNAUTHENTICATED),
 }
 
 
 def encode_error(error: errors.LaunchlinkError) -> tuple[grpc.StatusCode, str, Any]:
     """The code, text and trailers with which to end a call."""
-    reason, code = _REFUSALS[type(error)]
+    reason, code = next(_REFUSALS[kind] for kind in type(error).__mro__ if kind in _REFUSALS)
     clashes = getattr(error, "clashes", ())
     subjects = getattr(error, "engines", ()) or getattr(error, "sources", ())
     refusal = pb.Refusal(
@@ -70,13 +74,23 @@ def decode_error(failure: Any, address: str) -> errors.LaunchlinkError:
             return errors.SourcesMissing(refusal.name, list(refusal.subjects))
         case pb.REASON_REPLACED:
             return errors.Replaced(refusal.name)
+        case pb.REASON_UNAVAILABLE:
+            return errors.Unreachable(address, text)
+        case pb.REASON_OVERLOADED:
+            return errors.Overloaded(text)
+        case pb.REASON_DENIED:
+            return errors.AccessDenied(text)
+        case pb.REASON_UNAUTHENTICATED:
+            return errors.Unauthenticated(text)
     if code in (_Code.INVALID_ARGUMENT, _Code.RESOURCE_EXHAUSTED):
         return errors.InvalidInput(text)
     if code is _Code.DEADLINE_EXCEEDED:
         return errors.Unreachable(address, "the call timed out")
     # A service that shuts down cancels its calls; one that dies can reset them.
     if not refusal.reason and code in (_Code.UNAVAILABLE, _Code.CANCELLED, _Code.INTERNAL):
-        return errors.Unreachable(address, text.rpartition(": ")[2] or "the connection broke")
+        return errors.Unreachable(
+            address, text.rpartition(": ")[2].rstrip("]") or "the connection broke"
+        )
     return errors.ServiceError(
         text if refusal.reason else f"{address} answered {code.name}: {text}"
     )

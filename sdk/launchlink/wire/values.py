@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from launchlink.model.errors import InvalidInput
 from launchlink.model.values import Opaque, Redacted, Scalar, Untyped, Value
 from launchlink.wire.v1 import value_pb2 as pb
+
+_UNKNOWN = Opaque("unknown")
 
 
 def encode_value(value: Value) -> pb.Value:
@@ -48,6 +49,7 @@ def write_value(message: pb.Value, value: Value) -> None:
 
 
 def decode_value(message: pb.Value) -> Value:
+    """Never fails, so one engine's odd value breaks no reader of the fleet."""
     match kind := message.WhichOneof("kind"):
         case "null_value":
             return None
@@ -55,11 +57,13 @@ def decode_value(message: pb.Value) -> Value:
             try:
                 return int(message.big_int_value)
             except ValueError:
-                raise InvalidInput("big_int_value is not an integer in decimal") from None
+                return _UNKNOWN
         case "list_value":
             return [decode_value(item) for item in message.list_value.items]
         case "map_value":
-            return {_key(item.key): decode_value(item.value) for item in message.map_value.items}
+            pairs = [(decode_value(i.key), decode_value(i.value)) for i in message.map_value.items]
+            mapped = {key: value for key, value in pairs if isinstance(key, Scalar)}
+            return mapped if all(isinstance(key, Scalar) for key, _ in pairs) else _UNKNOWN
         case "redacted_value":
             return Redacted()
         case "opaque_value":
@@ -67,16 +71,9 @@ def decode_value(message: pb.Value) -> Value:
         case "untyped_value":
             return Untyped(message.untyped_value)
         case None:
-            return Opaque("unknown")
+            return _UNKNOWN
     scalar: Scalar = getattr(message, kind)
     return scalar
-
-
-def _key(message: pb.Value) -> Scalar:
-    key = decode_value(message)
-    if not isinstance(key, Scalar):
-        raise InvalidInput("a map's key must be null, a bool, a number, text or bytes")
-    return key
 
 
 def encode_fields(fields: Mapping[str, Value]) -> dict[str, pb.Value]:

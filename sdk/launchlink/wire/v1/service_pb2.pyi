@@ -47,6 +47,14 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """
     REASON_STORE: _Reason.ValueType  # 8
     """INTERNAL: the store could not write."""
+    REASON_UNAVAILABLE: _Reason.ValueType  # 9
+    """UNAVAILABLE: this replica is stopping, or cannot reach its store; or the basis is outdated."""
+    REASON_OVERLOADED: _Reason.ValueType  # 10
+    """RESOURCE_EXHAUSTED: this caller has too many watches or requests under way. Back off."""
+    REASON_UNAUTHENTICATED: _Reason.ValueType  # 11
+    """UNAUTHENTICATED: the token is missing or unknown. A stream ends so when its token is revoked."""
+    REASON_DENIED: _Reason.ValueType  # 12
+    """PERMISSION_DENIED: the token's role or names do not allow this."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
 
@@ -69,7 +77,65 @@ REASON_REPLACED: Reason.ValueType  # 7
 """
 REASON_STORE: Reason.ValueType  # 8
 """INTERNAL: the store could not write."""
+REASON_UNAVAILABLE: Reason.ValueType  # 9
+"""UNAVAILABLE: this replica is stopping, or cannot reach its store; or the basis is outdated."""
+REASON_OVERLOADED: Reason.ValueType  # 10
+"""RESOURCE_EXHAUSTED: this caller has too many watches or requests under way. Back off."""
+REASON_UNAUTHENTICATED: Reason.ValueType  # 11
+"""UNAUTHENTICATED: the token is missing or unknown. A stream ends so when its token is revoked."""
+REASON_DENIED: Reason.ValueType  # 12
+"""PERMISSION_DENIED: the token's role or names do not allow this."""
 global___Reason = Reason
+
+@typing.final
+class GetRevisionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___GetRevisionRequest = GetRevisionRequest
+
+@typing.final
+class GetRevisionResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BASIS_FIELD_NUMBER: builtins.int
+    @property
+    def basis(self) -> global___Basis: ...
+    def __init__(
+        self,
+        *,
+        basis: global___Basis | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["basis", b"basis"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["basis", b"basis"]) -> None: ...
+
+global___GetRevisionResponse = GetRevisionResponse
+
+@typing.final
+class Basis(google.protobuf.message.Message):
+    """The moment at which a write was sent. If the source's declaration at that name has changed since,
+    the write is refused with UNAVAILABLE: get a new basis for each attempt. So an attempt that was
+    given up on, and arrives late, undoes nothing. A write without a basis is taken whenever it comes.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EPOCH_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    epoch: builtins.str
+    revision: builtins.int
+    def __init__(
+        self,
+        *,
+        epoch: builtins.str = ...,
+        revision: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "revision", b"revision"]) -> None: ...
+
+global___Basis = Basis
 
 @typing.final
 class DeclareRequest(google.protobuf.message.Message):
@@ -77,18 +143,22 @@ class DeclareRequest(google.protobuf.message.Message):
 
     DECLARATION_FIELD_NUMBER: builtins.int
     NEXT_START_FIELD_NUMBER: builtins.int
+    BASIS_FIELD_NUMBER: builtins.int
     next_start: builtins.bool
     """Accept the declaration although live engines took another. They become stale."""
     @property
     def declaration(self) -> launchlink.wire.v1.declaration_pb2.Declaration: ...
+    @property
+    def basis(self) -> global___Basis: ...
     def __init__(
         self,
         *,
         declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
         next_start: builtins.bool = ...,
+        basis: global___Basis | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["declaration", b"declaration"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["declaration", b"declaration", "next_start", b"next_start"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["basis", b"basis", "declaration", b"declaration"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["basis", b"basis", "declaration", b"declaration", "next_start", b"next_start"]) -> None: ...
 
 global___DeclareRequest = DeclareRequest
 
@@ -117,15 +187,20 @@ class WithdrawRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     SOURCE_FIELD_NUMBER: builtins.int
+    BASIS_FIELD_NUMBER: builtins.int
     name: builtins.str
     source: builtins.str
+    @property
+    def basis(self) -> global___Basis: ...
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         source: builtins.str = ...,
+        basis: global___Basis | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "source", b"source"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["basis", b"basis"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["basis", b"basis", "name", b"name", "source", b"source"]) -> None: ...
 
 global___WithdrawRequest = WithdrawRequest
 
@@ -230,9 +305,12 @@ class Seal(google.protobuf.message.Message):
     DECLARATIONS_FIELD_NUMBER: builtins.int
     EPOCH_FIELD_NUMBER: builtins.int
     REVISION_FIELD_NUMBER: builtins.int
+    UNIX_MS_FIELD_NUMBER: builtins.int
     epoch: builtins.str
     """Where and when it was granted. Within an epoch, the later seal of a name fences the earlier."""
     revision: builtins.int
+    unix_ms: builtins.int
+    """Between epochs, this decides which is later."""
     @property
     def declarations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.declaration_pb2.Declaration]:
         """Weakest first: by the depth of their names, then by age."""
@@ -243,8 +321,9 @@ class Seal(google.protobuf.message.Message):
         declarations: collections.abc.Iterable[launchlink.wire.v1.declaration_pb2.Declaration] | None = ...,
         epoch: builtins.str = ...,
         revision: builtins.int = ...,
+        unix_ms: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["declarations", b"declarations", "epoch", b"epoch", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["declarations", b"declarations", "epoch", b"epoch", "revision", b"revision", "unix_ms", b"unix_ms"]) -> None: ...
 
 global___Seal = Seal
 
@@ -398,7 +477,9 @@ class WatchRequest(google.protobuf.message.Message):
     SUMMARY_FIELD_NUMBER: builtins.int
     ONCE_FIELD_NUMBER: builtins.int
     name: builtins.str
-    """This name and all below it. Empty means every engine."""
+    """This name and all below it. Empty means every engine. Those that the token does not cover
+    are left out.
+    """
     summary: builtins.bool
     once: builtins.bool
     """End the stream after `synced`, which makes this a listing."""

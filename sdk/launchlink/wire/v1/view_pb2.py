@@ -26,7 +26,7 @@ from launchlink.wire.v1 import declaration_pb2 as launchlink_dot_v1_dot_declarat
 from launchlink.wire.v1 import value_pb2 as launchlink_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18launchlink/v1/view.proto\x12\rlaunchlink.v1\x1a\x1flaunchlink/v1/declaration.proto\x1a\x19launchlink/v1/value.proto\"\xbc\x02\n\x04View\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x04\x12\x19\n\x11\x61ttached_revision\x18\x05 \x01(\x04\x12\x11\n\tlaunch_id\x18\x06 \x01(\t\x12\x30\n\x0c\x64\x65\x63larations\x18\x07 \x03(\x0b\x32\x1a.launchlink.v1.Declaration\x12\r\n\x05stale\x18\x08 \x01(\x08\x12\'\n\x08previous\x18\t \x01(\x0b\x32\x15.launchlink.v1.Ending\x12)\n\x05state\x18\n \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12-\n\nresolution\x18\x0b \x01(\x0b\x32\x19.launchlink.v1.Resolution\"d\n\x06\x45nding\x12\x13\n\x0bincarnation\x18\x01 \x01(\t\x12#\n\x05phase\x18\x02 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08\x66\x61ilures\x18\x04 \x01(\r\"\xc0\x02\n\x0b\x45ngineState\x12#\n\x05phase\x18\x01 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12(\n\x08receipts\x18\x05 \x03(\x0b\x32\x16.launchlink.v1.Receipt\x12(\n\x02kv\x18\x06 \x01(\x0b\x32\x1c.launchlink.v1.KvDescription\x12-\n\x07metrics\x18\x07 \x03(\x0b\x32\x1c.launchlink.v1.MetricsSource\x12)\n\x08\x63\x61pacity\x18\x08 \x01(\x0b\x32\x17.launchlink.v1.Capacity\x12\x0f\n\x07notices\x18\t \x03(\t\x12\x10\n\x08\x64\x65tached\x18\n \x01(\x08\x12\x0c\n\x04host\x18\x0b \x01(\t\"\xac\x02\n\x07Receipt\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x04 \x01(\t\x12%\n\x06origin\x18\x05 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\'\n\x07outcome\x18\x06 \x01(\x0e\x32\x16.launchlink.v1.Outcome\x12&\n\x08\x64\x65\x63lared\x18\x07 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\'\n\teffective\x18\x08 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\n\n\x02\x62y\x18\t \x01(\t\x12\x0e\n\x06reason\x18\n \x01(\t\x12&\n\x08replaced\x18\x0b \x01(\x0b\x32\x14.launchlink.v1.Value\"\xaf\x01\n\nResolution\x12\x35\n\x06\x66ields\x18\x01 \x03(\x0b\x32%.launchlink.v1.Resolution.FieldsEntry\x12%\n\x07history\x18\x02 \x03(\x0b\x32\x14.launchlink.v1.Entry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Field:\x02\x38\x01\"t\n\x05\x46ield\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12!\n\x03raw\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\x10\n\x08\x65xplicit\x18\x03 \x01(\x08\x12#\n\x05value\x18\x04 \x01(\x0b\x32\x14.launchlink.v1.Value\"\xcc\x02\n\x05\x45ntry\x12\x0e\n\x06source\x18\x01 \x01(\t\x12%\n\x06origin\x18\x02 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\x30\n\x06\x66ields\x18\x03 \x03(\x0b\x32 .launchlink.v1.Entry.FieldsEntry\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x05 \x01(\t\x12\x0f\n\x07yielded\x18\x06 \x03(\t\x12\x34\n\x08rejected\x18\x07 \x03(\x0b\x32\".launchlink.v1.Entry.RejectedEntry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\x1a/\n\rRejectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb4\x01\n\rKvDescription\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x18\n\x10\x65vent_block_size\x18\x02 \x01(\r\x12\x19\n\x0ctotal_blocks\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62igram\x18\x04 \x01(\x08\x12\r\n\x05\x64type\x18\x05 \x01(\t\x12+\n\x07sources\x18\x06 \x03(\x0b\x32\x1a.launchlink.v1.EventSourceB\x0f\n\r_total_blocks\"l\n\x0b\x45ventSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x17\n\x0freplay_endpoint\x18\x04 \x01(\t\x12\x12\n\nlocal_only\x18\x05 \x01(\x08\"F\n\rMetricsSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\x12\n\nlocal_only\x18\x03 \x01(\x08\"t\n\x08\x43\x61pacity\x12\x16\n\x0e\x63ontext_length\x18\x01 \x01(\x04\x12\x15\n\rmax_sequences\x18\x02 \x01(\x04\x12\x1a\n\x12max_batched_tokens\x18\x03 \x01(\x04\x12\x0f\n\x07\x64p_size\x18\x04 \x01(\r\x12\x0c\n\x04role\x18\x05 \x01(\t*\xa0\x01\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPHASE_RESOLVING\x10\x01\x12\x12\n\x0ePHASE_RESOLVED\x10\x02\x12\x0f\n\x0bPHASE_READY\x10\x03\x12\x11\n\rPHASE_STANDBY\x10\x04\x12\x11\n\rPHASE_STOPPED\x10\x05\x12\x10\n\x0cPHASE_FAILED\x10\x06\x12\x0e\n\nPHASE_LOST\x10\x07*z\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n\x0fOUTCOME_PENDING\x10\x01\x12\x13\n\x0fOUTCOME_APPLIED\x10\x02\x12\x16\n\x12OUTCOME_OVERRIDDEN\x10\x03\x12\x14\n\x10OUTCOME_REJECTED\x10\x04*\x95\x01\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x13\n\x0fORIGIN_OPERATOR\x10\x01\x12\x10\n\x0cORIGIN_LOCAL\x10\x02\x12\x11\n\rORIGIN_PREFER\x10\x03\x12\x12\n\x0eORIGIN_REQUIRE\x10\x04\x12\x11\n\rORIGIN_ENGINE\x10\x05\x12\x12\n\x0eORIGIN_RUNTIME\x10\x06\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18launchlink/v1/view.proto\x12\rlaunchlink.v1\x1a\x1flaunchlink/v1/declaration.proto\x1a\x19launchlink/v1/value.proto\"\xd6\x02\n\x04View\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x04\x12\x19\n\x11\x61ttached_revision\x18\x05 \x01(\x04\x12\x11\n\tlaunch_id\x18\x06 \x01(\t\x12\x30\n\x0c\x64\x65\x63larations\x18\x07 \x03(\x0b\x32\x1a.launchlink.v1.Declaration\x12\r\n\x05stale\x18\x08 \x01(\x08\x12\'\n\x08previous\x18\t \x01(\x0b\x32\x15.launchlink.v1.Ending\x12)\n\x05state\x18\n \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12-\n\nresolution\x18\x0b \x01(\x0b\x32\x19.launchlink.v1.Resolution\x12\x18\n\x10\x61ttached_unix_ms\x18\x0c \x01(\x04\"d\n\x06\x45nding\x12\x13\n\x0bincarnation\x18\x01 \x01(\t\x12#\n\x05phase\x18\x02 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08\x66\x61ilures\x18\x04 \x01(\r\"\xc0\x02\n\x0b\x45ngineState\x12#\n\x05phase\x18\x01 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12(\n\x08receipts\x18\x05 \x03(\x0b\x32\x16.launchlink.v1.Receipt\x12(\n\x02kv\x18\x06 \x01(\x0b\x32\x1c.launchlink.v1.KvDescription\x12-\n\x07metrics\x18\x07 \x03(\x0b\x32\x1c.launchlink.v1.MetricsSource\x12)\n\x08\x63\x61pacity\x18\x08 \x01(\x0b\x32\x17.launchlink.v1.Capacity\x12\x0f\n\x07notices\x18\t \x03(\t\x12\x10\n\x08\x64\x65tached\x18\n \x01(\x08\x12\x0c\n\x04host\x18\x0b \x01(\t\"\xac\x02\n\x07Receipt\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x04 \x01(\t\x12%\n\x06origin\x18\x05 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\'\n\x07outcome\x18\x06 \x01(\x0e\x32\x16.launchlink.v1.Outcome\x12&\n\x08\x64\x65\x63lared\x18\x07 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\'\n\teffective\x18\x08 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\n\n\x02\x62y\x18\t \x01(\t\x12\x0e\n\x06reason\x18\n \x01(\t\x12&\n\x08replaced\x18\x0b \x01(\x0b\x32\x14.launchlink.v1.Value\"\xaf\x01\n\nResolution\x12\x35\n\x06\x66ields\x18\x01 \x03(\x0b\x32%.launchlink.v1.Resolution.FieldsEntry\x12%\n\x07history\x18\x02 \x03(\x0b\x32\x14.launchlink.v1.Entry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Field:\x02\x38\x01\"t\n\x05\x46ield\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12!\n\x03raw\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\x10\n\x08\x65xplicit\x18\x03 \x01(\x08\x12#\n\x05value\x18\x04 \x01(\x0b\x32\x14.launchlink.v1.Value\"\xcc\x02\n\x05\x45ntry\x12\x0e\n\x06source\x18\x01 \x01(\t\x12%\n\x06origin\x18\x02 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\x30\n\x06\x66ields\x18\x03 \x03(\x0b\x32 .launchlink.v1.Entry.FieldsEntry\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x05 \x01(\t\x12\x0f\n\x07yielded\x18\x06 \x03(\t\x12\x34\n\x08rejected\x18\x07 \x03(\x0b\x32\".launchlink.v1.Entry.RejectedEntry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\x1a/\n\rRejectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb4\x01\n\rKvDescription\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x18\n\x10\x65vent_block_size\x18\x02 \x01(\r\x12\x19\n\x0ctotal_blocks\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62igram\x18\x04 \x01(\x08\x12\r\n\x05\x64type\x18\x05 \x01(\t\x12+\n\x07sources\x18\x06 \x03(\x0b\x32\x1a.launchlink.v1.EventSourceB\x0f\n\r_total_blocks\"l\n\x0b\x45ventSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x17\n\x0freplay_endpoint\x18\x04 \x01(\t\x12\x12\n\nlocal_only\x18\x05 \x01(\x08\"F\n\rMetricsSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\x12\n\nlocal_only\x18\x03 \x01(\x08\"t\n\x08\x43\x61pacity\x12\x16\n\x0e\x63ontext_length\x18\x01 \x01(\x04\x12\x15\n\rmax_sequences\x18\x02 \x01(\x04\x12\x1a\n\x12max_batched_tokens\x18\x03 \x01(\x04\x12\x0f\n\x07\x64p_size\x18\x04 \x01(\r\x12\x0c\n\x04role\x18\x05 \x01(\t*\xa0\x01\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPHASE_RESOLVING\x10\x01\x12\x12\n\x0ePHASE_RESOLVED\x10\x02\x12\x0f\n\x0bPHASE_READY\x10\x03\x12\x11\n\rPHASE_STANDBY\x10\x04\x12\x11\n\rPHASE_STOPPED\x10\x05\x12\x10\n\x0cPHASE_FAILED\x10\x06\x12\x0e\n\nPHASE_LOST\x10\x07*z\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n\x0fOUTCOME_PENDING\x10\x01\x12\x13\n\x0fOUTCOME_APPLIED\x10\x02\x12\x16\n\x12OUTCOME_OVERRIDDEN\x10\x03\x12\x14\n\x10OUTCOME_REJECTED\x10\x04*\x95\x01\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x13\n\x0fORIGIN_OPERATOR\x10\x01\x12\x10\n\x0cORIGIN_LOCAL\x10\x02\x12\x11\n\rORIGIN_PREFER\x10\x03\x12\x12\n\x0eORIGIN_REQUIRE\x10\x04\x12\x11\n\rORIGIN_ENGINE\x10\x05\x12\x12\n\x0eORIGIN_RUNTIME\x10\x06\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,38 +39,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENTRY_FIELDSENTRY']._serialized_options = b'8\001'
   _globals['_ENTRY_REJECTEDENTRY']._loaded_options = None
   _globals['_ENTRY_REJECTEDENTRY']._serialized_options = b'8\001'
-  _globals['_PHASE']._serialized_start=2265
-  _globals['_PHASE']._serialized_end=2425
-  _globals['_OUTCOME']._serialized_start=2427
-  _globals['_OUTCOME']._serialized_end=2549
-  _globals['_ORIGIN']._serialized_start=2552
-  _globals['_ORIGIN']._serialized_end=2701
+  _globals['_PHASE']._serialized_start=2291
+  _globals['_PHASE']._serialized_end=2451
+  _globals['_OUTCOME']._serialized_start=2453
+  _globals['_OUTCOME']._serialized_end=2575
+  _globals['_ORIGIN']._serialized_start=2578
+  _globals['_ORIGIN']._serialized_end=2727
   _globals['_VIEW']._serialized_start=104
-  _globals['_VIEW']._serialized_end=420
-  _globals['_ENDING']._serialized_start=422
-  _globals['_ENDING']._serialized_end=522
-  _globals['_ENGINESTATE']._serialized_start=525
-  _globals['_ENGINESTATE']._serialized_end=845
-  _globals['_RECEIPT']._serialized_start=848
-  _globals['_RECEIPT']._serialized_end=1148
-  _globals['_RESOLUTION']._serialized_start=1151
-  _globals['_RESOLUTION']._serialized_end=1326
-  _globals['_RESOLUTION_FIELDSENTRY']._serialized_start=1259
-  _globals['_RESOLUTION_FIELDSENTRY']._serialized_end=1326
-  _globals['_FIELD']._serialized_start=1328
-  _globals['_FIELD']._serialized_end=1444
-  _globals['_ENTRY']._serialized_start=1447
-  _globals['_ENTRY']._serialized_end=1779
-  _globals['_ENTRY_FIELDSENTRY']._serialized_start=1663
-  _globals['_ENTRY_FIELDSENTRY']._serialized_end=1730
-  _globals['_ENTRY_REJECTEDENTRY']._serialized_start=1732
-  _globals['_ENTRY_REJECTEDENTRY']._serialized_end=1779
-  _globals['_KVDESCRIPTION']._serialized_start=1782
-  _globals['_KVDESCRIPTION']._serialized_end=1962
-  _globals['_EVENTSOURCE']._serialized_start=1964
-  _globals['_EVENTSOURCE']._serialized_end=2072
-  _globals['_METRICSSOURCE']._serialized_start=2074
-  _globals['_METRICSSOURCE']._serialized_end=2144
-  _globals['_CAPACITY']._serialized_start=2146
-  _globals['_CAPACITY']._serialized_end=2262
+  _globals['_VIEW']._serialized_end=446
+  _globals['_ENDING']._serialized_start=448
+  _globals['_ENDING']._serialized_end=548
+  _globals['_ENGINESTATE']._serialized_start=551
+  _globals['_ENGINESTATE']._serialized_end=871
+  _globals['_RECEIPT']._serialized_start=874
+  _globals['_RECEIPT']._serialized_end=1174
+  _globals['_RESOLUTION']._serialized_start=1177
+  _globals['_RESOLUTION']._serialized_end=1352
+  _globals['_RESOLUTION_FIELDSENTRY']._serialized_start=1285
+  _globals['_RESOLUTION_FIELDSENTRY']._serialized_end=1352
+  _globals['_FIELD']._serialized_start=1354
+  _globals['_FIELD']._serialized_end=1470
+  _globals['_ENTRY']._serialized_start=1473
+  _globals['_ENTRY']._serialized_end=1805
+  _globals['_ENTRY_FIELDSENTRY']._serialized_start=1689
+  _globals['_ENTRY_FIELDSENTRY']._serialized_end=1756
+  _globals['_ENTRY_REJECTEDENTRY']._serialized_start=1758
+  _globals['_ENTRY_REJECTEDENTRY']._serialized_end=1805
+  _globals['_KVDESCRIPTION']._serialized_start=1808
+  _globals['_KVDESCRIPTION']._serialized_end=1988
+  _globals['_EVENTSOURCE']._serialized_start=1990
+  _globals['_EVENTSOURCE']._serialized_end=2098
+  _globals['_METRICSSOURCE']._serialized_start=2100
+  _globals['_METRICSSOURCE']._serialized_end=2170
+  _globals['_CAPACITY']._serialized_start=2172
+  _globals['_CAPACITY']._serialized_end=2288
 # @@protoc_insertion_point(module_scope)

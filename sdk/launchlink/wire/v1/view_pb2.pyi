@@ -140,13 +140,14 @@ class View(google.protobuf.message.Message):
     PREVIOUS_FIELD_NUMBER: builtins.int
     STATE_FIELD_NUMBER: builtins.int
     RESOLUTION_FIELD_NUMBER: builtins.int
+    ATTACHED_UNIX_MS_FIELD_NUMBER: builtins.int
     name: builtins.str
     incarnation: builtins.str
     """Random for each boot and each restore. When it changes, the engine's cache is new.
     A restart of the service does not change it.
     """
     epoch: builtins.str
-    """Identifies the store. Revisions are comparable only within one epoch."""
+    """New for a store that is new or was restored. Revisions are comparable only within one epoch."""
     revision: builtins.int
     """Rises with each change of this view."""
     attached_revision: builtins.int
@@ -155,6 +156,8 @@ class View(google.protobuf.message.Message):
     """LAUNCHLINK_LAUNCH in the engine's environment, by which a launcher knows its own engine."""
     stale: builtins.bool
     """A restart would take other declarations. No longer updated once the engine has ended."""
+    attached_unix_ms: builtins.int
+    """When this incarnation first attached, by the service's clock."""
     @property
     def declarations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.declaration_pb2.Declaration]:
         """What the engine took when it attached, weakest first."""
@@ -183,9 +186,10 @@ class View(google.protobuf.message.Message):
         previous: global___Ending | None = ...,
         state: global___EngineState | None = ...,
         resolution: global___Resolution | None = ...,
+        attached_unix_ms: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["previous", b"previous", "resolution", b"resolution", "state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "declarations", b"declarations", "epoch", b"epoch", "incarnation", b"incarnation", "launch_id", b"launch_id", "name", b"name", "previous", b"previous", "resolution", b"resolution", "revision", b"revision", "stale", b"stale", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "attached_unix_ms", b"attached_unix_ms", "declarations", b"declarations", "epoch", b"epoch", "incarnation", b"incarnation", "launch_id", b"launch_id", "name", b"name", "previous", b"previous", "resolution", b"resolution", "revision", b"revision", "stale", b"stale", "state", b"state"]) -> None: ...
 
 global___View = View
 

@@ -1,7 +1,9 @@
-"""The service's rules, over a real socket."""
+"""The service's rules, over real sockets: on SQLite, and on two replicas that share an etcd."""
 
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 import pytest
@@ -20,6 +22,7 @@ from launchlink import (
     Snapshot,
     SourcesMissing,
     TooLate,
+    Unreachable,
     prefer,
     require,
 )
@@ -31,6 +34,18 @@ from launchlink.wire.v1 import view_pb2
 from tests.support import Served, call, until, watching
 
 READY = {"phase": view_pb2.PHASE_READY, "kv": {"page_size": 4, "event_block_size": 4}}
+
+
+@pytest.fixture(params=["sqlite", "etcd"])
+def serve(request, folder):
+    url = request.getfixturevalue("etcd_url") if request.param == "etcd" else None
+    return lambda **options: Served(folder, url, **options)
+
+
+@pytest.fixture
+def served(serve):
+    with serve() as service:
+        yield service
 
 
 def attach(served, incarnation="one", name="a", **fields):
@@ -133,6 +148,68 @@ def test_attaching_is_safe_to_repeat_and_a_name_has_one_live_incarnation(served,
             report(served, 1, incarnation=old)
 
 
+def race(*attempts):
+    """The errors of attempts that start together."""
+    start = threading.Barrier(len(attempts))
+    with ThreadPoolExecutor(len(attempts)) as pool:
+        running = [pool.submit(lambda a=attempt: (start.wait(), a())) for attempt in attempts]
+    return [type(run.exception()) for run in running if run.exception()]
+
+
+def test_of_rivals_exactly_one_wins(served):
+    def declare(name, source):
+        sent = {"name": name, "source": source, "require": {"x": {"text_value": source}}}
+        call(served.address, rpc.DECLARE, declaration=sent)
+
+    for number in range(15):
+        name = f"race/{number}"
+        assert race(*(partial(declare, name, source) for source in "abcd")) == [Conflict] * 3
+        assert race(*(partial(attach, served, rival, name) for rival in "abcd")) == [NameInUse] * 3
+
+
+def test_a_write_that_arrives_late_undoes_nothing(served, client):
+    def late():
+        basis = MessageToDict(call(served.address, rpc.GET_REVISION).basis)
+        key = {"name": "a", "source": "s"}
+        declare = partial(call, served.address, rpc.DECLARE, declaration=key, basis=basis)
+        return declare, partial(call, served.address, rpc.WITHDRAW, **key, basis=basis)
+
+    attempts = late()
+    launch = client.declare("a", require(x=1), source="s")
+    for attempt in attempts:
+        with pytest.raises(Unreachable, match="overtook"):
+            attempt()
+    declare, _ = late()
+    assert launch.withdraw()
+    with pytest.raises(Unreachable, match="overtook"):
+        declare()
+    assert client.declarations() == []
+
+
+def test_a_fleet_that_fits_in_no_transaction_goes_stale_and_survives_a_restart(served, client):
+    ballast = {"fields": {"x": {"raw": {"text_value": "x" * 20_000}}}}
+
+    def start(number):
+        attach(served, name=f"fleet/{number}")
+        report(served, 1, name=f"fleet/{number}", resolution=ballast)
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(start, range(210)))
+    client.declare("fleet", require(x=1), source="s", next_start=True)
+    views = client.list()
+    assert [view.stale for view in views] == [True] * 210
+    served.stop()
+    served.start()
+    assert client.list() == views
+
+
+def test_an_odd_value_breaks_no_reader(served, client):
+    odd = [{"big_int_value": "many"}, {"map_value": {"items": [{"key": {"list_value": {}}}]}}, {}]
+    attach(served)
+    report(served, 1, resolution={"fields": {f"x{n}": {"raw": v} for n, v in enumerate(odd)}})
+    assert list(client.get("a").to_json()["raw"].values()) == [{"$opaque": "unknown"}] * 3
+
+
 def test_a_report_that_was_overtaken_changes_nothing(served, client):
     attach(served)
     report(served, 2)
@@ -142,18 +219,18 @@ def test_a_report_that_was_overtaken_changes_nothing(served, client):
     assert client.get("a") == before
 
 
-def test_a_silent_engine_is_lost_keeps_its_kv_and_revives(folder):
-    with Served(folder, lease=0.5) as served, watching(served.address) as next_view:
+def test_a_silent_engine_is_lost_keeps_its_kv_and_revives(serve):
+    with serve(lease=1) as served, watching(served.address) as next_view:
         attach(served)
         report(served, 1)
         assert next_view(lambda view: view.phase == "lost").kv.page_size == 4
-        assert call(served.address, rpc.RENEW, name="a", incarnation="one").sequence == 0
+        until(lambda: not call(served.address, rpc.RENEW, name="a", incarnation="one").sequence)
         report(served, 1)
         assert next_view().phase == "ready"
 
 
-def test_a_lost_engine_can_be_replaced_and_is_then_fenced(folder):
-    with Served(folder, lease=0.3) as served, watching(served.address) as next_view:
+def test_a_lost_engine_can_be_replaced_and_is_then_fenced(serve):
+    with serve(lease=0.3) as served, watching(served.address) as next_view:
         seal = attach(served).seal
         next_view(lambda view: view.phase == "lost")
         attach(served, "two")
@@ -161,8 +238,8 @@ def test_a_lost_engine_can_be_replaced_and_is_then_fenced(folder):
             attach(served, "one", resume=MessageToDict(seal))
 
 
-def test_an_ended_engine_loses_its_kv_and_is_dropped_in_time(folder):
-    with Served(folder, lease=1, retention=0) as served, Client(served.address) as client:
+def test_an_ended_engine_loses_its_kv_and_is_dropped_in_time(serve):
+    with serve(lease=1, retention=0) as served, Client(served.address) as client:
         with watching(served.address) as next_view:
             attach(served)
             report(served, 1)
@@ -186,7 +263,7 @@ def nested(depth):
             "wildcard",
         ),
         ({"resolution": {"history": [{"source": "no origin"}]}}, "unknown origin"),
-        ({"resolution": {"fields": {"x": {"raw": {"text_value": "x" * (3 << 20)}}}}}, "3 MiB"),
+        ({"resolution": {"fields": {"x": {"raw": {"text_value": "x" * (1 << 20)}}}}}, "1024 KiB"),
         ({}, "no receipt for x of s"),
     ],
 )
@@ -208,14 +285,13 @@ def test_a_bad_report_is_refused_whole(served, client, fields, message):
         ({"require": {"loader": {"opaque_value": "os.system"}}}, "only null"),
         ({"require": {"x": {}}}, "only null"),
         ({"require": {"x": nested(20)}}, "16 levels"),
-        ({"require": {"x": {"big_int_value": "many"}}}, "not an integer"),
+        ({"require": {"x": {"big_int_value": "many"}}}, "only null"),
     ],
 )
 def test_the_service_checks_declarations_itself(served, client, fields, message):
     with pytest.raises(InvalidInput, match=message):
         call(served.address, rpc.DECLARE, declaration={"name": "a", "source": "s", **fields})
     assert client.declarations() == []
-    assert b"S3CRET" not in served.stored_bytes()
 
 
 def test_field_names_from_other_clients_are_normalised(served):
@@ -243,7 +319,7 @@ def test_a_slow_watcher_skips_to_the_latest_and_slows_no_other(client):
 
 
 def test_health_and_reflection(served):
-    with grpc.insecure_channel(served.address) as channel:
+    with grpc.insecure_channel(served.replicas[0]) as channel:
         for service in ("", rpc.SERVICE):
             request = health_pb2.HealthCheckRequest(service=service)
             answer = health_pb2_grpc.HealthStub(channel).Check(request)

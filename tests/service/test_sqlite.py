@@ -2,14 +2,16 @@ import contextlib
 import resource
 import sqlite3
 import stat
+import time
 from pathlib import Path
 
 import pytest
 
-from launchlink import Client, ServiceError, require
+from launchlink import Client, InvalidInput, ServiceError, require
 from launchlink.service import Service, ServiceThread
 from launchlink.testing import ScriptedEngine
-from tests.support import Served, service_process
+from launchlink.wire import rpc
+from tests.support import Served, call, health, service_process, until, watching
 
 
 def test_an_acknowledged_write_survives_a_kill(folder):
@@ -37,10 +39,63 @@ def test_a_write_that_fails_is_refused_and_leaves_nothing(folder):
         with pytest.raises(ServiceError, match="cannot write"):
             client.declare("a", require(x="x" * 100_000), source="s")
         assert client.declarations() == []
+        resource.prlimit(service.pid, resource.RLIMIT_FSIZE, (1, limit[1]))
+        with pytest.raises(ServiceError, match="cannot write"):
+            client.declare("a", source="s")
+        until(lambda: health(service.address) == "NOT_SERVING")
+        assert client.list() == []
         resource.prlimit(service.pid, resource.RLIMIT_FSIZE, limit)
+        until(lambda: health(service.address) == "SERVING")
         launch = client.declare("b", source="s")
     with Served(folder) as served, Client(served.address) as client:
         assert client.declarations() == [launch.declaration]
+
+
+def test_a_refused_secret_does_not_reach_the_store(served):
+    sent = {"name": "a", "source": "s", "require": {"api_key": {"text_value": "S3CRET"}}}
+    with pytest.raises(InvalidInput, match="secret"):
+        call(served.address, rpc.DECLARE, declaration=sent)
+    assert b"S3CRET" not in served.stored_bytes()
+
+
+@pytest.mark.parametrize("restored", [["store.db"], ["store.db", "store.db.lock"]])
+def test_an_older_copy_begins_a_new_epoch_and_its_ghost_gives_way(served, client, folder, restored):
+    launch = client.declare("a", source="s")
+    with ScriptedEngine(launch.env) as ghost:
+        ghost.ready()
+        served.stop()
+        backup = {name: (folder / name).read_bytes() for name in restored}
+        taken = time.time()
+        served.start()
+    with ScriptedEngine(launch.env) as engine, watching(served.address) as next_view:
+        engine.ready()
+        before = next_view(lambda view: view.phase == "ready")
+        assert before.epoch == launch.epoch
+        served.stop()
+        until(lambda: time.time() > taken + 3 or len(restored) == 1)  # No backup is that fresh.
+        for name, content in backup.items():
+            (folder / name).write_bytes(content)
+        served.start()
+        after = next_view(
+            lambda view: (view.incarnation, view.phase) == (before.incarnation, "ready")
+        )
+    assert after.epoch != before.epoch
+
+
+def test_churn_does_not_grow_the_store(folder):
+    def pages_after_churn(batch):
+        for number in range(50):
+            engine = {"name": f"pod-{batch}-{number}", "incarnation": "one"}
+            fields = {"fields": {"x": {"raw": {"text_value": "x" * 30_000}}}}
+            call(served.address, rpc.ATTACH, **engine)
+            call(served.address, rpc.REPORT, **engine, sequence=1, state=over, resolution=fields)
+        until(lambda: not client.list())
+        return execute(served.store, "PRAGMA page_count")[0]
+
+    over = {"phase": "PHASE_STOPPED"}
+    with Served(folder, lease=0.5, retention=0) as served, Client(served.address) as client:
+        pages = [pages_after_churn(batch) for batch in range(4)]
+    assert pages[-1] * 4096 < 1.2 * 50 * 30_000
 
 
 def execute(path, statement):

@@ -1,0 +1,121 @@
+"""What every call passes first: who is calling, whether they may, and whether it is too much."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from launchlink.model.errors import InvalidInput, LaunchlinkError, Unauthenticated
+from launchlink.service.access import Grant, Role, digest
+from launchlink.service.journal import note
+from launchlink.service.keeper import Keeper
+from launchlink.service.load import Load
+from launchlink.service.metrics import Metrics
+from launchlink.service.rotating import Rotating
+from launchlink.wire import rpc
+from launchlink.wire.status import encode_error
+
+Reply = Message | bytes
+Methods = Mapping[rpc.Rpc[Any, Any], tuple[Role, Callable[[Any, Grant], Any]]]
+
+_REVOKED = "the token was revoked, or its rights changed"
+
+
+class Gate:
+    def __init__(
+        self, tokens: Rotating[Mapping[bytes, Grant]] | None, keeper: Keeper, metrics: Metrics
+    ) -> None:
+        self._tokens = tokens
+        self._keeper = keeper
+        self._metrics = metrics
+        self._loads: defaultdict[str, Load] = defaultdict(Load)
+        metrics.watches.set_function(lambda: sum(c.watches for c in list(self._loads.values())))
+
+    def before(self, methods: Methods) -> grpc.GenericRpcHandler:
+        handlers = {method.name: self._handler(method, *rest) for method, rest in methods.items()}
+        return grpc.method_handlers_generic_handler(rpc.SERVICE, handlers)
+
+    def end_revoked_watches(self) -> None:
+        for watcher in self._keeper.mirror.fanout:
+            if not self._holds(watcher.grant):
+                watcher.end(Unauthenticated(_REVOKED))
+
+    def _handler(
+        self, method: rpc.Rpc[Any, Any], role: Role, answer: Callable[[Any, Grant], Any]
+    ) -> Any:
+        succeeded = self._metrics.requests.labels(method.name, "OK")
+
+        # Each is taken for a stream of requests, or gRPC would read the request before the checks.
+        async def handle(_: object, context: Any) -> Reply | None:
+            grant, reply = None, None
+            try:
+                grant = self._identify(context)
+                grant.check_role(role, method.name)
+                self._keeper.check_present()
+                with self._loads[grant.caller].call(grant.caller, method.streams) as receive:
+                    answering = answer(_parse(method, await receive(context.read)), grant)
+                    if method.streams:
+                        await self._stream(answering, grant, context)
+                    else:
+                        reply = await answering
+            except LaunchlinkError as error:
+                self._refuse(method, grant, error, context)
+            else:
+                succeeded.inc()
+            return reply
+
+        if method.streams:
+            return grpc.stream_stream_rpc_method_handler(handle, response_serializer=_serialize)
+        return grpc.stream_unary_rpc_method_handler(handle, response_serializer=_serialize)
+
+    def _refuse(
+        self, method: rpc.Rpc[Any, Any], grant: Grant | None, error: LaunchlinkError, context: Any
+    ) -> None:
+        code, text, trailers = encode_error(error)
+        self._metrics.requests.labels(method.name, code.name).inc()
+        who = {"caller": grant and grant.caller, "peer": context.peer()}
+        note("refused", method=method.name, **who, code=code.name, why=text)
+        # Not `abort`, whose exception would keep the request in memory until the next collection.
+        context.set_code(code)
+        context.set_details(text)
+        context.set_trailing_metadata(trailers)
+        error.__traceback__ = None
+
+    async def _stream(self, replies: Any, grant: Grant, context: Any) -> None:
+        async with contextlib.aclosing(replies):
+            async for reply in replies:
+                if not self._holds(grant):
+                    raise Unauthenticated(_REVOKED)
+                await context.write(reply)
+
+    def _identify(self, context: Any) -> Grant:
+        if not self._tokens:  # It could open the socket, or has shown a certificate.
+            (name, *_) = context.auth_context().get("x509_common_name") or [b"anonymous"]
+            return Grant(name.decode(errors="replace"))
+        header = dict(iter(context.invocation_metadata())).get("authorization", "")
+        scheme, _, token = header.partition(" ")
+        if scheme.lower() != "bearer":
+            raise Unauthenticated("this service needs a token: set LAUNCHLINK_TOKEN_FILE")
+        if not (grant := self._tokens.value.get(digest(token))):
+            raise Unauthenticated("the service does not know this token, or it was revoked")
+        return grant
+
+    def _holds(self, grant: Grant) -> bool:
+        return not self._tokens or self._tokens.value.get(grant.digest) == grant
+
+
+def _parse(method: rpc.Rpc[Any, Any], payload: bytes) -> Any:
+    method.check_size(len(payload))
+    try:
+        return method.request.FromString(payload)
+    except DecodeError:
+        raise InvalidInput(f"the request is not a {method.request.__name__}") from None
+
+
+def _serialize(reply: Reply) -> bytes:
+    return reply if isinstance(reply, bytes) else reply.SerializeToString()

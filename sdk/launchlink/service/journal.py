@@ -1,0 +1,12 @@
+"""The service's log: one line for each event, in which text from callers is quoted."""
+
+import json
+import logging
+
+log = logging.getLogger("launchlink.service")
+
+
+def note(event: str, **facts: object) -> None:
+    if log.isEnabledFor(logging.INFO):
+        pairs = (f"{key}={json.dumps(fact)}" for key, fact in facts.items() if fact is not None)
+        log.info("%s %s", event, " ".join(pairs).replace("\x7f", "\\u007f"))

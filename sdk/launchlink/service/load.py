@@ -1,0 +1,55 @@
+"""How much one caller may have under way at one replica."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+
+from launchlink.model.errors import InvalidInput, Overloaded
+
+MAX_WATCHES = 10_000
+MAX_REQUESTS = 1000
+_MAX_BYTES = 16 << 20
+# A request's size is not known until it has been read.
+_READ_AT_ONCE = 32
+
+Read = Callable[[], Awaitable[object]]
+
+
+class Load:
+    def __init__(self) -> None:
+        self.watches = 0
+        self._requests = 0
+        self._bytes = 0
+        self._reading = asyncio.Semaphore(_READ_AT_ONCE)
+
+    @contextlib.contextmanager
+    def call(self, caller: str, streams: bool) -> Iterator[Callable[[Read], Awaitable[bytes]]]:
+        """Counts a call while it lasts. Gives the function with which to receive its request."""
+        held, most = (self.watches, MAX_WATCHES) if streams else (self._requests, MAX_REQUESTS)
+        if held >= most:
+            what = "watches" if streams else "requests"
+            raise Overloaded(f"{caller} has {most} {what} under way, the most that one caller may")
+        size = 0
+
+        async def receive(read: Read) -> bytes:
+            nonlocal size
+            async with self._reading:
+                payload = await read()
+            if not isinstance(payload, bytes):
+                raise InvalidInput("the request is missing, or too large")
+            if self._bytes + len(payload) > _MAX_BYTES:
+                raise Overloaded(f"{caller} has {_MAX_BYTES >> 20} MiB of requests under way")
+            size = len(payload)
+            self._bytes += size
+            return payload
+
+        self.watches += streams
+        self._requests += not streams
+        try:
+            yield receive
+        finally:
+            self.watches -= streams
+            self._requests -= not streams
+            self._bytes -= size

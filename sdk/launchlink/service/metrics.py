@@ -1,0 +1,99 @@
+"""Prometheus metrics, and a health check for probes that cannot speak TLS."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import threading
+from collections import Counter as Tally
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from launchlink.model.errors import ServiceError
+from launchlink.model.phases import Phase
+from launchlink.service.mirror import Mirror
+from launchlink.wire.address import host_and_port
+
+
+class Metrics(Collector):
+    """No label holds a caller's text, so none can grow without bound or give a name away."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self.healthy = True
+        self._mirror = mirror
+        self._all = kept = CollectorRegistry()
+        self.requests = Counter(
+            "launchlink_requests", "Calls that ended.", ["method", "code"], registry=kept
+        )
+        self.commits = Histogram(
+            "launchlink_commit_seconds", "Time to make a group of changes durable.", registry=kept
+        )
+        self.watches = Gauge("launchlink_watches", "Open watches and listings.", registry=kept)
+        self.bad_files = Gauge(
+            "launchlink_credentials_outdated",
+            "Changed token or TLS files that could not be used.",
+            registry=kept,
+        )
+        kept.register(self)
+        ProcessCollector(registry=kept)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        registry = self._mirror.registry
+        engines = [engine for _, engine in registry.engines.items()]
+        phases = Tally(engine.phase for engine in engines)
+        by_phase = GaugeMetricFamily("launchlink_engines", "Engines, by phase.", labels=["phase"])
+        for phase in Phase:
+            by_phase.add_metric([phase.value], phases[phase])
+        yield by_phase
+        stale = sum(engine.view.stale and engine.phase.live for engine in engines)
+        yield GaugeMetricFamily("launchlink_stale_engines", "Live engines that are stale.", stale)
+        yield GaugeMetricFamily("launchlink_revision", "The last change.", registry.revision)
+        yield GaugeMetricFamily("launchlink_healthy", "1 while the store works.", self.healthy)
+
+    @contextlib.contextmanager
+    def served_at(self, address: str) -> Iterator[str]:
+        """Gives the address, with the port that 0 stands for."""
+        metrics, (host, port) = self, host_and_port(address)
+
+        class Page(BaseHTTPRequestHandler):
+            timeout = 5
+
+            def do_GET(self) -> None:
+                status, body = 404, b"see /metrics and /healthz\n"
+                if self.path == "/metrics":
+                    status, body = 200, generate_latest(metrics._all)
+                elif self.path == "/healthz":
+                    status, body = (200, b"ok\n") if metrics.healthy else (503, b"not serving\n")
+                self.send_response(status)
+                self.send_header("Content-Type", CONTENT_TYPE_LATEST)
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *_: object) -> None:
+                """Probes would drown the log."""
+
+        class Server(ThreadingHTTPServer):
+            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        try:
+            server = Server((host, port), Page)
+        except OSError as error:
+            raise ServiceError(f"cannot serve metrics at {address}: {error.strerror}") from None
+        with server:
+            threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+            try:
+                yield f"{address.rpartition(':')[0]}:{server.server_port}"
+            finally:
+                server.shutdown()

@@ -1,0 +1,26 @@
+"""Where changes are kept. A store applies each to the mirror once it is durable, and no sooner."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from launchlink.service.mirror import Mirror
+from launchlink.service.records import Change
+
+
+class Store(Protocol):
+    """Its methods raise ServiceError, which is Unavailable if another replica may do better."""
+
+    def open(self, mirror: Mirror) -> AbstractAsyncContextManager[None]:
+        """Loads the mirror, and keeps it up to date meanwhile."""
+
+    async def commit(self, change: Change | None) -> bool:
+        """Whether the mirror was current. If not, nothing was written, and now it has caught up."""
+
+    async def catch_up(self) -> None:
+        """Returns once the mirror has every write that any replica has acknowledged."""
+
+    async def claim(self, names: Collection[str]) -> None:
+        """Tells other replicas that this one lives, and keeps these engines' leases from now on."""

@@ -1,0 +1,189 @@
+"""Calls to whichever member of an etcd cluster answers."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import grpc
+from aetcd import rpc as etcd
+
+from launchlink.model.errors import InvalidInput, ServiceError, Unauthenticated, Unavailable
+from launchlink.model.names import check_word
+from launchlink.wire.address import host_and_port
+from launchlink.wire.credentials import Credentials
+from launchlink.wire.dialer import Dialer
+from launchlink.wire.retry import Retry
+
+T = TypeVar("T")
+
+# Long enough for an election, which takes one or two seconds.
+PATIENCE = 4.0
+# A member that is cut off from its leader then refuses calls, and ends its watches.
+_WITH_LEADER = (("hasleader", "true"),)
+_ATTEMPT = {"timeout": 2.0, "metadata": _WITH_LEADER}
+_MAX_STEPS = 128
+_PAGE = 200
+
+_Code = grpc.StatusCode
+_FINAL = (
+    *(_Code.RESOURCE_EXHAUSTED, _Code.INVALID_ARGUMENT, _Code.NOT_FOUND, _Code.UNIMPLEMENTED),
+    *(_Code.PERMISSION_DENIED, _Code.UNAUTHENTICATED),
+)
+_OPTIONS = {
+    "grpc.max_receive_message_length": -1,
+    "grpc.keepalive_time_ms": 10_000,  # etcd hangs up on pings that are under 5 s apart.
+    "grpc.http2.bdp_probe": 0,  # These are pings too.
+    "grpc.http2.lookahead_bytes": 4 << 20,
+}
+
+
+class Refused(ServiceError):
+    """etcd is full, or does not allow it."""
+
+
+class Gone(ServiceError):
+    """etcd no longer has that revision, or never had."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.compacted = "compacted" in text
+
+
+class Found(dict[str, Any]):
+    """etcd's KeyValues by key, None for a deleted one, as of one revision of one cluster."""
+
+    revision = cluster = 0
+
+
+class Peer:
+    """Keys are relative to the URL's prefix."""
+
+    def __init__(self, url: str, credentials: Credentials) -> None:
+        if "@" in url:
+            raise InvalidInput("etcd is reached with a certificate, not with a password in its URL")
+        hosts, _, prefix = url.removeprefix("etcd://").rstrip("/").partition("/")
+        members = [h if re.search(r":\d+$", h) else f"{h}:2379" for h in hosts.split(",")]
+        try:
+            self._prefix = f"/{check_word('prefix', prefix or 'launchlink')}/".encode()
+            for member in members:
+                host_and_port(member)
+        except InvalidInput:
+            raise InvalidInput(f"bad store {url!r}: expected etcd://HOST:PORT,.../PREFIX") from None
+        self._end = self._prefix[:-1] + b"0"  # "0" follows "/".
+        self.url = f"etcd://{','.join(members)}{self._prefix[:-1].decode()}"
+        self._dialer = Dialer(",".join(members), credentials, grpc.aio, **_OPTIONS)
+
+    def channel(self) -> Any:
+        try:
+            return self._dialer.channel()
+        except Unauthenticated as error:
+            raise Unavailable(f"the service cannot reach its etcd: {error}") from None
+
+    async def close(self) -> None:
+        for channel in self._dialer.release():
+            await channel.close(None)
+
+    async def get(self, key: str, revision: int = 0) -> Any:
+        found = await self._kv("Range", etcd.RangeRequest(key=self._key(key), revision=revision))
+        return next(iter(found.kvs), None)
+
+    async def get_all(self) -> Found:
+        found = Found()
+        request = etcd.RangeRequest(key=self._prefix, range_end=self._end, limit=_PAGE)
+        while True:
+            page = await self._kv("Range", request)
+            found.update((self._relative(stored.key), stored) for stored in page.kvs)
+            found.revision = request.revision = request.revision or page.header.revision
+            found.cluster = page.header.cluster_id
+            if not page.more:
+                return found
+            request.key = page.kvs[-1].key + b"\0"
+
+    async def write_if(
+        self, key: str, value: bytes, writes: Mapping[str, bytes | None]
+    ) -> tuple[bool, Any]:
+        """Whether the key had that value, or for none was absent; and the key afterwards."""
+        same = {"target": "VALUE", "value": value} if value else {"target": "VERSION", "version": 0}
+        read = {"request_range": {"key": self._key(key)}}
+        steps = [
+            {"request_delete_range": {"key": self._key(written)}}
+            if new is None
+            else {"request_put": {"key": self._key(written), "value": new}}
+            for written, new in writes.items()
+        ]
+        compare = [{"key": self._key(key), "result": "EQUAL", **same}]
+        request = etcd.TxnRequest(compare=compare, success=[*steps, read], failure=[read])
+        done = await self._kv("Txn", request)
+        return done.succeeded, next(iter(done.responses[-1].response_range.kvs), None)
+
+    async def watch(self, channel: Any, revision: int) -> AsyncIterator[Found]:
+        """Until it breaks. etcd never splits a revision between two answers."""
+        create = {"key": self._prefix, "range_end": self._end, "start_revision": revision}
+        requests = [etcd.WatchRequest(create_request=create)]
+        stream = etcd.WatchStub(channel).Watch(requests, metadata=_WITH_LEADER)
+        try:
+            async for answer in stream:
+                if answer.canceled:
+                    return
+                if answer.events:
+                    found = Found(
+                        (self._relative(e.kv.key), e.kv if e.type == e.PUT else None)
+                        for e in answer.events
+                    )
+                    # Not the header's revision, which can be ahead of the events sent so far.
+                    found.revision = answer.events[-1].kv.mod_revision
+                    yield found
+        except grpc.RpcError:
+            self._dialer.move_on(channel)
+        finally:
+            stream.cancel()
+
+    async def grant(self, seconds: int) -> int:
+        request = etcd.LeaseGrantRequest(TTL=seconds)
+        granted = await self._call(lambda c: etcd.LeaseStub(c).LeaseGrant(request, **_ATTEMPT))
+        return int(granted.ID)
+
+    async def keep_alive(self, lease: int) -> bool:
+        """False if it has run out."""
+
+        async def attempt(channel: Any) -> bool:
+            requests = [etcd.LeaseKeepAliveRequest(ID=lease)]
+            answers = etcd.LeaseStub(channel).LeaseKeepAlive(requests, **_ATTEMPT)
+            return sum([answer.TTL async for answer in answers]) > 0
+
+        return await self._call(attempt)
+
+    async def hang_on(self, lease: int, keys: Sequence[str]) -> None:
+        """Puts empty keys that go when the lease does."""
+        puts = [{"request_put": {"key": self._key(key), "lease": lease}} for key in keys]
+        for start in range(0, len(puts), _MAX_STEPS):
+            await self._kv("Txn", etcd.TxnRequest(success=puts[start : start + _MAX_STEPS]))
+
+    async def _kv(self, method: str, request: Any) -> Any:
+        return await self._call(lambda c: getattr(etcd.KVStub(c), method)(request, **_ATTEMPT))
+
+    async def _call(self, attempt: Callable[[Any], Awaitable[T]]) -> T:
+        """`attempt` takes a channel, and must be safe to repeat."""
+        retry = Retry(self.url, PATIENCE)
+        while True:
+            try:
+                return await attempt(channel := self.channel())
+            except grpc.aio.AioRpcError as failure:
+                code, text = failure.code(), failure.details() or ""
+            if code is _Code.OUT_OF_RANGE:
+                raise Gone(text)
+            if code in _FINAL and "too many requests" not in text:
+                raise Refused(f"the service cannot write to its store: {text}")
+            self._dialer.move_on(channel)
+            if retry.expired:
+                raise Unavailable(f"the service cannot reach its etcd: {text.rpartition(': ')[2]}")
+            await asyncio.sleep(retry.pause())
+
+    def _key(self, key: str) -> bytes:
+        return self._prefix + key.encode()
+
+    def _relative(self, key: bytes) -> str:
+        return key.removeprefix(self._prefix).decode(errors="replace")

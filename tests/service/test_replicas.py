@@ -1,0 +1,178 @@
+"""What only replicas on etcd can get wrong. The rules that both stores keep are in test_rules."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from launchlink import Client, ServiceError, Unreachable, require
+from launchlink.testing import ScriptedEngine
+from launchlink.wire import rpc
+from tests.etcd import Etcd
+from tests.support import (
+    EXAMPLE_ENGINE,
+    Served,
+    call,
+    health,
+    process,
+    service_process,
+    until,
+    watching,
+)
+
+
+@pytest.fixture
+def replicas(folder, etcd_url):
+    with contextlib.ExitStack() as stack:
+        yield [
+            stack.enter_context(
+                service_process(folder, listen=f"unix:{folder}/{n}", store=etcd_url)
+            )
+            for n in "ab"
+        ]
+
+
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
+def test_watchers_are_current_within_five_seconds_of_a_replicas_death(replicas, death):
+    dying, survivor = replicas
+    env = {"LAUNCHLINK_ADDRESS": survivor.address, "LAUNCHLINK_ENGINE": "a"}
+    with ScriptedEngine(env) as engine, contextlib.ExitStack() as stack:
+        engine.ready()
+        # While the other has no socket, every watcher settles on the one that will die.
+        os.rename(path := survivor.address.removeprefix("unix:"), f"{path}.hidden")
+        both = f"{dying.address},{survivor.address}"
+        watchers = [stack.enter_context(watching(both)) for _ in range(4)]
+        for next_view in watchers:
+            next_view()
+        os.rename(f"{path}.hidden", path)
+        dying.send_signal(death)
+        died = time.monotonic()
+        engine.standby()
+        for next_view in watchers:
+            next_view(lambda view: view.phase == "standby")
+        assert time.monotonic() - died < 5
+
+
+def test_an_engine_that_dies_with_its_replica_is_lost_within_15_seconds(replicas):
+    dying, survivor = replicas
+    env = {**os.environ, "LAUNCHLINK_ADDRESS": dying.address, "LAUNCHLINK_ENGINE": "a"}
+    with process(EXAMPLE_ENGINE, env=env) as engine, watching(survivor.address) as next_view:
+        next_view(lambda view: view.phase == "ready")
+        until(lambda: call(dying.address, rpc.GET, name="a"))
+        engine.kill()
+        dying.kill()
+        died = time.monotonic()
+        next_view(lambda view: view.phase == "lost")
+        assert time.monotonic() - died < 15
+
+
+def test_a_lease_at_one_replica_holds_at_the_other_and_writes_nothing(folder):
+    with Etcd(folder) as etcd, Served(folder, etcd.url, lease=1) as served:
+        first, second = served.replicas
+        with ScriptedEngine({"LAUNCHLINK_ADDRESS": first, "LAUNCHLINK_ENGINE": "a"}) as engine:
+            engine.ready()
+            until(lambda: etcd.call("KV", "Range", key=b"/launchlink/leases/a").count)
+            with watching(second) as next_view:
+                next_view()
+                for _ in range(2):  # Two leases, as the service counts them.
+                    name = f"silent-{time.time_ns()}"
+                    call(second, rpc.ATTACH, name=name, incarnation="one")
+                    assert next_view(lambda view: view.phase == "lost").name == name
+            (stored,) = etcd.call("KV", "Range", key=b"/launchlink/leases/a").kvs
+            assert stored.version == 1
+
+
+def test_without_etcd_a_replica_says_so_and_afterwards_no_engine_is_lost(folder):
+    with Etcd(folder) as etcd, Served(folder, etcd.url, lease=2) as served:
+        client = Client(served.address, timeout=0.3)
+        with (
+            client,
+            ScriptedEngine(
+                {"LAUNCHLINK_ADDRESS": served.address, "LAUNCHLINK_ENGINE": "a"}
+            ) as engine,
+        ):
+            engine.ready()
+            before = client.get("a")
+            etcd.kill()
+            for replica in served.replicas:
+                until(lambda replica=replica: health(replica) == "NOT_SERVING")
+            with pytest.raises(Unreachable, match="cannot reach its etcd"):
+                client.list()
+            etcd.start()
+            for replica in served.replicas:
+                until(lambda replica=replica: health(replica) == "SERVING")
+            assert client.get("a") == before
+
+
+def test_a_full_etcd_refuses_only_what_it_did_not_write_and_reads_go_on(folder):
+    with (
+        Etcd(folder, flags=["--quota-backend-bytes=1000000"]) as etcd,
+        Served(folder, etcd.url) as served,
+        Client(served.address) as client,
+    ):
+        written = []
+        with pytest.raises(ServiceError, match="space exceeded"):
+            for number in range(10_000):
+                written.append(client.declare(f"a{number}", require(x="x" * 50_000), source="s"))
+        assert client.declarations() == [launch.declaration for launch in written]
+
+
+def test_a_restored_etcd_begins_a_new_epoch(folder):
+    with Etcd(folder) as etcd, Served(folder, etcd.url) as served, Client(served.address) as client:
+        kept = client.declare("kept", source="s")
+        etcd.kill()
+        shutil.copytree(etcd.data, folder / "backup")
+        etcd.start()
+        lost = client.declare("lost", source="s")
+        etcd.kill()
+        etcd.wipe()
+        (folder / "backup").rename(etcd.data)
+        etcd.start()
+        later = client.declare("later", source="s")
+        assert kept.epoch == lost.epoch != later.epoch
+        assert client.declarations() == [kept.declaration, later.declaration]
+
+        etcd.call("KV", "DeleteRange", key=b"/launchlink/head")
+        last = client.declare("last", source="s")
+        assert last.epoch != later.epoch
+        assert last.revision > later.revision
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("theirs", b"x", "another program's"),
+        ("head", b"x", "another program's"),
+        ("head", b'{"launchlink": 99}', "format 99"),
+        ("engines/a", b"x", "'engines/a' is damaged"),
+    ],
+)
+def test_keys_that_are_not_ours_are_refused_untouched(
+    folder, shared_etcd, etcd_url, key, value, message
+):
+    prefix = etcd_url.rpartition("/")[2]
+    written = shared_etcd.call("KV", "Put", key=f"/{prefix}/{key}".encode(), value=value)
+    with pytest.raises(ServiceError, match=message):
+        Served(folder, etcd_url).start()
+    found = shared_etcd.call(
+        "KV", "Range", key=f"/{prefix}/".encode(), range_end=f"/{prefix}0".encode()
+    )
+    assert [stored.mod_revision for stored in found.kvs] == [written.header.revision]
+
+
+def test_a_store_of_format_1_opens_whole(folder, shared_etcd, etcd_url):
+    prefix = etcd_url.rpartition("/")[2]
+    kept = json.loads((Path(__file__).parent / "stores" / "etcd-format-1.json").read_text())
+    for key, value in kept["keys"].items():
+        shared_etcd.call("KV", "Put", key=f"/{prefix}/{key}".encode(), value=bytes.fromhex(value))
+    with Served(folder, etcd_url) as served, Client(served.address) as client:
+        (declaration,) = client.declarations()
+        view = client.get("prod/0")
+    assert (declaration.name, declaration.require) == ("prod", {"page_size": 16})
+    assert (view.phase, view.kv.page_size, view.raw["page_size"]) == ("ready", 16, 32)
+    assert (view.declarations, view.stale) == ((declaration,), False)
