@@ -5,16 +5,22 @@ DEV := .build/dev
 GENERATOR := .build/generator
 LOWEST := .build/lowest
 ENGINES := .build/engines
+TOOLS := .build/tools
 # The commits whose schemas must keep working.
 BASES ?= $(shell git log --format=%H -- proto)
 
-.PHONY: engines demo test demo-sglang test-engines test-lowest lint generate clean
+.PHONY: engines tools demo test demo-sglang test-engines test-lowest test-install faults lint generate clean
 
 demo: $(DEV)/done
 	@$(DEV)/bin/python examples/demo.py
 
 test: $(DEV)/done
-	$(DEV)/bin/pytest
+	$(DEV)/bin/pytest --numprocesses 3
+
+faults: $(DEV)/done
+	$(DEV)/bin/python -m tests.faults.run $(ARGS)
+
+tools: $(TOOLS)/done
 
 engines: $(ENGINES)/done
 
@@ -26,7 +32,10 @@ test-engines: $(ENGINES)/done
 	  --numprocesses 2 --dist loadfile --durations 10
 
 test-lowest: $(LOWEST)/done
-	$(LOWEST)/bin/pytest
+	$(LOWEST)/bin/pytest --numprocesses 3
+
+test-install:
+	PYTHON=$(PYTHON) scripts/check-install.sh
 
 lint: $(DEV)/done $(GENERATOR)/done
 	$(DEV)/bin/ruff check .
@@ -54,6 +63,10 @@ $(DEV)/done: pyproject.toml
 $(GENERATOR)/done:
 	$(PYTHON) -m venv $(GENERATOR)
 	$(GENERATOR)/bin/pip install --quiet grpcio-tools==1.66.2 mypy-protobuf==3.6.0
+	@touch $@
+
+$(TOOLS)/done:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS) -c conda-forge etcd grpcurl
 	@touch $@
 
 $(LOWEST)/done: pyproject.toml
