@@ -85,7 +85,7 @@ def service_process(folder, *options, listen=None, store=None, program=LAUNCHLIN
     """A process with the `address` that it serves at, its `metrics` URL if any, and its `log`."""
     listen, store = listen or f"unix:{folder}/service.sock", store or folder / "store.db"
     with process([*program, "serve", "--listen", listen, "--store", store, *options]) as started:
-        line = started.stderr.readline()
+        line = next((line for line in started.stderr if " loaded " not in line), "")
         assert "serving at" in line, line + started.stderr.read()
         started.address = re.search("serving at (.*), with", line)[1]
         started.metrics = line.partition("metrics at ")[2].strip().removesuffix("/metrics")

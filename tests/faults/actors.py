@@ -20,7 +20,7 @@ from launchlink.engine import Engine, Pipeline, setting
 from launchlink.model.errors import ServiceError, Unreachable
 
 SOURCES = ("s0", "s1", "s2")
-GROUPS = ("churn0", "churn1", "steady")
+GROUPS = ("churn0", "churn1", "steady", "no-engines")
 CONTESTED = "contested"
 
 quiet = threading.Event()
@@ -46,15 +46,15 @@ def launcher(source, chance):
     client = Client(timeout=5)
 
     def write(name, value, act, staged=False):
-        start = time.monotonic()
+        start, why = time.monotonic(), None
         try:
             outcome = "absent" if act() is False else "done"
         except Unreachable:
             outcome = "unknown"
-        except (TooLate, Conflict, ServiceError):
-            outcome = "refused"
+        except (TooLate, Conflict, ServiceError) as error:
+            outcome, why = "refused", type(error).__name__
         facts = {"name": name, "source": source, "value": value, "staged": staged}
-        tell("write", **facts, outcome=outcome, start=start)
+        tell("write", **facts, outcome=outcome, why=why, start=start)
         return outcome
 
     def declare(name, value, field=source, staged=False):

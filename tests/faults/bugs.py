@@ -1,9 +1,12 @@
 """The launchlink command with a bug planted in it, to show that the rules can fail."""
 
+import asyncio
 import sys
 
+from launchlink import TooLate
 from launchlink.cli import main
 from launchlink.service import registry
+from launchlink.service.stores.etcd import EtcdStore
 from launchlink.service.stores.sqlite import SqliteStore
 
 
@@ -24,6 +27,25 @@ def is_never_too_late():
 
 def sees_no_conflict():
     registry.clashes = lambda *_: []
+
+
+def is_always_too_late():
+    declare = registry.Registry.declare
+
+    def refuse(self, declaration, next_start, basis):
+        if declaration.require and not next_start:
+            raise TooLate(declaration.name, ["nobody"])
+        return declare(self, declaration, next_start, basis)
+
+    registry.Registry.declare = refuse
+
+
+def withdraws_nothing():
+    registry.Registry.withdraw = lambda *_: None
+
+
+def reads_without_catching_up():
+    EtcdStore.catch_up = lambda _: asyncio.sleep(0)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ import signal
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+from launchlink import require
 from tests.support import until
 
 STORE_LOST = "store lost"
@@ -53,6 +55,24 @@ def freeze_watcher(fleet, chance):
 def freeze_replica(fleet, chance):
     with frozen(chance.choice(list(fleet.replicas.values()))):
         time.sleep(chance.uniform(3, 5))
+
+
+def lagging_replica(fleet, _):
+    """A read reaches it together with the writes that it has missed."""
+    with fleet.client(0) as ahead, fleet.client(1) as behind, ThreadPoolExecutor() as pool:
+        for _ in range(3):
+            behind.declarations("lag")
+            with frozen(fleet.replicas[1]):
+                for step in range(30):
+                    ahead.declare("ballast", require(x=f"{step:100000}"), source="faults")
+                start, value = time.monotonic(), time.monotonic_ns()
+                ahead.declare("lag", require(x=value), source="faults")
+                facts = {"source": "faults", "value": value, "staged": True, "why": None}
+                fleet.record("write", start, name="lag", outcome="done", **facts)
+                start, reading = time.monotonic(), pool.submit(behind.declarations, "lag")
+                time.sleep(0.05)
+            found = sum(declared.require["x"] for declared in reading.result())
+            fleet.record("read", start, name="lag", values={"faults": found})
 
 
 def half_open(fleet, chance):
@@ -123,5 +143,5 @@ KILLS = {"sqlite": [kill_service], "etcd": [kill_service, kill_leader]}
 _OTHERS = [freeze_engines, freeze_watcher, half_open, full_disk, older_copy, empty_store]
 ALL = {
     "sqlite": [*KILLS["sqlite"], *_OTHERS],
-    "etcd": [*KILLS["etcd"], *_OTHERS, freeze_replica, compaction],
+    "etcd": [*KILLS["etcd"], *_OTHERS, freeze_replica, lagging_replica, compaction],
 }

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 from launchlink import Client, Credentials, LaunchlinkError
 from tests.etcd import Etcd
@@ -44,6 +45,9 @@ class Fleet(contextlib.ExitStack):
         self.watchers = [self._actor(name, f"watcher:{name}") for name in WATCHERS]
         until(lambda: set(STEADY) <= {boot["name"] for boot in self.events("boot")})
         until(lambda: set(WATCHERS) <= {saw["watcher"] for saw in self.events("saw")})
+
+    def record(self, kind, start, **facts):
+        self.history.append({"kind": kind, "start": start, "end": time.monotonic(), **facts})
 
     def events(self, kind):
         return [event for event in list(self.history) if event["kind"] == kind]

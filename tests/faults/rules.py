@@ -45,17 +45,35 @@ def no_acknowledged_declaration_is_lost(history):
         for source, value in read["values"].items():
             writes = history.registers[read["name"].partition("/")[0], source]
             begun = bisect.bisect(writes, read["end"], key=lambda write: write["start"])
-            possible = set()
-            for write in reversed(writes[:begun]):
-                if write["outcome"] != "refused" or write["end"] - write["start"] > _ONE_ATTEMPT:
-                    possible.add(write["value"])
-                settled = write["outcome"] == "done" and write["end"] < read["start"]
-                if settled and not history.excused(write["start"], read["end"], STORE_LOST):
-                    break
-            else:
-                possible.add(0)
+            possible = _possible(history, writes[:begun], read)
             if value not in possible:
                 yield f"{source} was {value}, not one of {sorted(possible)}, in {read}"
+
+
+def _possible(history, writes, read):
+    possible, absent = set(), False
+    for write in reversed(writes):
+        outcome, retried = write["outcome"], write["end"] - write["start"] > _ONE_ATTEMPT
+        may_come_late = outcome == "unknown" or (outcome == "refused" and retried)
+        if may_come_late or not (absent or outcome == "refused"):
+            possible.add(write["value"])
+        if write["end"] < read["start"] and not history.excused(
+            write["start"], read["end"], STORE_LOST
+        ):
+            if outcome == "done":
+                return possible
+            absent |= outcome == "absent"  # It wrote nothing, so it fences no earlier attempt.
+    return possible | {0}
+
+
+def nothing_is_refused_without_cause(history):
+    for write in history["write"]:
+        causes = {
+            "TooLate": not write["staged"] and write["name"] not in ("no-engines", CONTESTED),
+            "Conflict": write["name"] == CONTESTED,
+        }
+        if not causes.get(write["why"], True):
+            yield f"nothing stood in the way of {write}"
 
 
 def each_declaration_is_sealed_refused_or_staged(history):
@@ -143,6 +161,7 @@ def _by_source(declarations):
 OF_THE_PAST = [
     no_acknowledged_declaration_is_lost,
     each_declaration_is_sealed_refused_or_staged,
+    nothing_is_refused_without_cause,
     rivals_never_both_win,
     revisions_never_fall,
     no_engine_is_harmed,

@@ -18,8 +18,11 @@ from tests.faults.fleet import Fleet
 from tests.support import LAUNCHLINK, until
 
 
-def run(store, kinds, rounds, seed, bug=None):
-    """The broken rules with a line for each breach, and how much happened."""
+def run(store, kinds, rounds, seed, bug=None, suspect=None):
+    """The broken rules with a line for each breach, and how much happened.
+
+    With a planted bug, it stops as soon as the `suspect` rule is broken.
+    """
     chance, deck = random.Random(seed), []
     program = [sys.executable, "-m", "tests.faults.bugs", bug] if bug else LAUNCHLINK
     with (
@@ -33,11 +36,12 @@ def run(store, kinds, rounds, seed, bug=None):
             fault, start = deck.pop(), time.monotonic()
             excuse = fault(fleet, chance)
             fleet.await_recovery()
-            facts = {"name": fault.__name__, "excuse": excuse, "start": start}
-            fleet.history.append({"kind": "fault", **facts, "end": time.monotonic()})
+            fleet.record("fault", start, name=fault.__name__, excuse=excuse)
+            if suspect and any(suspect(rules.History(list(fleet.history)))):
+                break
         fleet.quieten()
         with contextlib.suppress(AssertionError):
-            until(lambda: not untruths(fleet), 3 if bug else 30)
+            until(lambda: not untruths(fleet), 0 if bug else 30)
         history = rules.History(list(fleet.history))
         broken = {rule.__name__: list(rule(history)) for rule in rules.OF_THE_PAST}
         broken["everybody_ends_with_the_truth"] = untruths(fleet) and untruths(fleet)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults import faults
+from tests.faults import faults, rules
 from tests.faults.run import run
 
 
@@ -15,11 +15,16 @@ def test_no_fault_breaks_a_rule(store):
 @pytest.mark.parametrize(
     ("bug", "rule"),
     [
-        ("answers_before_it_writes", "no_acknowledged_declaration_is_lost"),
-        ("is_never_too_late", "each_declaration_is_sealed_refused_or_staged"),
-        ("sees_no_conflict", "rivals_never_both_win"),
+        ("answers_before_it_writes", rules.no_acknowledged_declaration_is_lost),
+        ("withdraws_nothing", rules.no_acknowledged_declaration_is_lost),
+        ("reads_without_catching_up", rules.no_acknowledged_declaration_is_lost),
+        ("is_never_too_late", rules.each_declaration_is_sealed_refused_or_staged),
+        ("is_always_too_late", rules.nothing_is_refused_without_cause),
+        ("sees_no_conflict", rules.rivals_never_both_win),
     ],
 )
 def test_a_planted_bug_is_caught(bug, rule):
-    broken, _ = run("sqlite", faults.KILLS["sqlite"], 6, seed=1, bug=bug)
-    assert rule in broken
+    on_etcd = bug == "reads_without_catching_up"
+    store, fault = ("etcd", faults.lagging_replica) if on_etcd else ("sqlite", faults.kill_service)
+    broken, _ = run(store, [fault], rounds=40, seed=1, bug=bug, suspect=rule)
+    assert rule.__name__ in broken

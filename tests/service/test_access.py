@@ -126,10 +126,10 @@ def test_a_token_rotates_under_a_live_engine_and_watch(service, folder):
     ):
         engine.ready()
         next_view()
-        (folder / "new").write_text("S3CRET-the-next-token")
-        os.replace(folder / "new", mine)
+        mine.write_text("")  # As a shell leaves it, until the command that fills it is done.
         (folder / "tokens").write_text("root reader,engine * S3CRET-the-next-token")
         until(lambda: logged(service, "reloaded"))
+        mine.write_text("S3CRET-the-next-token")
         engine.standby()
         next_view(lambda view: view.phase == "standby")
 

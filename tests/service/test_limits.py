@@ -5,6 +5,7 @@ import collections
 import random
 import resource
 import signal
+import threading
 
 import grpc
 import pytest
@@ -126,6 +127,18 @@ def test_a_caller_has_only_so_many_watches_and_requests(served, monkeypatch):
     monkeypatch.setattr(load, "MAX_REQUESTS", 0)
     with pytest.raises(Overloaded, match="0 requests"):
         call(served.address, rpc.GET_REVISION)
+
+
+def test_requests_that_never_arrive_hold_up_no_renewal_and_are_refused(service):
+    never = threading.Event()
+    with grpc.insecure_channel(service.address) as channel:
+        start = channel.stream_unary(f"/{rpc.SERVICE}/Report").future
+        stalled = [start(iter(never.wait, True)) for _ in range(40)]
+        rpc.RENEW.start(channel, pb.RenewRequest(**ENGINE), PATIENCE)
+        assert not any(report.done() for report in stalled)
+        assert all("not received within" in report.details() for report in stalled)
+        never.set()
+    call(service.address, rpc.REPORT, **ENGINE, sequence=1, state=READY)
 
 
 def test_a_watcher_that_never_reads_costs_no_memory_over_10000_updates(service):

@@ -13,9 +13,19 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from launchlink import Client, NotFound, require
 from launchlink.cli import main
+from launchlink.service.leases import Leases
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
-from tests.support import EXAMPLE_ENGINE, PATIENCE, ROOT, process, service_process, until, watching
+from tests.support import (
+    EXAMPLE_ENGINE,
+    PATIENCE,
+    ROOT,
+    health,
+    process,
+    service_process,
+    until,
+    watching,
+)
 
 
 def fetch(url):
@@ -62,6 +72,14 @@ def test_metrics_count_what_happened_and_health_follows_the_store(folder):
         resource.prlimit(service.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
         engine.fail("to have something to write")
         until(lambda: fetch(f"{service.metrics}/healthz")[0] == 503)
+
+
+def test_a_bug_in_the_background_is_logged_and_shows_in_health(served, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(Leases, "tick", lambda _: 1 / 0)
+        until(lambda: health(served.address) == "NOT_SERVING")
+    until(lambda: health(served.address) == "SERVING")
+    assert "ZeroDivisionError" in caplog.text
 
 
 def test_sigterm_tells_watchers_to_go_elsewhere_and_leaves_a_whole_store(folder):

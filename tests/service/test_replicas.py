@@ -8,6 +8,7 @@ import signal
 import time
 from pathlib import Path
 
+import grpc
 import pytest
 
 from launchlink import Client, ServiceError, Unreachable, require
@@ -107,6 +108,31 @@ def test_without_etcd_a_replica_says_so_and_afterwards_no_engine_is_lost(folder)
             for replica in served.replicas:
                 until(lambda replica=replica: health(replica) == "SERVING")
             assert client.get("a") == before
+
+
+def test_behind_one_address_a_watcher_leaves_the_replica_that_lost_etcd(folder, etcd_url):
+    balanced = folder / "balanced"
+    with (
+        Etcd(folder) as etcd,
+        service_process(folder, listen=f"unix:{folder}/a", store=etcd.url) as cut_off,
+        service_process(folder, listen=f"unix:{folder}/b", store=etcd_url) as other,
+    ):
+        for service in (cut_off, other):
+            env = {"LAUNCHLINK_ADDRESS": service.address, "LAUNCHLINK_ENGINE": service.address[-1]}
+            ScriptedEngine(env).fail("to have a view")
+        balanced.symlink_to("a")
+        with watching(f"unix:{balanced}") as next_view, grpc.insecure_channel(cut_off.address) as c:
+            assert next_view().name == "a"
+            balanced.unlink()
+            balanced.symlink_to("b")
+            etcd.kill()
+            declare = c.unary_unary(f"/{rpc.SERVICE}/Declare").future
+            request = rpc.DECLARE.request(declaration={"name": "a", "source": "s"})
+            queued = [declare(request.SerializeToString()) for _ in range(20)]
+            assert next_view().name == "b"
+            assert all(write.exception(timeout=5).code().name == "UNAVAILABLE" for write in queued)
+        cut_off.terminate()
+        assert cut_off.wait(10) == 0
 
 
 def test_a_full_etcd_refuses_only_what_it_did_not_write_and_reads_go_on(folder):

@@ -4,6 +4,7 @@ import subprocess
 
 import grpc
 import pytest
+import trustme
 
 from launchlink import AsyncClient, Client, Credentials, InvalidInput, Unreachable
 from launchlink.service import Security, Service, ServiceThread
@@ -46,6 +47,23 @@ async def test_mutual_tls_lets_in_only_those_that_the_authority_signed(folder, i
             refused = Client(service.address, credentials=credentials, timeout=0.3)
             with refused, pytest.raises(Unreachable, match="LAUNCHLINK_TLS"):
                 refused.list()
+
+
+def test_a_failed_handshake_names_its_cause(folder, issue):
+    ca, other = issue("ca", "server"), issue("other")
+    elsewhere = trustme.CA()
+    with serve(folder, "--tls-client-ca", ca) as service:
+        client = Client(service.address, credentials=Credentials(ca=other), timeout=0.1)
+        with client, pytest.raises(Unreachable, match="not from the authority"):
+            client.list()
+    elsewhere.cert_pem.write_to_path(ca)
+    leaf = elsewhere.issue_cert("elsewhere")
+    for ending in ("pem", "key"):
+        leaf.private_key_and_cert_chain_pem.write_to_path(folder / f"server.{ending}")
+    with serve(folder, "--tls-client-ca", ca) as service:
+        client = Client(service.address, credentials=showing(folder, "server", ca), timeout=0.1)
+        with client, pytest.raises(Unreachable, match="for another host"):
+            client.list()
 
 
 def test_certificates_rotate_with_no_restart(folder, issue):

@@ -67,7 +67,7 @@ def _await_vacancy(client: Client, name: str) -> None:
     def held() -> bool:
         return any(v.name == name and v.phase.live for v in client.list(name, summary=True))
 
-    retry = Retry(client.address, 1.5 * LEASE)
+    retry = Retry(1.5 * LEASE)
     if held():
         say(f"{name}: waiting for the engine that holds this name to end")
     while held():

@@ -13,7 +13,7 @@ import click
 from launchlink.cli.output import say
 from launchlink.service import Security, Service
 from launchlink.service.journal import log
-from launchlink.service.server import RETENTION
+from launchlink.service.server import LEASE, RETENTION
 from launchlink.wire.credentials import Credentials
 
 _FILE: dict[str, Any] = {"metavar": "FILE"}
@@ -43,6 +43,13 @@ _FILE: dict[str, Any] = {"metavar": "FILE"}
 @click.option("--etcd-plaintext", is_flag=True, help="Reach etcd without TLS beyond loopback.")
 @click.option("--metrics", metavar="HOST:PORT", help="Serve /metrics and /healthz over HTTP.")
 @click.option(
+    "--lease",
+    type=float,
+    default=LEASE,
+    metavar="SECONDS",
+    help="How long an engine may be silent before it is lost.  [default: 10]",
+)
+@click.option(
     "--retention",
     type=float,
     default=RETENTION,
@@ -50,7 +57,12 @@ _FILE: dict[str, Any] = {"metavar": "FILE"}
     help="How long to keep an engine that has ended or is lost.  [default: a day]",
 )
 def serve(
-    listen: list[str], store: str | None, metrics: str | None, retention: float, **files: Any
+    listen: list[str],
+    store: str | None,
+    metrics: str | None,
+    lease: float,
+    retention: float,
+    **files: Any,
 ) -> None:
     """Run the service, until SIGINT or SIGTERM."""
     etcd = {key: files.pop(f"etcd_{key}") for key in ("ca", "cert", "key", "plaintext")}
@@ -60,11 +72,16 @@ def serve(
         security=Security(**files),
         etcd=Credentials(**etcd),
         metrics=metrics,
+        lease=lease,
         retention=retention,
     )
     # Each engine and watcher is a connection, and many systems allow 1,024 files unless asked.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    lines = logging.StreamHandler()
+    lines.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    log.addHandler(lines)
+    log.setLevel(logging.INFO)
     asyncio.run(_serve(service))
 
 
@@ -75,8 +92,4 @@ async def _serve(service: Service) -> None:
     async with service:
         metrics = f", and metrics at http://{service.metrics}/metrics" if service.metrics else ""
         say(f"serving at {service.address}, with the store {service.store}{metrics}")
-        lines = logging.StreamHandler()
-        lines.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
-        log.addHandler(lines)
-        log.setLevel(logging.INFO)
         await stop.wait()

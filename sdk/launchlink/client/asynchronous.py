@@ -6,7 +6,7 @@ import asyncio
 import builtins
 import contextlib
 import os
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ from launchlink.model.view import View
 from launchlink.wire import rpc
 from launchlink.wire.address import find_address
 from launchlink.wire.credentials import Credentials
-from launchlink.wire.dialer import Dialer
+from launchlink.wire.dialer import AsyncDialer
 from launchlink.wire.retry import Retry
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class AsyncClient:
     ) -> None:
         self.address = find_address(address)
         self.timeout = timeout
-        self._dialer = Dialer(self.address, credentials or Credentials.read(os.environ), grpc.aio)
+        self._dialer = AsyncDialer(self.address, credentials or Credentials.read(os.environ))
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
         self._watches: set[grpc.aio.Call] = set()
@@ -60,8 +60,7 @@ class AsyncClient:
         self._closed = True
         for stream in self._watches:  # Closing the channel ends them only in a recent grpcio.
             stream.cancel()
-        for channel in self._dialer.release():
-            await channel.close(None)
+        await self._dialer.close()
 
     async def declare(
         self, name: str, *wants: Feature | Fields, source: str, next_start: bool = False
@@ -96,7 +95,7 @@ class AsyncClient:
 
     def watch(self, name: str = "", *, summary: bool = False) -> AsyncGenerator[View, None]:
         """The current views at and below the name, then each change. It reconnects by itself."""
-        return self._follow(Follower(self.address, self.timeout, name, summary))
+        return self._follow(Follower(self.timeout, name, summary))
 
     async def ready(self, name: str, *, timeout: float | None = None) -> View:
         """Waits for the engine of exactly this name. Raises EngineEnded if it ends meanwhile."""
@@ -115,7 +114,7 @@ class AsyncClient:
         timeout: float | None,
         counts: Callable[[View], bool] | None = None,
     ) -> builtins.list[View]:
-        wait = Wait(self.address, self.timeout, name, count, timeout, counts)
+        wait = Wait(self.timeout, name, count, timeout, counts)
         async with contextlib.aclosing(self._follow(wait)) as views:
             async for view in views:
                 if ready := wait.see(view):
@@ -123,48 +122,52 @@ class AsyncClient:
         raise LaunchlinkError(calls.CLOSED)
 
     async def _call(self, call: calls.Call[T]) -> T:
-        retry = Retry(self.address, self.timeout)
-        while not self._closed:
-            channel, token = self._connection()
+        retry, method = Retry(self.timeout), call.method
+        while self._is_open():
             try:
-                if call.needs_basis:
-                    now = await rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
-                    call.request.basis.CopyFrom(now.basis)
-                answer = call.method.start(channel, call.request, retry.timeout, token)
-                return call.read([r async for r in answer] if call.method.streams else await answer)
-            except grpc.RpcError as failure:
-                retry.check(failure)
-            self._dialer.move_on(channel)
+                with self._dialer.service() as (channel, token):
+                    if call.needs_basis:
+                        now = rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
+                        call.request.basis.CopyFrom((await now).basis)
+                    answer = method.start(channel, call.request, retry.timeout, token)
+                    return call.read([r async for r in answer] if method.streams else await answer)
+            except LaunchlinkError as error:
+                retry.check(error)
             await asyncio.sleep(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
     async def _follow(self, follower: Follower) -> AsyncGenerator[View, None]:
-        while not self._closed:
-            channel, token = self._connection()
-            stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
-            self._watches.add(stream)
+        while self._is_open():
             try:
-                async for response in stream:
-                    for view in follower.feed(response):
-                        yield view
+                with self._stream(follower) as stream:
+                    while (response := await stream.read()) is not grpc.aio.EOF:
+                        for view in follower.feed(response):
+                            yield view
                 pause = follower.broke(None)
-            except grpc.RpcError as failure:
-                pause = 0 if self._closed else follower.broke(failure)
+            except LaunchlinkError as error:
+                pause = 0 if self._closed else follower.broke(error)
             except asyncio.CancelledError:  # This is how gRPC reports a cancelled call.
                 if not self._closed:
                     raise
                 return
+            await asyncio.sleep(pause)
+
+    @contextlib.contextmanager
+    def _stream(self, follower: Follower) -> Iterator[Any]:
+        with self._dialer.service() as (channel, token):
+            stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
+            self._watches.add(stream)
+            try:
+                yield stream
             finally:
                 self._watches.remove(stream)
                 stream.cancel()
-            self._dialer.move_on(channel)
-            await asyncio.sleep(pause)
 
-    def _connection(self) -> tuple[grpc.aio.Channel, Any]:
+    def _is_open(self) -> bool:
         self._loop = self._loop or asyncio.get_running_loop()
         if self._loop is not asyncio.get_running_loop():
             raise LaunchlinkError("an AsyncClient belongs to one event loop: make one for each")
-        return self._dialer.channel(), self._dialer.credentials.metadata()
+        return not self._closed
 
 
 @dataclass(frozen=True, kw_only=True)

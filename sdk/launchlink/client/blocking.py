@@ -6,12 +6,10 @@ import builtins
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import grpc
 from typing_extensions import Self
 
 from launchlink.client import calls
@@ -27,8 +25,6 @@ from launchlink.wire.dialer import Dialer
 from launchlink.wire.retry import Retry
 
 T = TypeVar("T")
-
-_HEALTH = "/grpc.health.v1.Health/Check"
 
 
 class Client:
@@ -57,8 +53,7 @@ class Client:
         """Also ends the watches of other threads."""
         self._closed.set()
         if os.getpid() == self._process:
-            for channel in self._dialer.release():
-                channel.close()
+            self._dialer.hang_up()
 
     def declare(
         self, name: str, *wants: Feature | Fields, source: str, next_start: bool = False
@@ -82,7 +77,7 @@ class Client:
         return self._call(calls.views(name, summary))
 
     def watch(self, name: str = "", *, summary: bool = False) -> Generator[View, None, None]:
-        return self._follow(Follower(self.address, self.timeout, name, summary))
+        return self._follow(Follower(self.timeout, name, summary))
 
     def ready(self, name: str, *, timeout: float | None = None) -> View:
         return self._wait(name, None, timeout)[0]
@@ -99,7 +94,7 @@ class Client:
         timeout: float | None,
         counts: Callable[[View], bool] | None = None,
     ) -> builtins.list[View]:
-        wait = Wait(self.address, self.timeout, name, count, timeout, counts)
+        wait = Wait(self.timeout, name, count, timeout, counts)
         with contextlib.closing(self._follow(wait)) as views:
             for view in views:
                 if ready := wait.see(view):
@@ -107,23 +102,31 @@ class Client:
         raise LaunchlinkError(calls.CLOSED)
 
     def _call(self, call: calls.Call[T]) -> T:
-        retry = Retry(self.address, self.timeout)
+        retry = Retry(self.timeout)
         while self._is_open():
-            channel, token = self._dialer.channel(), self._dialer.credentials.metadata()
             try:
-                if call.needs_basis:
-                    now = rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
-                    call.request.basis.CopyFrom(now.basis)
-                answer = call.method.start(channel, call.request, retry.timeout, token)
-                return call.read([*answer] if call.method.streams else answer)
-            except grpc.RpcError as failure:
-                retry.check(failure)
-            self._move_on(channel, retry.pause())
+                with self._dialer.service() as (channel, token):
+                    if call.needs_basis:
+                        now = rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
+                        call.request.basis.CopyFrom(now.basis)
+                    answer = call.method.start(channel, call.request, retry.timeout, token)
+                    return call.read([*answer] if call.method.streams else answer)
+            except LaunchlinkError as error:
+                retry.check(error)
+            self._closed.wait(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
     def _follow(self, follower: Follower) -> Generator[View, None, None]:
         while self._is_open():
-            channel, token = self._dialer.channel(), self._dialer.credentials.metadata()
+            try:
+                yield from self._stream(follower)
+                pause = follower.broke(None)
+            except LaunchlinkError as error:
+                pause = 0 if self._closed.is_set() else follower.broke(error)
+            self._closed.wait(pause)
+
+    def _stream(self, follower: Follower) -> Generator[View, None, None]:
+        with self._dialer.service() as (channel, token):
             try:
                 stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
             except ValueError:  # Another thread has just closed the channel.
@@ -131,22 +134,8 @@ class Client:
             try:
                 for response in stream if self._is_open() else ():
                     yield from follower.feed(response)
-                pause = follower.broke(None)
-            except grpc.RpcError as failure:
-                pause = 0 if self._closed.is_set() else follower.broke(failure)
             finally:
                 stream.cancel()
-            self._move_on(channel, pause)
-
-    def _move_on(self, failed: grpc.Channel, pause: float) -> None:
-        if self._closed.is_set():
-            return
-        self._dialer.move_on(failed)
-        channel, end = self._dialer.channel(), time.monotonic() + pause
-        # Older grpcio moves a reconnection along only every 5 s, unless a call waits for it.
-        with contextlib.suppress(grpc.RpcError, ValueError):  # The latter if it was just closed.
-            channel.unary_unary(_HEALTH)(b"", timeout=pause, wait_for_ready=True)
-        self._closed.wait(end - time.monotonic())
 
     def _is_open(self) -> bool:
         if os.getpid() != self._process:

@@ -6,13 +6,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from launchlink.model.errors import EngineEnded, InvalidInput, NotReady
+from launchlink.model.errors import (
+    EngineEnded,
+    InvalidInput,
+    LaunchlinkError,
+    NotReady,
+    Unauthenticated,
+)
 from launchlink.model.names import check_name, check_prefix
 from launchlink.model.phases import Phase
 from launchlink.model.view import View
 from launchlink.wire.retry import Retry
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.views import decode_view
+
+# How long an established watch bears with bad credentials: their files may be changing just then.
+_ROTATION = 2.0
 
 
 class Follower:
@@ -22,14 +31,14 @@ class Follower:
     """
 
     def __init__(
-        self, address: str, patience: float, name: str, summary: bool, timeout: float | None = None
+        self, patience: float, name: str, summary: bool, timeout: float | None = None
     ) -> None:
         self.request = pb.WatchRequest(name=check_prefix(name), summary=summary)
         self.views: dict[str, View] = {}
-        self.synced = self._open = False
-        self.overall = Retry(address, timeout)
-        self._retry = Retry(address, patience if timeout is None else min(patience, timeout))
-        self._address = address
+        self.synced = False
+        self._denied: Retry | None = None
+        self.overall = Retry(timeout)
+        self._retry = Retry(patience if timeout is None else min(patience, timeout))
         self._unconfirmed: set[str] = set()
 
     def feed(self, response: pb.WatchResponse) -> list[View]:
@@ -43,20 +52,22 @@ class Follower:
                 self.views[sent.name] = decode_view(sent)
                 return [self.views[sent.name]]
             case "synced":
-                self.synced = self._open = True
-                self._retry = Retry(self._address, None)
+                self.synced, self._denied = True, None
+                self._retry = Retry(None)
                 gone, self._unconfirmed = sorted(self._unconfirmed), set()
                 return [view for name in gone for view in self._vanish(name)]
             case "removed":
                 return self._vanish(response.removed)
         return []
 
-    def broke(self, failure: Any | None) -> float:
+    def broke(self, error: LaunchlinkError | None) -> float:
         """Seconds to sleep before the next stream. Raises if there should be none."""
-        was_open, self._open = self._open, False
-        # A stream whose token was revoked gets one more try, since its file may hold a new one.
-        if failure is not None and not was_open:
-            self._retry.check(failure)
+        if self.synced and isinstance(error, Unauthenticated):
+            self._denied = self._denied or Retry(_ROTATION)
+            if self._denied.expired:
+                raise error from None
+        elif error:
+            self._retry.check(error)
         self._unconfirmed = set(self.views)
         return self._retry.pause()
 
@@ -77,7 +88,6 @@ class Wait(Follower):
 
     def __init__(
         self,
-        address: str,
         patience: float,
         name: str,
         count: int | None,
@@ -88,7 +98,7 @@ class Wait(Follower):
             raise InvalidInput(f"count must be at least 1, not {count}")
         if timeout is not None and not timeout >= 0:
             raise InvalidInput(f"timeout must be a number of seconds, not {timeout}")
-        super().__init__(address, patience, name if count else check_name(name), False, timeout)
+        super().__init__(patience, name if count else check_name(name), False, timeout)
         self._count = count
         self._timeout = timeout
         # With no launch to go by, an engine that had ended before the wait began is yesterday's.
@@ -108,8 +118,8 @@ class Wait(Follower):
         enough = len(self._ready) >= (self._count or 1)
         return [self._ready[name] for name in sorted(self._ready)] if enough else []
 
-    def broke(self, failure: Any | None) -> float:
+    def broke(self, error: LaunchlinkError | None) -> float:
         if self.synced and self.overall.expired:
             seen = [view for view in self.views.values() if self._counts(view)]
             raise NotReady(self.request.name, self._timeout or 0, seen) from None
-        return super().broke(failure)
+        return super().broke(error)

@@ -14,8 +14,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import grpc
-
 from launchlink.engine.settings import Settings
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
@@ -33,7 +31,6 @@ from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.dialer import Dialer
 from launchlink.wire.retry import Retry
-from launchlink.wire.status import decode_error
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import encode_resolution, encode_state
@@ -75,7 +72,7 @@ class Attachment:
         try:
             self._attach_in_time()
         except BaseException:
-            self._hang_up()
+            self._dialer.hang_up()
             raise
         return tuple(map(decode_declaration, self._request.resume.declarations))
 
@@ -105,12 +102,12 @@ class Attachment:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._hang_up()
+        self._dialer.hang_up()
         self._thread.join(_FAREWELL)
 
     def wait_until_grpc_is_gone(self) -> None:
         """Its sockets and threads outlive the closing of the last channel by a moment."""
-        retry = Retry(self._settings.address, _FAREWELL)
+        retry = Retry(_FAREWELL)
         while _grpc_runs():
             if retry.expired:
                 log.warning("launchlink: something else in this process still uses gRPC")
@@ -124,8 +121,8 @@ class Attachment:
         return self._acknowledged < self._sequence
 
     def _attach_in_time(self) -> None:
-        retry = Retry(self._settings.address, self._settings.timeout)
-        quiet, told = Retry(self._settings.address, 1.0), None
+        retry = Retry(self._settings.timeout)
+        quiet, told = Retry(1.0), None
         while True:
             try:
                 return self._attach()
@@ -159,7 +156,7 @@ class Attachment:
             except LaunchlinkError as error:
                 if not outage and not self._closed:
                     log.warning("launchlink: serving on, and reporting later: %s", error)
-                outage = outage or Retry(self._settings.address, None)
+                outage = outage or Retry(None)
                 with self._changed:
                     self._changed.wait_for(lambda: self._closed, outage.pause())
             else:
@@ -169,7 +166,7 @@ class Attachment:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._hang_up()
+        self._dialer.hang_up()
 
     def _exchange(self) -> None:
         try:
@@ -203,26 +200,15 @@ class Attachment:
         return sequence
 
     def _call(self, method: rpc.Rpc[Any, Any], request: Any) -> Any:
-        address = self._settings.address
-        channel, token = self._dialer.channel(), self._settings.credentials.metadata()
         try:
-            response = method.start(channel, request, _CALL_TIMEOUT, token)
-        except grpc.RpcError as failure:
-            error = decode_error(failure, address)
-            if isinstance(error, Unreachable):
-                self._dialer.move_on(channel)
-                self._hang_up()  # The connection may be half open.
-            raise error from None
-        except ValueError:
+            with self._dialer.service() as (channel, token):
+                response = method.start(channel, request, _CALL_TIMEOUT, token)
+        except ValueError:  # The channel was closed, or the request is too large.
             if not self._closed:
                 raise
-            raise Unreachable(address, "the engine hung up") from None
+            raise Unreachable(self._settings.address, "the engine hung up") from None
         self._lease: float = response.lease_ms / 1000
         return response
-
-    def _hang_up(self) -> None:
-        for channel in self._dialer.release():
-            channel.close()
 
 
 def _grpc_runs() -> bool:

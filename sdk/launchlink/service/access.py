@@ -60,7 +60,7 @@ def read_tokens(path: Path) -> Mapping[bytes, Grant]:
         lines = path.read_text("utf-8-sig").split("\n")
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise InvalidInput(f"cannot read the tokens in {path}: {cause}") from None
+        raise InvalidInput(f"cannot read the file of tokens: {cause}") from None
     grants: dict[bytes, Grant] = {}
     for number, line in enumerate(lines, 1):
         if words := list(takewhile(lambda word: word[0] != "#", line.split())):

@@ -57,7 +57,7 @@ class Gate:
                 grant = self._identify(context)
                 grant.check_role(role, method.name)
                 self._keeper.check_present()
-                with self._loads[grant.caller].call(grant.caller, method.streams) as receive:
+                with self._loads[grant.caller].call(grant.caller, method) as receive:
                     answering = answer(_parse(method, await receive(context.read)), grant)
                     if method.streams:
                         await self._stream(answering, grant, context)

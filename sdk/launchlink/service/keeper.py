@@ -7,9 +7,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
-from launchlink.model.errors import ServiceError, Unavailable
+from launchlink.model.errors import Unavailable
 from launchlink.model.phases import Phase
-from launchlink.service.journal import note
+from launchlink.service.journal import note, note_fault
 from launchlink.service.leases import TICKS_IN_A_LEASE
 from launchlink.service.metrics import Metrics
 from launchlink.service.mirror import Mirror
@@ -56,30 +56,32 @@ class Keeper:
         healthy = True
         while True:
             await asyncio.sleep(self.lease / TICKS_IN_A_LEASE)
-            fault = await self._tick(healthy)
-            if healthy != (fault is None):
-                healthy = fault is None
-                note("store", healthy=healthy, cause=fault and str(fault))
+            was_healthy = healthy
+            try:
+                await self._tick(was_healthy)
+                healthy = True
+            except Exception as error:
+                if isinstance(error, Unavailable):
+                    self.leave(str(error))
+                if healthy:
+                    note_fault("unhealthy", error)
+                healthy = False
+            if healthy != was_healthy:
                 await set_health(healthy)
 
-    async def _tick(self, healthy: bool) -> ServiceError | None:
-        try:
-            await self._store.catch_up()
-            self._absence = ""
-            await self._store.claim(self.mirror.leases.callers())
-            if self.writer.fault:  # Only a write can tell whether it is over.
-                await self.writer.write(lambda registry: Change(registry.revision + 1))
-            if not healthy:  # It is the service that was away.
-                self.mirror.leases.grant_all()
-            await self._for_each(filter(self._is_lost, self.mirror.leases.tick()), self._lose)
-            await self.mark_stale()
-            await self._sweep()
-        except Unavailable as error:
-            self.leave(str(error))
-            return error
-        except ServiceError as error:
-            return error
-        return None
+    async def _tick(self, was_healthy: bool) -> None:
+        await self._store.catch_up()
+        self._absence = ""
+        await self._store.claim(self.mirror.leases.callers())
+        if self.writer.failed:  # Only a write can tell whether that is over.
+            await self.writer.write(lambda registry: Change(registry.revision + 1))
+        if not was_healthy:  # It is the service that was away.
+            self.mirror.leases.grant_all()
+        await self._for_each(filter(self._is_lost, self.mirror.leases.tick()), self._lose)
+        await self.mark_stale()
+        await self._sweep()
+        if not was_healthy:
+            note("healthy")
 
     def _is_lost(self, name: str) -> bool:
         engine, silence = self.mirror.registry.engines.get(name), self.mirror.leases.silence(name)

@@ -36,6 +36,10 @@ class Security:
     plaintext: bool = False
     """Allows connections without TLS beyond loopback, because a service mesh adds it."""
 
+    def __post_init__(self) -> None:
+        if "" in (self.tokens, self.cert, self.key, self.client_ca):  # As from an unset variable.
+            raise InvalidInput("the path of the tokens or of a TLS file is empty")
+
     def check(self, address: str) -> None:
         if bool(self.cert) != bool(self.key) or (self.client_ca and not self.cert):
             raise InvalidInput("TLS needs both --tls-cert and --tls-key")

@@ -72,9 +72,10 @@ class Metrics(Collector):
 
             def do_GET(self) -> None:
                 status, body = 404, b"see /metrics and /healthz\n"
-                if self.path == "/metrics":
+                path = self.path.partition("?")[0]
+                if path == "/metrics":
                     status, body = 200, generate_latest(metrics._all)
-                elif self.path == "/healthz":
+                elif path == "/healthz":
                     status, body = (200, b"ok\n") if metrics.healthy else (503, b"not serving\n")
                 self.send_response(status)
                 self.send_header("Content-Type", CONTENT_TYPE_LATEST)

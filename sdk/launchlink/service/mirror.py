@@ -2,6 +2,7 @@
 
 from launchlink.model.errors import Unavailable
 from launchlink.service.fanout import Fanout
+from launchlink.service.journal import note
 from launchlink.service.leases import Leases
 from launchlink.service.records import Change
 from launchlink.service.registry import Registry
@@ -19,6 +20,7 @@ class Mirror:
         self.leases = Leases()
         self.apply(everything)
         self.registry.review(everything.engines)
+        note("loaded", epoch=epoch, revision=everything.revision)
 
     def apply(self, change: Change) -> None:
         for name, engine in change.engines.items():

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import AsyncIterator, Coroutine
 from functools import partial
 from pathlib import Path
@@ -76,7 +77,9 @@ class Service:
             self._security.check(listener)
         if not (lease > 0 and retention >= 0):
             raise InvalidInput("the lease and the retention must be numbers of seconds")
-        self.store = _find_store(os.fspath(store or _default_file(self.address)), etcd)
+        self.store = _find_store(
+            os.fspath(_default_file(self.address) if store is None else store), etcd
+        )
         self._lease = lease
         self._retention = retention
         self._running = contextlib.AsyncExitStack()
@@ -158,12 +161,18 @@ def _find_store(where: str, etcd: Credentials | None) -> Store:
         except ModuleNotFoundError:
             raise InvalidInput("an etcd store needs the extra: pip install '.[etcd]'") from None
         return EtcdStore(where, etcd or Credentials())
-    if "://" in where:
-        raise InvalidInput("the store must be the path of a SQLite file, or etcd://HOST,HOST")
+    if re.search(r"://|:\d+$", where) or etcd not in (None, Credentials()):
+        raise InvalidInput(
+            "the store must be a SQLite file, or etcd://HOST,HOST, which the --etcd options are for"
+        )
+    if not where:
+        raise InvalidInput("the path of the store is empty")
     return SqliteStore(Path(where))
 
 
 def _default_file(address: str) -> Path:
     """One for each address, so that two services never meet in one store by accident."""
+    if "," in address:
+        raise InvalidInput("a service with several addresses has no default store: give --store")
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     return state / "launchlink" / f"{hashlib.sha256(os.fsencode(address)).hexdigest()[:12]}.db"

@@ -35,8 +35,8 @@ class Writer:
     """Changes of different engines do not depend on each other, so they share a commit."""
 
     def __init__(self, store: Store, mirror: Mirror, metrics: Metrics) -> None:
-        self.fault: ServiceError | None = None
-        """Why the store refused the last change."""
+        self.failed = False
+        """Whether the store refused the last change."""
         self._store = store
         self._mirror = mirror
         self._metrics = metrics
@@ -62,11 +62,13 @@ class Writer:
         while self._queue:
             change, outcomes = self._decide_group()
             try:
-                if not await self._commit(change):
+                if outcomes and not await self._commit(change):
                     self._queue.extendleft(write for write, _ in reversed(outcomes))
                     continue
             except Exception as error:
                 outcomes = [(write, error) for write, _ in outcomes]
+                while self._queue and isinstance(error, Unavailable):  # Each would wait as long.
+                    outcomes.append((self._queue.popleft(), error))
             for write, outcome in outcomes:
                 if write.done.cancelled():
                     continue
@@ -82,10 +84,13 @@ class Writer:
         size = 0
         while self._queue and len(outcomes) < _GROUP and None not in outcomes:
             write = self._queue[0]
+            if write.done.cancelled():
+                self._queue.popleft()
+                continue
             if outcomes and (write.engine is None or write.engine in outcomes):
                 break
             try:
-                change = None if write.done.cancelled() else write.decide(self._mirror.registry)
+                change = write.decide(self._mirror.registry)
             except Exception as error:
                 outcomes[write.engine] = write, error
             else:
@@ -105,8 +110,7 @@ class Writer:
             with self._metrics.commits.time():
                 committed = await self._store.commit(change)
         except ServiceError as error:
-            if not isinstance(error, Unavailable):
-                self.fault = error
+            self.failed |= not isinstance(error, Unavailable)
             raise
-        self.fault = None
+        self.failed = False
         return committed

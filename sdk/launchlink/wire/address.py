@@ -28,7 +28,7 @@ def find_address(address: str | None = None) -> str:
 
 def _checked(address: str) -> str:
     if not (address.isprintable() and re.match("unix:.", address)):
-        host_and_port(address)
+        host_and_port(address, "unix:PATH or HOST:PORT")
         return address
     # Absolute, since an engine that is handed this address may run in another folder.
     path = os.path.abspath("/" + address[5:].lstrip("/") if address[5] == "/" else address[5:])
@@ -39,10 +39,10 @@ def _checked(address: str) -> str:
     return f"unix:{path}"
 
 
-def host_and_port(address: str) -> tuple[str, int]:
+def host_and_port(address: str, expected: str = "HOST:PORT") -> tuple[str, int]:
     if not (match := _HOST_PORT.fullmatch(address)) or int(match[2]) > 65535:
         shown = address.rpartition("@")[2]  # What comes before may be a password.
-        raise InvalidInput(f"bad address {shown!r}: expected unix:PATH or HOST:PORT")
+        raise InvalidInput(f"bad address {shown!r}: expected {expected}")
     return match[1].strip("[]"), int(match[2])
 
 

@@ -17,6 +17,7 @@ File = str | os.PathLike[str] | None
 
 TOKEN = re.compile(r"[\w.~+/=-]{16,4096}", re.ASCII)
 TOKEN_SPELLING = "16 to 4096 letters, digits or any of _.~+/=-"
+_ED25519 = b"MC4CAQAwBQYDK2Vw"  # How each such key begins in PEM.
 
 
 class Pems(NamedTuple):
@@ -91,7 +92,10 @@ def read_pems(ca: File, key: File, cert: File) -> Pems:
         what = "the TLS certificate and key files"
         if cert:
             context.load_cert_chain(cert, key, password="")
-        return Pems(*(Path(file).read_bytes() if file else None for file in (ca, key, cert)))
+        pems = Pems(*(Path(file).read_bytes() if file else None for file in (ca, key, cert)))
+        if _ED25519 not in (pems.key or b""):
+            return pems
+        cause = "gRPC takes RSA and ECDSA keys, but not Ed25519"
     except ssl.SSLError as error:
         cause = f"expected unencrypted PEM that belongs together ({error.reason or 'not PEM'})"
     except OSError as error:

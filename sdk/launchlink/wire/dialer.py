@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import random
 import threading
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import grpc
 
 from launchlink.wire.address import is_socket, target
-from launchlink.wire.credentials import Credentials, Pems
+from launchlink.wire.credentials import Credentials
+from launchlink.wire.status import PASSING, decode_error
 
 # A peer that went silent is left after two of these.
 KEEPALIVE_MS = 2000
@@ -20,52 +25,98 @@ CHANNEL_OPTIONS: list[tuple[str, Any]] = [
     ("grpc.http2.ping_timeout_ms", KEEPALIVE_MS),
     ("grpc.http2.max_pings_without_data", 0),  # No limit: a watch can be quiet for days.
     ("grpc.enable_http_proxy", 0),
-    ("grpc.use_local_subchannel_pool", 1),  # Else a new channel inherits another's backoff.
+    ("grpc.use_local_subchannel_pool", 1),  # Else a new channel may get the old connection.
     ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.min_reconnect_backoff_ms", KEEPALIVE_MS),  # Despite its name, the time to connect.
 ]
 
 
 class Dialer:
-    """`api` is `grpc` or `grpc.aio`. Whoever holds the dialer closes what `release` gives."""
+    """After a failure it connects anew, even to the same address.
 
-    def __init__(
-        self, address: str, credentials: Credentials, api: Any = grpc, **options: int
-    ) -> None:
-        self.credentials = credentials
-        self._api = api
+    That address may balance connections over replicas, and the TLS files may have changed.
+    """
+
+    _api: Any = grpc
+
+    def __init__(self, address: str, credentials: Credentials, **options: int) -> None:
+        self._address = address
+        self._credentials = credentials
+        self.current: Any = None
         self._options = {**dict(CHANNEL_OPTIONS), **options}
         self._addresses = address.split(",")
         random.SystemRandom().shuffle(self._addresses)  # Which spreads a fleet over the replicas.
-        self._lock = threading.Lock()
-        self._channels: dict[tuple[str, Pems | None], Any] = {}
-        self._current: Any = None
+        self._lock = threading.RLock()  # A watch that is collected ends its call at any moment.
+        self._calls: Counter[Any] = Counter()
 
-    def channel(self) -> Any:
+    @contextlib.contextmanager
+    def channel(self) -> Iterator[Any]:
+        """For one call. If that fails in a way that may pass, the next goes to the next address."""
         with self._lock:
-            if not self._current:
-                way = self._addresses[0], self.credentials.tls(self._addresses[0])
-                self._current = self._channels[way] = self._channels.get(way) or self._open(*way)
-            return self._current
+            channel = self.current = self.current or self._open(self._addresses[0])
+            self._calls[channel] += 1
+        try:
+            yield channel
+        except grpc.RpcError as failure:
+            with self._lock:
+                if channel is self.current and failure.code() in PASSING:
+                    self._addresses.append(self._addresses.pop(0))
+                    self.current = None
+            raise
+        finally:
+            self._release(channel)
 
-    def move_on(self, failed: Any) -> None:
-        """To the next address. Calls that fail together on one channel move it once."""
+    @contextlib.contextmanager
+    def service(self) -> Iterator[tuple[Any, Any]]:
+        """A channel and the headers for it. Failures come out as launchlink's errors."""
+        headers = self._credentials.metadata()
+        try:
+            with self.channel() as channel:
+                yield channel, headers
+        except grpc.RpcError as failure:
+            raise decode_error(failure, self._address) from None
+
+    def hang_up(self) -> None:
+        """Ends the calls under way too. A later call connects again."""
         with self._lock:
-            if failed is self._current:
-                self._addresses.append(self._addresses.pop(0))
-                self._current = None
+            channels, self._calls, self.current = self._calls, Counter(), None
+        for channel in channels:
+            self._close(channel)
 
-    def release(self) -> list[Any]:
+    def _release(self, channel: Any) -> None:
         with self._lock:
-            channels, self._channels, self._current = self._channels, {}, None
-            return list(channels.values())
+            if channel not in self._calls:
+                return
+            self._calls[channel] -= 1
+            if self._calls[channel] or channel is self.current:
+                return
+            del self._calls[channel]
+        self._close(channel)
 
-    def _open(self, address: str, pems: Pems | None) -> Any:
+    def _open(self, address: str) -> Any:
         options = list(self._options.items())
-        if pems:
+        if pems := self._credentials.tls(address):
             credentials = grpc.ssl_channel_credentials(*pems)
             return self._api.secure_channel(target(address), credentials, options)
         if is_socket(address):
             options.append(("grpc.default_authority", "localhost"))
         return self._api.insecure_channel(target(address), options)
+
+    def _close(self, channel: Any) -> None:
+        channel.close()
+
+
+class AsyncDialer(Dialer):
+    _api = grpc.aio
+
+    def __init__(self, address: str, credentials: Credentials, **options: int) -> None:
+        super().__init__(address, credentials, **options)
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def close(self) -> None:
+        self.hang_up()
+        await asyncio.gather(*self._closing)
+
+    def _close(self, channel: Any) -> None:
+        self._closing.add(task := asyncio.create_task(channel.close()))
+        task.add_done_callback(self._closing.discard)

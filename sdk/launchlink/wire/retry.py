@@ -3,10 +3,8 @@
 import math
 import random
 import time
-from typing import Any
 
-from launchlink.model.errors import Overloaded, Unreachable
-from launchlink.wire.status import decode_error
+from launchlink.model.errors import LaunchlinkError, Overloaded, Unreachable
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
@@ -16,8 +14,7 @@ _jitter = random.SystemRandom()
 
 
 class Retry:
-    def __init__(self, address: str, seconds: float | None) -> None:
-        self._address = address
+    def __init__(self, seconds: float | None) -> None:
         self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         self._pause = _FIRST_PAUSE
 
@@ -39,8 +36,7 @@ class Retry:
         pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
         return max(0.0, min(pause * _jitter.uniform(0.5, 1.0), self._left))
 
-    def check(self, failure: Any) -> None:
+    def check(self, error: LaunchlinkError) -> None:
         """Raises the failed call's error, unless it is worth another attempt."""
-        error = decode_error(failure, self._address)
         if self.expired or not isinstance(error, Unreachable | Overloaded):
             raise error from None

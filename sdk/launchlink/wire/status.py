@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import grpc
@@ -20,6 +21,8 @@ _MAX_FACTS = 3000
 _MAX_VALUE = 200
 
 _Code = grpc.StatusCode
+# A server that shuts down cancels its calls; one that dies can reset them.
+PASSING = (_Code.UNAVAILABLE, _Code.DEADLINE_EXCEEDED, _Code.CANCELLED, _Code.INTERNAL)
 _REFUSALS: dict[type[errors.LaunchlinkError], tuple[pb.Reason.ValueType, grpc.StatusCode]] = {
     errors.InvalidInput: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
     errors.WrongPhase: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
@@ -86,14 +89,22 @@ def decode_error(failure: Any, address: str) -> errors.LaunchlinkError:
         return errors.InvalidInput(text)
     if code is _Code.DEADLINE_EXCEEDED:
         return errors.Unreachable(address, "the call timed out")
-    # A service that shuts down cancels its calls; one that dies can reset them.
-    if not refusal.reason and code in (_Code.UNAVAILABLE, _Code.CANCELLED, _Code.INTERNAL):
-        return errors.Unreachable(
-            address, text.rpartition(": ")[2].rstrip("]") or "the connection broke"
-        )
+    if not refusal.reason and code in PASSING:
+        return errors.Unreachable(address, cause_in(text))
     return errors.ServiceError(
         text if refusal.reason else f"{address} answered {code.name}: {text}"
     )
+
+
+def cause_in(details: str) -> str:
+    """What matters in gRPC's account of a failed connection."""
+    if "CERTIFICATE_VERIFY_FAILED" in details:
+        return "its certificate has expired, or is not from the authority that this end trusts"
+    if re.search("Hostname Verification|not in peer certificate", details):
+        return "its certificate is for another host"
+    if alert := re.search(r"OPENSSL_internal:(\w+)", details):
+        return f"the TLS handshake failed with {alert[1]}"
+    return details.rpartition(": ")[2].rstrip("]") or "the connection broke"
 
 
 def _encode_clash(clash: Clash) -> pb.Clash:

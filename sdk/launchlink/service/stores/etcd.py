@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Collection
 from typing import Any
 
 from launchlink.model.errors import ServiceError, Unavailable
-from launchlink.service.journal import note
+from launchlink.service.journal import note_fault
 from launchlink.service.mirror import Mirror
 from launchlink.service.records import Change, new_epoch
 from launchlink.service.stores import etcd_keys as keys
@@ -32,7 +32,6 @@ class EtcdStore:
         self._head = b""
         self._seen = 0  # The revision of etcd's own that the mirror has reached.
         self._moved = asyncio.Event()
-        self._watching: tuple[Any, asyncio.Task[None]] | None = None
         self._lease = 0
         self._claimed: set[str] = set()
 
@@ -84,8 +83,7 @@ class EtcdStore:
         """Waits for the mirror to have the head that a call has found, or a later one."""
         if not head:
             raise Unavailable("the service's etcd was emptied")
-        if self._watching and self._watching[0] is not self._peer.channel():
-            self._watching[1].cancel()  # Calls have given up on its member.
+        self._peer.leave_behind()
         try:
             while self._seen < head.mod_revision:
                 await asyncio.wait_for(self._moved.wait(), PATIENCE)
@@ -96,16 +94,9 @@ class EtcdStore:
         while True:
             try:
                 await self._resume()
-                channel = self._peer.channel()
-                self._watching = channel, asyncio.create_task(self._watch(channel))
-                try:
-                    await asyncio.wait([self._watching[1]])
-                finally:
-                    self._watching[1].cancel()
-                if not self._watching[1].cancelled():
-                    self._watching[1].result()
-            except ServiceError as error:
-                note("etcd", cause=str(error))
+                await self._peer.watch(self._seen + 1, self._take)
+            except Exception as error:
+                note_fault("etcd", error)
                 await asyncio.sleep(PATIENCE / 4)
             await asyncio.sleep(_PAUSE)
 
@@ -122,15 +113,14 @@ class EtcdStore:
         elif not now or Head.decode(now.value).epoch != self._mirror.registry.epoch:
             await self._load(restored=False)
 
-    async def _watch(self, channel: Any) -> None:
-        epoch = self._mirror.registry.epoch
-        async for events in self._peer.watch(channel, self._seen + 1):
-            stored = events.get(HEAD)
-            value = self._head if HEAD not in events else stored and stored.value
-            if not value or (head := Head.decode(value)).epoch != epoch:
-                return
-            self._mirror.apply(keys.decode(events, head))
-            self._took(events, value)
+    def _take(self, events: Found) -> bool:
+        """False where the epoch ends."""
+        value = self._head if HEAD not in events else events[HEAD] and events[HEAD].value
+        if not value or (head := Head.decode(value)).epoch != self._mirror.registry.epoch:
+            return False
+        self._mirror.apply(keys.decode(events, head))
+        self._took(events, value)
+        return True
 
     async def _load(self, restored: bool) -> None:
         ours = self._mirror.registry
@@ -146,7 +136,6 @@ class EtcdStore:
         self._mirror.load(head.epoch, keys.decode(found, head))
         self._claimed.clear()
         self._took(found, stored)
-        note("loaded", epoch=head.epoch, revision=head.revision)
 
     def _took(self, found: Found, head: bytes) -> None:
         for key, stored in found.items():

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import grpc
@@ -14,8 +15,9 @@ from launchlink.model.errors import InvalidInput, ServiceError, Unauthenticated,
 from launchlink.model.names import check_word
 from launchlink.wire.address import host_and_port
 from launchlink.wire.credentials import Credentials
-from launchlink.wire.dialer import Dialer
+from launchlink.wire.dialer import AsyncDialer
 from launchlink.wire.retry import Retry
+from launchlink.wire.status import cause_in
 
 T = TypeVar("T")
 
@@ -74,17 +76,16 @@ class Peer:
             raise InvalidInput(f"bad store {url!r}: expected etcd://HOST:PORT,.../PREFIX") from None
         self._end = self._prefix[:-1] + b"0"  # "0" follows "/".
         self.url = f"etcd://{','.join(members)}{self._prefix[:-1].decode()}"
-        self._dialer = Dialer(",".join(members), credentials, grpc.aio, **_OPTIONS)
-
-    def channel(self) -> Any:
-        try:
-            return self._dialer.channel()
-        except Unauthenticated as error:
-            raise Unavailable(f"the service cannot reach its etcd: {error}") from None
+        self._dialer = AsyncDialer(",".join(members), credentials, **_OPTIONS)
+        self._watch: tuple[Any, asyncio.Task[None]] | None = None
 
     async def close(self) -> None:
-        for channel in self._dialer.release():
-            await channel.close(None)
+        await self._dialer.close()
+
+    def leave_behind(self) -> None:
+        """Ends the watch if calls have given up on its member: pings would notice much later."""
+        if self._watch and self._watch[0] is not self._dialer.current:
+            self._watch[1].cancel()
 
     async def get(self, key: str, revision: int = 0) -> Any:
         found = await self._kv("Range", etcd.RangeRequest(key=self._key(key), revision=revision))
@@ -119,25 +120,32 @@ class Peer:
         done = await self._kv("Txn", request)
         return done.succeeded, next(iter(done.responses[-1].response_range.kvs), None)
 
-    async def watch(self, channel: Any, revision: int) -> AsyncIterator[Found]:
-        """Until it breaks. etcd never splits a revision between two answers."""
+    async def watch(self, revision: int, take: Callable[[Found], bool]) -> None:
+        """Until it breaks, or `take` says no. etcd never splits a revision between two answers."""
+        with contextlib.suppress(grpc.RpcError), self._dialer.channel() as channel:
+            reading = asyncio.create_task(self._read(channel, revision, take))
+            self._watch = channel, reading
+            try:
+                await asyncio.wait([reading])
+            finally:
+                reading.cancel()
+            if not reading.cancelled():
+                reading.result()
+
+    async def _read(self, channel: Any, revision: int, take: Callable[[Found], bool]) -> None:
         create = {"key": self._prefix, "range_end": self._end, "start_revision": revision}
         requests = [etcd.WatchRequest(create_request=create)]
         stream = etcd.WatchStub(channel).Watch(requests, metadata=_WITH_LEADER)
         try:
             async for answer in stream:
-                if answer.canceled:
+                found = Found(
+                    (self._relative(event.kv.key), event.kv if event.type == event.PUT else None)
+                    for event in answer.events
+                )
+                # Not the header's revision, which can be ahead of the events sent so far.
+                found.revision = answer.events[-1].kv.mod_revision if found else 0
+                if answer.canceled or (found and not take(found)):
                     return
-                if answer.events:
-                    found = Found(
-                        (self._relative(e.kv.key), e.kv if e.type == e.PUT else None)
-                        for e in answer.events
-                    )
-                    # Not the header's revision, which can be ahead of the events sent so far.
-                    found.revision = answer.events[-1].kv.mod_revision
-                    yield found
-        except grpc.RpcError:
-            self._dialer.move_on(channel)
         finally:
             stream.cancel()
 
@@ -167,19 +175,21 @@ class Peer:
 
     async def _call(self, attempt: Callable[[Any], Awaitable[T]]) -> T:
         """`attempt` takes a channel, and must be safe to repeat."""
-        retry = Retry(self.url, PATIENCE)
+        retry = Retry(PATIENCE)
         while True:
             try:
-                return await attempt(channel := self.channel())
+                with self._dialer.channel() as channel:
+                    return await attempt(channel)
+            except Unauthenticated as error:
+                raise Unavailable(f"the service cannot reach its etcd: {error}") from None
             except grpc.aio.AioRpcError as failure:
                 code, text = failure.code(), failure.details() or ""
             if code is _Code.OUT_OF_RANGE:
                 raise Gone(text)
             if code in _FINAL and "too many requests" not in text:
                 raise Refused(f"the service cannot write to its store: {text}")
-            self._dialer.move_on(channel)
             if retry.expired:
-                raise Unavailable(f"the service cannot reach its etcd: {text.rpartition(': ')[2]}")
+                raise Unavailable(f"the service cannot reach its etcd: {cause_in(text)}")
             await asyncio.sleep(retry.pause())
 
     def _key(self, key: str) -> bytes:
