@@ -142,9 +142,12 @@ def health(address):
     return answer.ServingStatus.Name(answer.status)
 
 
+def find_tool(name):
+    return shutil.which(name, path=f"{ROOT}/.build/tools/bin:{os.environ['PATH']}")
+
+
 def tool(name):
     """A program that `make tools` installs. Without it a test skips, or with ALL_TOOLS fails."""
-    found = shutil.which(name, path=f"{ROOT}/.build/tools/bin:{os.environ['PATH']}")
-    if not found:
+    if not (found := find_tool(name)):
         (pytest.fail if os.environ.get("ALL_TOOLS") else pytest.skip)(f"needs {name}: make tools")
     return found

@@ -78,7 +78,7 @@ def test_no_declaration_is_without_a_true_receipt(declared, decided, explicit):
     resolution = resolve(declared, decided, explicit)
     count = sum(len(d.require) + len(d.prefer) + len(d.features) for d in declared)
     assert len(resolution.receipts) == count
-    assert unanswered(declared, resolution.receipts) == []
+    assert unanswered(declared, resolution.receipts) == set()
     for receipt in resolution.receipts:
         assert receipt.outcome != "pending"
         if receipt.outcome != "rejected":

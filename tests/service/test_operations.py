@@ -76,7 +76,7 @@ def test_metrics_count_what_happened_and_health_follows_the_store(folder):
 
 def test_a_bug_in_the_background_is_logged_and_shows_in_health(served, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr(Leases, "tick", lambda _: 1 / 0)
+        patch.setattr(Leases, "tick", lambda *_: 1 / 0)
         until(lambda: health(served.address) == "NOT_SERVING")
     until(lambda: health(served.address) == "SERVING")
     assert "ZeroDivisionError" in caplog.text

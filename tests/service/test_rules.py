@@ -1,7 +1,9 @@
 """The service's rules, over real sockets: on SQLite, and on two replicas that share an etcd."""
 
+import itertools
 import pickle
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -31,7 +33,7 @@ from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration
 from launchlink.wire.v1 import view_pb2
-from tests.support import Served, call, until, watching
+from tests.support import PATIENCE, Served, call, until, watching
 
 READY = {"phase": view_pb2.PHASE_READY, "kv": {"page_size": 4, "event_block_size": 4}}
 
@@ -316,6 +318,20 @@ def test_a_slow_watcher_skips_to_the_latest_and_slows_no_other(client):
             steps.append(next(slow)["step"])
     assert steps == sorted(set(steps))
     assert len(steps) < 200
+
+
+def test_many_watchers_get_a_burst_in_few_views_and_all_end_with_the_last(served):
+    attach(served)
+    with grpc.insecure_channel(served.replicas[0]) as channel:
+        streams = [rpc.WATCH.start(channel, rpc.WATCH.request(), PATIENCE) for _ in range(100)]
+        assert all(next(s).HasField("view") and next(s).HasField("synced") for s in streams)
+        start = time.monotonic()
+        for sequence in range(1, 51):
+            report(served, sequence, {**READY, "reason": str(sequence)})
+        rests = (time.monotonic() - start) / 0.1
+        for stream in streams:
+            sent = itertools.takewhile(lambda sent: sent.view.state.reason != "50", stream)
+            assert len(list(sent)) <= rests + 2
 
 
 def test_health_and_reflection(served):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
 from typing import Any
 
 import click
+import uvloop
 
 from launchlink.cli.output import say
 from launchlink.service import Security, Service
@@ -82,7 +84,7 @@ def serve(
     lines.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
     log.addHandler(lines)
     log.setLevel(logging.INFO)
-    asyncio.run(_serve(service))
+    uvloop.run(_serve(service))
 
 
 async def _serve(service: Service) -> None:
@@ -92,4 +94,5 @@ async def _serve(service: Service) -> None:
     async with service:
         metrics = f", and metrics at http://{service.metrics}/metrics" if service.metrics else ""
         say(f"serving at {service.address}, with the store {service.store}{metrics}")
+        gc.freeze()  # Each full collection would walk all modules, and stall every call.
         await stop.wait()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from launchlink.model.errors import (
     EngineEnded,
@@ -39,18 +38,20 @@ class Follower:
         self._denied: Retry | None = None
         self.overall = Retry(timeout)
         self._retry = Retry(patience if timeout is None else min(patience, timeout))
+        self._stamps: dict[str, tuple[int, str, str]] = {}
         self._unconfirmed: set[str] = set()
 
     def feed(self, response: pb.WatchResponse) -> list[View]:
         """The views that this response changed."""
         match response.WhichOneof("event"):
             case "view":
-                sent, known = response.view, self.views.get(response.view.name)
-                self._unconfirmed.discard(sent.name)
-                if known and _stamp(known) == _stamp(sent):
+                sent = response.view
+                name, stamp = sent.name, (sent.revision, sent.epoch, sent.incarnation)
+                self._unconfirmed.discard(name)
+                if self._stamps.get(name) == stamp:
                     return []
-                self.views[sent.name] = decode_view(sent)
-                return [self.views[sent.name]]
+                self.views[name], self._stamps[name] = decode_view(sent), stamp
+                return [self.views[name]]
             case "synced":
                 self.synced, self._denied = True, None
                 self._retry = Retry(None)
@@ -73,14 +74,11 @@ class Follower:
 
     def _vanish(self, name: str) -> list[View]:
         view = self.views.pop(name, None)
+        self._stamps.pop(name, None)
         if view is None or view.phase.ended:
             return []
         reason = "the service no longer knows this engine"
         return [replace(view, phase=Phase.STOPPED, reason=reason, kv=None, metrics=())]
-
-
-def _stamp(view: Any) -> tuple[str, int, str]:
-    return view.epoch, view.revision, view.incarnation
 
 
 class Wait(Follower):

@@ -30,10 +30,11 @@ from launchlink.model.view import State
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.dialer import Dialer
+from launchlink.wire.report import REPORT, ResolutionEncoder
 from launchlink.wire.retry import Retry
+from launchlink.wire.state import encode_state
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
-from launchlink.wire.views import encode_resolution, encode_state
 
 log = logging.getLogger("launchlink")
 
@@ -48,7 +49,7 @@ class Attachment:
 
     def __init__(self, settings: Settings, state: State, namespaces: Mapping[str, str]) -> None:
         self._settings = settings
-        self._namespaces = namespaces
+        self._encoder = ResolutionEncoder(namespaces)
         self._request = pb.AttachRequest(
             name=settings.name,
             incarnation=secrets.token_hex(16),
@@ -185,18 +186,14 @@ class Attachment:
         with self._changed:
             assert self._latest
             sequence, (state, resolution) = self._sequence, self._latest
-        request = pb.ReportRequest(
-            **self._identity(),
-            sequence=sequence,
-            state=state,
-            resolution=encode_resolution(resolution, self._namespaces),
-        )
+        request = REPORT.request(**self._identity(), sequence=sequence, state=state)
+        request.resolution = self._encoder.encode(resolution)
         try:
-            self._call(rpc.REPORT, request)
+            self._call(REPORT, request)
         except InvalidInput as error:  # Too large. Its phase, receipts and KV still matter.
-            request.ClearField("resolution")
+            request.resolution = b""
             request.state.notices.append(f"the fields are left out: {error}")
-            self._call(rpc.REPORT, request)
+            self._call(REPORT, request)
         return sequence
 
     def _call(self, method: rpc.Rpc[Any, Any], request: Any) -> Any:

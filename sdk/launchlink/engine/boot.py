@@ -117,7 +117,7 @@ class Boot:
         for entry in self.resolution.entries[len(start.entries) :]:
             feature = features.get((entry.source, entry.name, entry.feature))
             values = objects[feature] if feature else copy.deepcopy(entry.fields)
-            if written := {key: values[key] for key in entry.fields if entry.writes(key)}:
+            if written := {key: values[key] for key in entry.written}:
                 decisions.append((entry.source, written))
         return decisions
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec, PathFinder
@@ -16,27 +17,27 @@ Hook = Callable[..., Any]
 """Called with the original, then with the original's arguments."""
 Table = Mapping[str, Mapping[str, Hook]]
 """By module, then by attribute path."""
-Patch = Callable[[str, str, Hook], None]
 
 
-def wrap(module: str, attribute: str, hook: Hook) -> None:
-    """Replaces a method, or a function together with its package's imported copies."""
+def _wrap(module: str, attribute: str, hook: Hook) -> None:
+    """Replaces a method, or a function together with its imported copies."""
     *owners, name = attribute.split(".")
     owner = functools.reduce(getattr, owners, sys.modules[module])
-    original = getattr(owner, name)
+    found = inspect.getattr_static(owner, name)
+    of_class = isinstance(found, classmethod)
+    original = found.__func__ if of_class else getattr(owner, name)
 
     @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
         return hook(original, *args, **kwargs)
 
-    setattr(owner, name, hooked)
-    package = module.partition(".")[0] + "."
-    for other, loaded in list(sys.modules.items()) if not owners else ():
-        if other.startswith(package) and getattr(loaded, "__dict__", {}).get(name) is original:
+    setattr(owner, name, classmethod(hooked) if of_class else hooked)
+    for loaded in list(sys.modules.values()) if not owners else ():
+        if type(loaded) is ModuleType and vars(loaded).get(name) is original:
             setattr(loaded, name, hooked)
 
 
-def install(table: Table, patch: Patch = wrap) -> None:
+def install(table: Table) -> None:
     """Hooks each module now if it is loaded, and else when the engine loads it.
 
     Loading one early would cost each process seconds, and would let it read variables that
@@ -46,8 +47,8 @@ def install(table: Table, patch: Patch = wrap) -> None:
     def apply(module: str) -> None:
         for attribute, hook in table[module].items():
             try:
-                patch(module, attribute, hook)
-            except (AttributeError, ImportError) as error:
+                _wrap(module, attribute, hook)
+            except AttributeError as error:
                 raise _missing(f"{module}.{attribute}", error) from None
 
     loaded = table.keys() & sys.modules.keys()

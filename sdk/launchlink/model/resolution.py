@@ -46,6 +46,12 @@ class Entry:
     rejected: Mapping[str, str] = field(default_factory=dict)
     """Fields that are not written, each with the reason."""
 
+    @property
+    def written(self) -> Mapping[str, Value]:
+        if not (self.yielded or self.rejected):
+            return self.fields
+        return {key: value for key, value in self.fields.items() if self.writes(key)}
+
     def writes(self, key: str) -> bool:
         return key in self.fields and key not in self.yielded and key not in self.rejected
 
@@ -109,7 +115,7 @@ class Resolution:
         """The projection: the last writer wins."""
         fields = dict(self.raw)
         for entry in self.entries:
-            fields.update((key, value) for key, value in entry.fields.items() if entry.writes(key))
+            fields.update(entry.written)
         return fields
 
     def extended(self, entries: Iterable[Entry]) -> Resolution:
@@ -191,10 +197,15 @@ def pending(declarations: Iterable[Declaration]) -> tuple[Receipt, ...]:
     return Resolution({}, entries=tuple(e for d in declarations for e in as_declared(d))).receipts
 
 
-def unanswered(declarations: Iterable[Declaration], receipts: Iterable[Receipt]) -> list[Receipt]:
-    """The declared fields and features that have no receipt."""
-    answered = {(r.source, r.name, r.feature or r.field) for r in receipts}
-    return [r for r in pending(declarations) if (r.source, r.name, r.field) not in answered]
+def unanswered(
+    declarations: Iterable[Declaration], receipts: Iterable[Receipt]
+) -> set[tuple[str, str, str]]:
+    """The source, name and key of each declared field and feature that has no receipt."""
+    return {
+        (declared.source, declared.name, key)
+        for declared in declarations
+        for key in (*declared.prefer, *declared.require, *(f.kind for f in declared.features))
+    } - {(r.source, r.name, r.feature or r.field) for r in receipts}
 
 
 def _forget_old_overrides(entries: Sequence[Entry]) -> tuple[Entry, ...]:

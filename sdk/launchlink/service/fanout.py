@@ -11,7 +11,11 @@ from launchlink.model.names import lineage
 from launchlink.service.access import Grant
 
 # Watchers that fall this far behind start over, or pod churn would grow them without bound.
-MAX_BEHIND = 200_000
+_MAX_BEHIND = 200_000
+
+_MANY = 10
+_REST_FOR_EACH = 0.001
+_LONGEST_REST = 0.1
 
 
 class Watcher:
@@ -24,7 +28,7 @@ class Watcher:
         self._ending: LaunchlinkError | None = None
 
     def mark(self, name: str) -> None:
-        if len(self._changed) >= MAX_BEHIND:
+        if len(self._changed) >= _MAX_BEHIND:
             self.end(Unavailable("this watch fell too far behind: start over"))
         elif not self._ending and self.grant.covers(name):
             self._changed[name] = None
@@ -54,6 +58,7 @@ class Watcher:
 class Fanout:
     def __init__(self) -> None:
         self._watchers: dict[str, set[Watcher]] = {}
+        self._resting: dict[str, bool] = {}  # Whether it has changed again meanwhile.
 
     def __iter__(self) -> Iterator[Watcher]:
         return (watcher for watchers in self._watchers.values() for watcher in watchers)
@@ -74,6 +79,21 @@ class Fanout:
             watcher.end(why)
 
     def notify(self, name: str) -> None:
-        for prefix in ("", *lineage(name)):
-            for watcher in self._watchers.get(prefix, ()):
-                watcher.mark(name)
+        """At once, unless many watchers were told of this engine a moment ago.
+
+        Then they are told when that moment is over, so that a burst costs a few rounds of sending.
+        """
+        if name in self._resting:
+            self._resting[name] = True
+            return
+        audience = [w for prefix in ("", *lineage(name)) for w in self._watchers.get(prefix, ())]
+        for watcher in audience:
+            watcher.mark(name)
+        if len(audience) >= _MANY:
+            self._resting[name] = False
+            rest = min(len(audience) * _REST_FOR_EACH, _LONGEST_REST)
+            asyncio.get_running_loop().call_later(rest, self._end_rest, name)
+
+    def _end_rest(self, name: str) -> None:
+        if self._resting.pop(name):
+            self.notify(name)

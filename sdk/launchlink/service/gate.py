@@ -106,7 +106,8 @@ class Gate:
         return grant
 
     def _holds(self, grant: Grant) -> bool:
-        return not self._tokens or self._tokens.value.get(grant.digest) == grant
+        now = self._tokens.value.get(grant.digest) if self._tokens else grant
+        return now is grant or now == grant
 
 
 def _parse(method: rpc.Rpc[Any, Any], payload: bytes) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator
+from typing import Any
 
 from launchlink.model.errors import NotFound, Replaced, ServiceError
 from launchlink.model.names import check_word
@@ -18,6 +19,7 @@ from launchlink.service.records import Change
 from launchlink.service.registry import Registry
 from launchlink.wire import rpc
 from launchlink.wire.declarations import check_declaration, encode_declaration
+from launchlink.wire.report import REPORT
 from launchlink.wire.v1 import service_pb2 as pb
 
 
@@ -35,7 +37,7 @@ class Handlers:
             rpc.WITHDRAW: (Role.LAUNCHER, self.withdraw),
             rpc.REPORT_EXIT: (Role.LAUNCHER, self.report_exit),
             rpc.ATTACH: (Role.ENGINE, self.attach),
-            rpc.REPORT: (Role.ENGINE, self.report),
+            REPORT: (Role.ENGINE, self.report),
             rpc.RENEW: (Role.ENGINE, self.renew),
             rpc.GET: (Role.READER, self.get),
             rpc.WATCH: (Role.READER, self.watch),
@@ -112,7 +114,7 @@ class Handlers:
         )
         return pb.AttachResponse(seal=seal, lease_ms=self._lease_ms)
 
-    async def report(self, request: pb.ReportRequest, grant: Grant) -> Reply:
+    async def report(self, request: Any, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
         limits.check_report(request)
         if await self._write(lambda registry: registry.report(request), name):

@@ -10,7 +10,6 @@ from functools import partial
 from launchlink.model.errors import Unavailable
 from launchlink.model.phases import Phase
 from launchlink.service.journal import note, note_fault
-from launchlink.service.leases import TICKS_IN_A_LEASE
 from launchlink.service.metrics import Metrics
 from launchlink.service.mirror import Mirror
 from launchlink.service.records import Change
@@ -18,6 +17,7 @@ from launchlink.service.registry import Registry
 from launchlink.service.stores import Store
 from launchlink.service.writer import Writer
 
+_LONGEST_TICK = 0.5  # Other replicas take this one for dead after a few.
 _DETACHED_LEASE = 24 * 3600.0
 _STOPPING = "the service is stopping"
 
@@ -29,6 +29,7 @@ class Keeper:
         self.mirror = mirror
         self.writer = Writer(store, mirror, metrics)
         self.lease = lease
+        self._step = min(lease / 20, _LONGEST_TICK)
         self._store = store
         self._retention = retention
         self._absence = ""  # Why callers should go to another replica.
@@ -55,7 +56,7 @@ class Keeper:
     async def run(self, set_health: Callable[[bool], Awaitable[None]]) -> None:
         healthy = True
         while True:
-            await asyncio.sleep(self.lease / TICKS_IN_A_LEASE)
+            await asyncio.sleep(self._step)
             was_healthy = healthy
             try:
                 await self._tick(was_healthy)
@@ -77,7 +78,8 @@ class Keeper:
             await self.writer.write(lambda registry: Change(registry.revision + 1))
         if not was_healthy:  # It is the service that was away.
             self.mirror.leases.grant_all()
-        await self._for_each(filter(self._is_lost, self.mirror.leases.tick()), self._lose)
+        silent = self.mirror.leases.tick(self._step, self.lease)
+        await self._for_each(filter(self._is_lost, silent), self._lose)
         await self.mark_stale()
         await self._sweep()
         if not was_healthy:
@@ -85,8 +87,7 @@ class Keeper:
 
     def _is_lost(self, name: str) -> bool:
         engine, silence = self.mirror.registry.engines.get(name), self.mirror.leases.silence(name)
-        allowed = 1 if engine and engine.holds_name else _DETACHED_LEASE / self.lease
-        return silence > allowed
+        return silence > (self.lease if engine and engine.holds_name else _DETACHED_LEASE)
 
     def _lose(self, registry: Registry, name: str) -> Change | None:
         return registry.end(name, Phase.LOST, "its lease ran out") if self._is_lost(name) else None

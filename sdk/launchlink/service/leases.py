@@ -3,24 +3,22 @@
 from collections import OrderedDict
 from itertools import takewhile
 
-TICKS_IN_A_LEASE = 20
-
 
 class Leases:
     """They run in ticks, not by the clock: a service that was frozen loses no engine for it."""
 
     def __init__(self) -> None:
-        self._tick = 0
-        self._heard: OrderedDict[str, int] = OrderedDict()  # The longest silent first.
+        self._now = 0.0
+        self._heard: OrderedDict[str, float] = OrderedDict()  # The longest silent first.
         self._called: set[str] = set()
         self._elsewhere: set[str] = set()
 
     def grant(self, name: str) -> None:
-        self._heard[name] = self._tick
+        self._heard[name] = self._now
         self._heard.move_to_end(name)
 
     def grant_all(self) -> None:
-        self._heard = OrderedDict.fromkeys(self._heard, self._tick)
+        self._heard = OrderedDict.fromkeys(self._heard, self._now)
 
     def drop(self, name: str) -> None:
         self._heard.pop(name, None)
@@ -46,15 +44,15 @@ class Leases:
         return called
 
     def silence(self, name: str) -> float:
-        """In leases. 0 where it is not this replica's to judge."""
+        """In seconds. 0 where it is not this replica's to judge."""
         if name in self._elsewhere:
             return 0
-        return (self._tick - self._heard.get(name, self._tick)) / TICKS_IN_A_LEASE
+        return self._now - self._heard.get(name, self._now)
 
-    def tick(self) -> list[str]:
+    def tick(self, seconds: float, lease: float) -> list[str]:
         """The engines that have now been silent for over a lease."""
-        self._tick += 1
-        since = self._tick - TICKS_IN_A_LEASE
+        self._now += seconds
+        since = self._now - lease
         silent = list(takewhile(lambda name: self._heard[name] < since, self._heard))
         for name in self._elsewhere.intersection(silent):
             self.grant(name)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import bisect
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
 from launchlink.wire.declarations import decode_declaration, encode_declaration
+from launchlink.wire.reuse import as_field, remembering
+from launchlink.wire.state import decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
-from launchlink.wire.views import decode_word
 
-T = TypeVar("T")
+_declaration = remembering(decode_declaration)  # A fleet's engines took the same few.
 
 
 def new_epoch() -> str:
@@ -44,33 +43,43 @@ class EngineRecord:
 
     full: bytes
     summary: bytes
+    resolution_size: int
+    """The resolution is that many bytes at the end of `full`."""
     sequence: int
     changed_at: float
 
     @classmethod
-    def of(cls, view: view_pb2.View, sequence: int, changed_at: float) -> EngineRecord:
-        response = service_pb2.GetResponse(view=view)
-        full = response.SerializeToString()
-        response.view.ClearField("resolution")
-        return cls(full, response.SerializeToString(), sequence, changed_at)
+    def of(
+        cls, summary: view_pb2.View, resolution: bytes, sequence: int, changed_at: float
+    ) -> EngineRecord:
+        head = summary.SerializeToString()
+        tail = as_field(view_pb2.View.RESOLUTION_FIELD_NUMBER, resolution) if resolution else b""
+        full = as_field(1, head + tail)
+        return cls(full, as_field(1, head), len(resolution), sequence, changed_at)
 
     @classmethod
     def load(cls, full: bytes, epoch: str, sequence: int, changed_at: float) -> EngineRecord:
         view = service_pb2.GetResponse.FromString(full).view
         decode_word(Phase, view.state.phase)
         view.epoch = epoch  # It may have been written before the store was restored.
-        return cls.of(view, sequence, changed_at)
+        resolution = view.resolution.SerializeToString()
+        view.ClearField("resolution")
+        return cls.of(view, resolution, sequence, changed_at)
 
     def frame(self, summary: bool) -> bytes:
         return self.summary if summary else self.full
 
-    def whole_view(self) -> view_pb2.View:
-        """A copy to change."""
-        return service_pb2.GetResponse.FromString(self.full).view
+    def draft(self) -> view_pb2.View:
+        """A copy of the summary, to change."""
+        return service_pb2.GetResponse.FromString(self.summary).view
+
+    @property
+    def resolution(self) -> bytes:
+        return self.full[len(self.full) - self.resolution_size :]
 
     @cached_property
     def view(self) -> view_pb2.View:
-        return service_pb2.GetResponse.FromString(self.summary).view
+        return self.draft()
 
     @cached_property
     def phase(self) -> Phase:
@@ -88,9 +97,9 @@ class EngineRecord:
     def is_over(self, since: float) -> bool:
         return self.changed_at < since and not self.phase.live
 
-    @cached_property
+    @property
     def sealed(self) -> tuple[Declaration, ...]:
-        return tuple(map(decode_declaration, self.view.declarations))
+        return tuple(map(_declaration, self.view.declarations))
 
 
 @dataclass(frozen=True)
@@ -114,36 +123,3 @@ class Change:
             {key: record for change in changes for key, record in change.declarations.items()},
             {name: engine for change in changes for name, engine in change.engines.items()},
         )
-
-
-class NameMap(Generic[T]):
-    """Items by name, which finds those below a name without looking at the rest."""
-
-    def __init__(self) -> None:
-        self._items: dict[str, T] = {}
-        self._names: list[str] = []
-
-    def get(self, name: str) -> T | None:
-        return self._items.get(name)
-
-    def put(self, name: str, item: T | None) -> None:
-        if item is not None:
-            if name not in self._items:
-                bisect.insort(self._names, name)
-            self._items[name] = item
-        elif self._items.pop(name, None) is not None:
-            del self._names[bisect.bisect_left(self._names, name)]
-
-    def items(self) -> list[tuple[str, T]]:
-        """Safe to call from another thread."""
-        return list(self._items.copy().items())
-
-    def names_under(self, prefix: str) -> list[str]:
-        """The name itself and all below it, sorted."""
-        if not prefix:
-            return self._names.copy()
-        start, end = (bisect.bisect_left(self._names, prefix + edge) for edge in "/0")  # 0 is next.
-        return [prefix] * (prefix in self._items) + self._names[start:end]
-
-    def under(self, prefix: str) -> dict[str, T]:
-        return {name: self._items[name] for name in self.names_under(prefix)}

@@ -5,8 +5,7 @@ from __future__ import annotations
 import time
 from collections import OrderedDict
 from collections.abc import Iterable
-
-from google.protobuf.message import DecodeError
+from typing import Any
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
@@ -22,14 +21,14 @@ from launchlink.model.names import lineage
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import clashes, has_taken, same_seal, seal
 from launchlink.model.resolution import pending, unanswered
-from launchlink.model.view import State, View
-from launchlink.service.limits import MAX_SOURCES
-from launchlink.service.records import Change, DeclarationRecord, EngineRecord, NameMap
+from launchlink.model.view import State
+from launchlink.service.limits import MAX_SOURCES, check_view
+from launchlink.service.name_map import NameMap
+from launchlink.service.records import Change, DeclarationRecord, EngineRecord
 from launchlink.wire.declarations import check_declaration, encode_declaration
-from launchlink.wire.rpc import MAX_VIEW
+from launchlink.wire.state import decode_state, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
-from launchlink.wire.views import decode_view, encode_state, encode_word
 
 _WITHDRAWALS_KEPT = 10_000
 
@@ -121,9 +120,12 @@ class Registry:
         """Puts its `stale` right."""
         if name not in self.misjudged or not (engine := self.engines.get(name)):
             return None
-        view = engine.whole_view()
+        view = engine.draft()
         view.stale = not view.stale
-        return Change(self.revision + 1, engines={name: self._record(view, engine.sequence)})
+        return Change(
+            self.revision + 1,
+            engines={name: self._record(view, engine.resolution, engine.sequence)},
+        )
 
     def attach(self, request: pb.AttachRequest) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
@@ -155,8 +157,8 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(state),
         )
-        record = self._record(view, sequence=0)
-        _as_readers_see(record)
+        record = self._record(view, b"", sequence=0)
+        check_view(record.full)
         return Change(self.revision + 1, engines={name: record})
 
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
@@ -171,35 +173,39 @@ class Registry:
             raise Replaced(name)
         return engine
 
-    def report(self, request: pb.ReportRequest) -> Change | None:
+    def report(self, request: Any) -> Change | None:
         known = self.engines.get(request.name)
         if known and known.view.incarnation == request.incarnation:
             revives = known.phase is Phase.LOST and request.sequence == known.sequence
             if request.sequence <= known.sequence and not revives:
                 return None
         engine = self.holder(request.name, request.incarnation)
-        view = pb.GetResponse.FromString(engine.summary).view
+        view = engine.draft()
         view.state.CopyFrom(request.state)
-        view.resolution.CopyFrom(request.resolution)
-        record = self._record(view, request.sequence)
-        seen = _as_readers_see(record)
+        record = self._record(view, request.resolution, request.sequence)
+        check_view(record.full)
+        seen = decode_state(view.state)
         if seen.phase is Phase.LOST:
             raise InvalidInput("only the service can find an engine lost")
         if seen.detached and seen.phase is not Phase.STANDBY:
             raise InvalidInput("only an engine in standby can be detached")
         check_transition(engine.phase, seen.phase)
         if missing := unanswered(engine.sealed, seen.receipts):
-            raise InvalidInput(f"no receipt for {missing[0].field} of {missing[0].source}")
+            source, _, key = min(missing)
+            raise InvalidInput(f"no receipt for {key} of {source}")
         return Change(self.revision + 1, engines={request.name: record})
 
     def end(self, name: str, phase: Phase, reason: str) -> Change | None:
         """Ends an engine, or finds it lost, on somebody else's word."""
         if not (engine := self.engines.get(name)):
             return None
-        view = engine.whole_view()
+        view = engine.draft()
         view.state.phase, view.state.reason = encode_word(phase), reason
         view.state.detached = False
-        return Change(self.revision + 1, engines={name: self._record(view, engine.sequence)})
+        return Change(
+            self.revision + 1,
+            engines={name: self._record(view, engine.resolution, engine.sequence)},
+        )
 
     def forget(self, name: str, before: float) -> Change | None:
         """Drops an engine that has been ended or lost since before that time."""
@@ -210,22 +216,12 @@ class Registry:
             else None
         )
 
-    def _record(self, view: view_pb2.View, sequence: int) -> EngineRecord:
+    def _record(self, view: view_pb2.View, resolution: bytes, sequence: int) -> EngineRecord:
         view.revision = self.revision + 1
         if view.state.phase in (view_pb2.PHASE_STOPPED, view_pb2.PHASE_FAILED):
             view.state.ClearField("kv")  # Nobody should dial an engine that has ended.
             view.state.ClearField("metrics")
-        return EngineRecord.of(view, sequence, time.time())
-
-
-def _as_readers_see(record: EngineRecord) -> View:
-    """Refuses a view that would break every watch that it appears in."""
-    if len(record.full) > MAX_VIEW:
-        raise InvalidInput(f"a view has at most {MAX_VIEW} bytes, not {len(record.full)}")
-    try:
-        return decode_view(record.whole_view())
-    except DecodeError:
-        raise InvalidInput("a value is nested too deeply") from None
+        return EngineRecord.of(view, resolution, sequence, time.time())
 
 
 def _ending(engine: EngineRecord) -> view_pb2.Ending:

@@ -41,6 +41,7 @@ _REREAD = 0.5
 
 SERVER_OPTIONS: list[tuple[str, Any]] = [
     ("grpc.so_reuseport", 0),
+    ("grpc.enable_channelz", 0),
     ("grpc.max_receive_message_length", rpc.MAX_REPORT),
     ("grpc.http2.bdp_probe", 0),  # Else gRPC buffers megabytes of each request that waits its turn.
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
@@ -75,8 +76,8 @@ class Service:
         self._security = security or Security()
         for listener in self.address.split(","):
             self._security.check(listener)
-        if not (lease > 0 and retention >= 0):
-            raise InvalidInput("the lease and the retention must be numbers of seconds")
+        if not (0.1 <= lease <= 3600 and retention >= 0):
+            raise InvalidInput("a lease is from 0.1 to 3600 seconds, and a retention from 0")
         self.store = _find_store(
             os.fspath(_default_file(self.address) if store is None else store), etcd
         )

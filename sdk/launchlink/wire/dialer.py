@@ -24,6 +24,10 @@ CHANNEL_OPTIONS: list[tuple[str, Any]] = [
     ("grpc.keepalive_timeout_ms", KEEPALIVE_MS),
     ("grpc.http2.ping_timeout_ms", KEEPALIVE_MS),
     ("grpc.http2.max_pings_without_data", 0),  # No limit: a watch can be quiet for days.
+    # A fixed window: measuring the link would cost a ping and its answer for each view.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1 << 20),
+    ("grpc.enable_retries", 0),  # Only the caller knows when an attempt needs a new basis.
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),  # Else a new channel may get the old connection.
     ("grpc.initial_reconnect_backoff_ms", 100),

@@ -1,115 +1,86 @@
-"""Views ⇄ protobuf."""
+"""Views from protobuf."""
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from launchlink.model.errors import InvalidInput
-from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
-from launchlink.model.phases import Phase, Word
-from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Resolution
-from launchlink.model.view import Ending, State, View
+from launchlink.model.phases import Phase
+from launchlink.model.values import Value
+from launchlink.model.view import Ending, View
 from launchlink.wire.declarations import decode_declaration
+from launchlink.wire.state import STATE_PARTS, as_dataclass, decode_entry, decode_word, field_names
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import (
-    decode_fields,
     decode_value,
-    encode_fields,
-    encode_value,
-    write_value,
 )
 
 T = TypeVar("T")
-W = TypeVar("W", bound=Word)
-
-_RECEIPT_VALUES = ("declared", "effective", "replaced")
-_WORDS: dict[type[Word], dict[int, Any]] = {
-    kind: {getattr(pb, f"{kind.__name__.upper()}_{word.name}"): word for word in kind}
-    for kind in (Phase, Origin, Outcome)
-}
-
-
-def encode_word(word: Word) -> Any:
-    return getattr(pb, f"{type(word).__name__.upper()}_{word.name}")
-
-
-def decode_word(kind: type[W], number: int) -> W:
-    if number not in _WORDS[kind]:
-        raise InvalidInput(f"unknown {kind.__name__.lower()} {number}")
-    word: W = _WORDS[kind][number]
-    return word
-
-
-def encode_state(state: State) -> pb.EngineState:
-    return pb.EngineState(
-        phase=encode_word(state.phase),
-        reason=state.reason,
-        kind=state.kind,
-        version=state.version,
-        host=state.host,
-        receipts=map(_encode_receipt, state.receipts),
-        kv=pb.KvDescription(**dataclasses.asdict(state.kv)) if state.kv else None,
-        metrics=[pb.MetricsSource(**vars(source)) for source in state.metrics],
-        capacity=pb.Capacity(**vars(state.capacity)) if state.capacity else None,
-        notices=state.notices,
-        detached=state.detached,
-    )
-
-
-def decode_state(message: pb.EngineState) -> State:
-    return State(
-        phase=decode_word(Phase, message.phase),
-        reason=message.reason,
-        kind=message.kind,
-        version=message.version,
-        host=message.host,
-        receipts=tuple(map(_decode_receipt, message.receipts)),
-        kv=_decode_kv(message.kv) if message.HasField("kv") else None,
-        metrics=tuple(_record(MetricsSource, source) for source in message.metrics),
-        capacity=_record(Capacity, message.capacity) if message.HasField("capacity") else None,
-        notices=tuple(message.notices),
-        detached=message.detached,
-    )
-
-
-def encode_resolution(resolution: Resolution, namespaces: Mapping[str, str]) -> pb.Resolution:
-    message = pb.Resolution(history=map(_encode_entry, resolution.entries))
-    for key, raw in resolution.raw.items():
-        field = message.fields[key]
-        field.namespace = namespaces[key]
-        field.explicit = key in resolution.explicit
-        write_value(field.raw, raw)
-        if resolution.complete:
-            write_value(field.value, resolution.fields[key])
-    return message
 
 
 def decode_view(message: pb.View) -> View:
+    view = object.__new__(_Received)
+    vars(view)["_message"] = message
+    return view
+
+
+class _Received(View):
+    """A view that decodes each part when it is first read: most readers want two or three."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, View) and _parts(self) == _parts(other)
+
+    def __repr__(self) -> str:
+        return repr(View(**_parts(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(View, **_parts(self)), ()
+
+
+def _parts(view: View) -> dict[str, Any]:
+    return {name: getattr(view, name) for name in field_names(View)}
+
+
+class _Part:
+    def __init__(self, name: str) -> None:
+        self._name, self._of_state = name, name in STATE_PARTS
+        self._read: Callable[[Any], Any] = (
+            STATE_PARTS[name] if self._of_state else _VIEW_PARTS[name]
+        )
+
+    def __get__(self, view: Any, _: type) -> Any:
+        if view is None:
+            return self
+        message = view._message.state if self._of_state else view._message
+        value = view.__dict__[self._name] = self._read(message)  # Which hides this from now on.
+        return value
+
+
+def _resolved_fields(message: pb.View) -> Mapping[str, Value]:
     fields = message.resolution.fields
     resolved = bool(fields) and fields[next(iter(fields))].HasField("value")
-    previous = None
-    if message.HasField("previous"):
-        phase = decode_word(Phase, message.previous.phase)
-        previous = _record(Ending, message.previous, phase=phase)
-    return View(
-        **vars(decode_state(message.state)),
-        name=message.name,
-        incarnation=message.incarnation,
-        epoch=message.epoch,
-        revision=message.revision,
-        attached_revision=message.attached_revision,
-        launch_id=message.launch_id,
-        declarations=tuple(map(decode_declaration, message.declarations)),
-        stale=message.stale,
-        previous=previous,
-        fields=_Column(fields if resolved else {}, lambda field: decode_value(field.value)),
-        raw=_Column(fields, lambda field: decode_value(field.raw)),
-        explicit=_Column(fields, lambda field: field.explicit),
-        namespaces=_Column(fields, lambda field: field.namespace),
-        history=tuple(map(_decode_entry, message.resolution.history)),
-    )
+    return _Column(fields if resolved else {}, lambda field: decode_value(field.value))
+
+
+def _decode_ending(message: pb.Ending) -> Ending:
+    return as_dataclass(Ending, message, phase=decode_word(Phase, message.phase))
+
+
+_VIEW_PARTS: dict[str, Callable[[pb.View], Any]] = {
+    **{name: attrgetter(name) for name in ("name", "incarnation", "launch_id", "stale")},
+    **{name: attrgetter(name) for name in ("epoch", "revision", "attached_revision")},
+    "declarations": lambda m: tuple(map(decode_declaration, m.declarations)),
+    "previous": lambda m: _decode_ending(m.previous) if m.HasField("previous") else None,
+    "fields": _resolved_fields,
+    "raw": lambda m: _Column(m.resolution.fields, lambda field: decode_value(field.raw)),
+    "explicit": lambda m: _Column(m.resolution.fields, attrgetter("explicit")),
+    "namespaces": lambda m: _Column(m.resolution.fields, attrgetter("namespace")),
+    "history": lambda m: tuple(map(decode_entry, m.resolution.history)),
+}
+for _name in (*STATE_PARTS, *_VIEW_PARTS):
+    setattr(_Received, _name, _Part(_name))
 
 
 class _Column(Mapping[str, T], Generic[T]):
@@ -138,65 +109,3 @@ class _Column(Mapping[str, T], Generic[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (list(self.items()),)
-
-
-def _record(kind: Callable[..., T], message: object, **converted: Any) -> T:
-    """A dataclass from a message with fields of the same names."""
-    names = (field.name for field in dataclasses.fields(kind))  # type: ignore[arg-type]
-    return kind(**{n: getattr(message, n) for n in names if n not in converted}, **converted)
-
-
-def _decode_kv(message: pb.KvDescription) -> KvDescription:
-    return _record(
-        KvDescription,
-        message,
-        total_blocks=message.total_blocks if message.HasField("total_blocks") else None,
-        dtype=message.dtype or None,
-        sources=tuple(
-            _record(EventSource, source, replay_endpoint=source.replay_endpoint or None)
-            for source in message.sources
-        ),
-    )
-
-
-def _encode_receipt(receipt: Receipt) -> pb.Receipt:
-    values = {key: encode_value(getattr(receipt, key)) for key in _RECEIPT_VALUES}
-    words = {"origin": encode_word(receipt.origin), "outcome": encode_word(receipt.outcome)}
-    return pb.Receipt(**{**vars(receipt), **values, **words})
-
-
-def _decode_receipt(message: pb.Receipt) -> Receipt:
-    return _record(
-        Receipt,
-        message,
-        origin=decode_word(Origin, message.origin),
-        outcome=decode_word(Outcome, message.outcome),
-        **{
-            key: decode_value(getattr(message, key)) if message.HasField(key) else None  # type: ignore[arg-type]
-            for key in _RECEIPT_VALUES
-        },
-    )
-
-
-def _encode_entry(entry: Entry) -> pb.Entry:
-    return pb.Entry(
-        source=entry.source,
-        origin=encode_word(entry.origin),
-        fields=encode_fields(entry.fields),
-        name=entry.name,
-        feature=entry.feature,
-        yielded=sorted(entry.yielded),
-        rejected=entry.rejected,
-    )
-
-
-def _decode_entry(message: pb.Entry) -> Entry:
-    return Entry(
-        message.source,
-        decode_fields(message.fields),
-        decode_word(Origin, message.origin),
-        message.name,
-        message.feature,
-        frozenset(message.yielded),
-        dict(message.rejected),
-    )

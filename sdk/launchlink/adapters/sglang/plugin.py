@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from sglang.srt.plugins.hook_registry import HookRegistry, HookSource, HookType
 from sglang.srt.runtime_context import get_context
 
 from launchlink.adapters.sglang.child_process import child
 from launchlink.adapters.sglang.main_process import main
 from launchlink.engine import hooks
-from launchlink.engine.hooks import Hook, Original
+from launchlink.engine.hooks import Original
 
 # Sources of overrides that are not the engine's state.
 _PASSING = (
@@ -22,6 +21,7 @@ _PASSING = (
 
 
 def install() -> None:
+    # Not SGLang's own registry: it only logs a missing target, and loads each module at once.
     hooks.install(
         {
             "sglang.srt.server_args": {"ServerArgs.resolve_once": _resolve_once},
@@ -44,15 +44,8 @@ def install() -> None:
                 "Scheduler.get_init_info": child.get_init_info,
             },
             **main.snapshot_hooks(),
-        },
-        _patch,
+        }
     )
-
-
-def _patch(module: str, attribute: str, hook: Hook) -> None:
-    # Not `register`: it only logs a missing target, and skips one that is patched already.
-    ours = HookType.AROUND, hook, HookSource("launchlink", "launchlink")
-    HookRegistry._apply_target(f"{module}.{attribute}", [ours])
 
 
 def _resolve_once(original: Original, record: Any) -> None:

@@ -37,8 +37,6 @@ _FINAL = (
 _OPTIONS = {
     "grpc.max_receive_message_length": -1,
     "grpc.keepalive_time_ms": 10_000,  # etcd hangs up on pings that are under 5 s apart.
-    "grpc.http2.bdp_probe": 0,  # These are pings too.
-    "grpc.http2.lookahead_bytes": 4 << 20,
 }
 
 

@@ -8,6 +8,7 @@ import os
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Collection
+from itertools import chain
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -88,6 +89,7 @@ class SqliteStore:
         self._lock = opened.enter_context(lock).fileno()
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute("PRAGMA secure_delete = OFF")  # Some builds zero each replaced view.
         if self._is_new():
             self._db.executescript(_SCHEMA)
             self._db.execute("INSERT INTO store VALUES (?, 0)", [new_epoch()])
@@ -149,11 +151,15 @@ class SqliteStore:
                     if record:
                         row = (*key, record.revision, record.stored())
                         execute("INSERT INTO declarations VALUES (?, ?, ?, ?)", row)
+                rows = []
                 for name, engine in change.engines.items():
-                    execute("DELETE FROM engines WHERE name = ?", [name])
                     if engine:
-                        values = (name, engine.sequence, engine.changed_at, engine.full)
-                        execute("INSERT INTO engines VALUES (?, ?, ?, ?)", values)
+                        rows.append((name, engine.sequence, engine.changed_at, engine.full))
+                    else:
+                        execute("DELETE FROM engines WHERE name = ?", [name])
+                if rows:  # In one statement, since each must win the GIL back from the event loop.
+                    marks = ", ".join(["(?, ?, ?, ?)"] * len(rows))
+                    execute(f"REPLACE INTO engines VALUES {marks}", [*chain(*rows)])
         except sqlite3.Error as error:
             raise ServiceError(f"the service cannot write to its store: {error}") from None
         self._witness(change.revision)
