@@ -9,7 +9,7 @@ TOOLS := .build/tools
 # The commits whose schemas must keep working.
 BASES ?= $(shell git log --format=%H -- proto)
 
-.PHONY: engines tools demo test demo-sglang test-engines test-lowest test-install faults lint generate clean
+.PHONY: engines tools demo test demo-sglang test-engines test-lowest test-install faults bench lint generate clean
 
 demo: $(DEV)/done
 	@$(DEV)/bin/python examples/demo.py
@@ -30,6 +30,9 @@ demo-sglang: $(ENGINES)/done
 test-engines: $(ENGINES)/done
 	scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines --timeout 600 \
 	  --numprocesses 2 --dist loadfile --durations 10
+
+bench: $(ENGINES)/done
+	@PYTHONDONTWRITEBYTECODE= scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
 
 test-lowest: $(LOWEST)/done
 	$(LOWEST)/bin/pytest --numprocesses 3

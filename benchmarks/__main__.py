@@ -1,0 +1,127 @@
+"""Measures launchlink beside what a team would use without it, and prints the ratios."""
+
+import json
+import statistics
+import sys
+from collections import defaultdict
+from functools import partial
+
+import click
+from rich.console import Console
+
+from benchmarks import against_etcd, growth, in_engines, sides
+from benchmarks.chart import draw
+from launchlink.cli.output import table
+from tests.support import find_tool
+
+# For each figure: its unit, the ratio that it must reach, and the aim.
+DELIVERY = ("ms", 1.2, 0.6)
+GOALS = {
+    "Delivery to 100 watchers, summaries": DELIVERY,
+    "Delivery to 100 watchers, full views": DELIVERY,
+    "Delivery to 1,000 watchers, summaries": DELIVERY,
+    "Delivery to 1,000 watchers, full views": DELIVERY,
+    "A burst of 100 changes": ("ms", 0.3, 0.1),
+    "Memory with 1,000 watchers": ("MB", 0.5, 0.3),
+    "Durable reports a second": ("/s", 0.5, 1),
+    "One get": ("ms", 0.5, 0.2),
+    "The plugin in a boot": ("s", 0.01, 0.003),
+    "A namespace read": ("ns", 1.5, 1),
+    "10,000 engines: one report": ("ms", 1.5, 1),
+    "10,000 engines: memory for each": ("kB", 1.5, 1),
+    "10,000 engines: sync for each": ("µs", 1.5, 1),
+    "The service's CPU for a renewal": ("µs", None, None),
+}
+_UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9, "kB": 1e3, "MB": 1e6, "/s": 1}
+
+
+def on_both_sides(measure, turn):
+    order = [sides.Launchlink, sides.JsonInEtcd][:: -1 if turn % 2 else 1]
+    found = {side: measure(side) for side in order}
+    return {k: (ours, found[sides.JsonInEtcd][k]) for k, ours in found[sides.Launchlink].items()}
+
+
+def _deliveries(turn):
+    return {
+        name: pair
+        for count in (100, 1000)
+        for summary in (True, False)
+        for name, pair in on_both_sides(
+            partial(against_etcd.delivery, count=count, summary=summary), turn
+        ).items()
+    }
+
+
+MEASURES = {
+    "sglang": lambda _: in_engines.sglang(),
+    "kit": lambda _: in_engines.namespace_read(),
+    "delivery": _deliveries,
+    "burst": partial(on_both_sides, against_etcd.burst),
+    "writes": partial(on_both_sides, against_etcd.writes),
+    "growth": lambda _: growth.growth(),
+}
+
+
+def summarize(name, pairs):
+    unit, must, aim = GOALS[name]
+    ours, theirs = zip(*pairs, strict=True)
+    row = {"measure": name, "unit": unit, "launchlink": statistics.median(ours) / _UNITS[unit]}
+    if must is None:
+        return row
+    ratios = [a / b for a, b in pairs]
+    ratio = statistics.median(ratios)
+    reached = [goal for goal in (must, aim) if (ratio - goal) * (aim - must) >= 0]
+    return {
+        **row,
+        "baseline": statistics.median(theirs) / _UNITS[unit],
+        "ratio": ratio,
+        "least": min(ratios),
+        "most": max(ratios),
+        "must": must,
+        "aim": aim,
+        "reached": ("nothing", "must", "aim")[len(reached)],
+    }
+
+
+def cells(row):
+    def figure(key):
+        value = row[key]
+        return f"{value:,.0f} {row['unit']}" if value >= 100 else f"{value:.3g} {row['unit']}"
+
+    if "ratio" not in row:
+        return [row["measure"], figure("launchlink"), *[""] * 6]
+    spread = f"{row['least']:.2g} to {row['most']:.2g}"
+    figures = [figure("launchlink"), figure("baseline"), f"{row['ratio']:.2g}", spread]
+    return [row["measure"], *figures, row["must"], row["aim"], row["reached"]]
+
+
+@click.command(help=__doc__)
+@click.option("--rounds", default=5, type=click.IntRange(1))
+@click.option("--only", multiple=True, type=click.Choice(list(MEASURES)))
+@click.option("--json", "as_json", is_flag=True)
+@click.option(
+    "--chart", type=click.File("w", "utf-8", lazy=True), help="Draw the ratios too, as SVG."
+)
+def main(rounds, only, as_json, chart):
+    if not find_tool("etcd"):
+        raise click.ClickException("the benchmarks need etcd: run `make tools`")
+    if only and "sglang" not in only and not sides.VIEW.exists():
+        in_engines.sglang()
+    found = defaultdict(list)
+    for turn in range(rounds):
+        for name in only or MEASURES:
+            print(f"round {turn + 1} of {rounds}: {name}", file=sys.stderr)
+            for figure, pair in MEASURES[name](turn).items():
+                found[figure].append(pair)
+    rows = [summarize(name, found[name]) for name in GOALS if name in found]
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    else:
+        headers = ["MEASURE", "LAUNCHLINK", "BASELINE", "RATIO", "SPREAD", "MUST", "AIM", "REACHED"]
+        Console(width=130).print(table(headers, map(cells, rows)))
+    if chart:
+        chart.write(draw([row for row in rows if "ratio" in row]))
+
+
+if __name__ == "__main__":
+    main()

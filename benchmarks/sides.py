@@ -1,0 +1,166 @@
+"""launchlink, and the same view as JSON in etcd, behind one interface. Both are on loopback TCP."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import pickle
+
+import grpc
+from aetcd import rpc as etcd
+
+from launchlink import AsyncClient, Client, Credentials, ForwardPassMetrics, Origin, require
+from launchlink.engine.attachment import Attachment
+from launchlink.engine.settings import Settings
+from launchlink.model.resolution import MAX_RUNTIME_HISTORY, Entry, Resolution
+from launchlink.model.view import State
+from launchlink.wire import rpc
+from launchlink.wire.dialer import CHANNEL_OPTIONS
+from launchlink.wire.report import REPORT, ResolutionEncoder
+from launchlink.wire.state import encode_state
+from launchlink.wire.v1 import service_pb2 as pb
+from tests.etcd import Etcd
+from tests.support import ROOT, service_process
+
+VIEW = ROOT / ".build" / "bench-view.pickle"
+CREDENTIALS = Credentials(token="for-the-benchmarks")
+TOKEN = CREDENTIALS.metadata()
+NAME = "bench/0"
+WANTS = (ForwardPassMetrics(), require(page_size=16))
+FIELDS = ("page_size", "tp_size", "attention_backend", "max_total_tokens", "weight_version")
+_FIELD_MAPS = ("fields", "raw", "explicit", "namespaces", "history")
+
+
+def real_view():
+    return pickle.loads(VIEW.read_bytes())
+
+
+def parts_of(view):
+    state = State(**{field.name: getattr(view, field.name) for field in dataclasses.fields(State)})
+    explicit = frozenset(key for key, passed in view.explicit.items() if passed)
+    return state, Resolution(view.raw, explicit, tuple(view.history), complete=True)
+
+
+class Launchlink:
+    @staticmethod
+    @contextlib.contextmanager
+    def server(folder, *options):
+        (folder / "tokens").write_text(f"bench launcher,engine * {CREDENTIALS.token}")
+        options = ("--tokens", folder / "tokens", *options)
+        with service_process(folder, *options, listen="127.0.0.1:0") as service:
+            with Client(service.address, credentials=CREDENTIALS) as client:
+                client.declare("bench", *WANTS, source="dynamo")
+            yield service.address, service.pid
+
+    @staticmethod
+    @contextlib.contextmanager
+    def reporter(address, _summary):
+        """A function that makes change `n` as an engine does, and returns once it is durable."""
+        view = real_view()
+        state, resolution = parts_of(view)
+        settings = Settings(NAME, address, CREDENTIALS, (), frozenset(), "", 30)
+        engine = Attachment(settings, state, view.namespaces)
+        engine.attach()
+
+        def change(n):
+            nonlocal resolution
+            override = Entry("trainer", {"weight_version": str(n)}, Origin.RUNTIME)
+            resolution = resolution.extended([override])
+            engine.report(dataclasses.replace(state, reason=str(n)), resolution)
+            assert engine.flush(60)
+
+        engine.report(dataclasses.replace(state, reason="0"), resolution)
+        engine.start()
+        with contextlib.closing(engine):
+            assert engine.flush(60)
+            yield change
+
+    @staticmethod
+    async def watch(address, summary):
+        """The number of each change, once a publisher's values have been read from it."""
+        async with AsyncClient(address, credentials=CREDENTIALS, timeout=60) as client:
+            async for view in client.watch(NAME, summary=summary):
+                kv = view.kv
+                assert view.phase == "ready" and kv.event_block_size and kv.sources[0].endpoint
+                assert summary or all(view[field] for field in FIELDS)
+                yield int(view.reason)
+
+    @staticmethod
+    async def writer(address, name, channel=None):
+        """A function that makes one durable report, which was encoded beforehand."""
+        channel = channel or grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        await rpc.ATTACH.start(channel, pb.AttachRequest(name=name, incarnation="one"), 60, TOKEN)
+        send = channel.unary_unary(f"/{rpc.SERVICE}/Report")
+        report = Launchlink.encoded()
+        return lambda n: send(
+            report + pb.ReportRequest(name=name, incarnation="one", sequence=n).SerializeToString(),
+            metadata=TOKEN,
+        )
+
+    @staticmethod
+    @functools.cache
+    def encoded():
+        state, resolution = parts_of(view := real_view())
+        fields = ResolutionEncoder(view.namespaces).encode(resolution)
+        return REPORT.request(state=encode_state(state), resolution=fields).SerializeToString()
+
+
+class JsonInEtcd:
+    @staticmethod
+    @contextlib.contextmanager
+    def server(folder):
+        with Etcd(folder) as cluster:
+            yield cluster.addresses[0], cluster.processes[0].pid
+
+    @staticmethod
+    @contextlib.contextmanager
+    def reporter(address, summary):
+        """For watchers of summaries it keeps one beside the view, as launchlink does."""
+        document = real_view().to_json()
+        resolved = len(document["history"])
+
+        def change(n):
+            override = {**document["history"][-1], "source": "trainer", "origin": "runtime"}
+            document["history"].append({**override, "fields": {"weight_version": str(n)}})
+            del document["history"][resolved:-MAX_RUNTIME_HISTORY]
+            document["fields"]["weight_version"] = document["reason"] = str(n)
+            values = {b"full": document}
+            if summary:
+                values[b"summary"] = {k: v for k, v in document.items() if k not in _FIELD_MAPS}
+            puts = [{"request_put": {"key": k, "value": _dump(v)}} for k, v in values.items()]
+            store.Txn(etcd.TxnRequest(success=puts))
+
+        with grpc.insecure_channel(address) as channel:
+            store = etcd.KVStub(channel)
+            change(0)
+            yield change
+
+    @staticmethod
+    async def watch(address, summary):
+        async with _own_connection(address) as channel:
+            create = {"key": b"summary" if summary else b"full", "start_revision": 1}
+            stream = etcd.WatchStub(channel).Watch([etcd.WatchRequest(create_request=create)])
+            async for answer in stream:
+                for event in answer.events:
+                    view = json.loads(event.kv.value)
+                    kv = view["kv"]
+                    assert view["phase"] == "ready" and kv["event_block_size"]
+                    assert kv["sources"][0]["endpoint"]
+                    assert summary or all(view["fields"][field] for field in FIELDS)
+                    yield int(view["reason"])
+
+    @staticmethod
+    async def writer(address, name):
+        send = _own_connection(address).unary_unary("/etcdserverpb.KV/Put")
+        put = etcd.PutRequest(key=name.encode(), value=_dump(real_view().to_json()))
+        payload = put.SerializeToString()
+        return lambda _: send(payload)
+
+
+def _dump(document):
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def _own_connection(address):
+    options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
+    return grpc.aio.insecure_channel(address, [*options, ("grpc.enable_http_proxy", 0)])
