@@ -1,6 +1,7 @@
 # Every target sets up what it needs under .build/.
 PYTHON ?= python3
 LOWEST_PYTHON ?= python3.10
+DEMO := .build/demo
 DEV := .build/dev
 GENERATOR := .build/generator
 LOWEST := .build/lowest
@@ -11,8 +12,8 @@ BASES ?= $(shell git log --format=%H -- proto)
 
 .PHONY: engines tools demo test demo-sglang test-engines test-lowest test-install faults bench lint generate clean
 
-demo: $(DEV)/done
-	@$(DEV)/bin/python examples/demo.py
+demo: $(DEMO)/done
+	@$(DEMO)/bin/python examples/demo.py
 
 test: $(DEV)/done
 	$(DEV)/bin/pytest --numprocesses 3
@@ -56,6 +57,11 @@ generate: $(GENERATOR)/done
 
 clean:
 	rm -rf .build
+
+$(DEMO)/done: pyproject.toml
+	$(PYTHON) -m venv $(DEMO)
+	$(DEMO)/bin/pip install --quiet -e .
+	@touch $@
 
 $(DEV)/done: pyproject.toml
 	$(PYTHON) -m venv $(DEV)

@@ -243,6 +243,32 @@ def test_closing_ends_a_watch(client):
         client.list()
 
 
+def test_closing_ends_the_calls_of_others_with_our_error(connect, served):
+    def keep_listing():
+        while True:
+            client.list()
+            called.set()
+
+    for _ in range(20):
+        client, called = connect(served.address), threading.Event()
+        with ThreadPoolExecutor() as pool:
+            callers = [pool.submit(keep_listing) for _ in range(4)]
+            called.wait(PATIENCE)
+            client.close()
+        assert [str(caller.exception()) for caller in callers] == ["the client is closed"] * 4
+
+
+def test_a_wait_that_runs_out_keeps_its_connection(client):
+    watches = []
+    for _ in range(10):
+        ScriptedEngine(client.declare("a", source="s").env).fail("to have a view")
+        watches.append(client.watch())
+        next(watches[-1])
+        with pytest.raises(NotReady):
+            client.ready("nobody", timeout=0.1)
+    assert len(client._dialer._calls) == 1
+
+
 def test_errors_are_ours(connect, client, folder):
     with pytest.raises(NotFound) as missing:
         client.get("nobody")

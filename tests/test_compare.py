@@ -35,10 +35,7 @@ def view(name, *, dtype="bfloat16", bigram=False, events=(), host="h", **changed
     fields = BASE | changed
     size = fields["page_size"]
     kv = KvDescription(size, size * fields["dcp_size"], 8, dtype, bigram, tuple(events))
-    explicit = dict.fromkeys(fields, False)
-    return View(
-        name=name, phase=Phase.READY, host=host, kv=kv, fields=fields, raw=fields, explicit=explicit
-    )
+    return View(name=name, phase=Phase.READY, host=host, kv=kv, fields=fields, raw=fields)
 
 
 def found(*views, **options):
@@ -160,8 +157,8 @@ def test_stale_engines_and_lost_requirements(client):
 
 def test_diff_names_each_source_and_leaves_out_noise():
     a = view("a", port=1, old=1, nan=math.nan)
-    b = replace(view("b", port=2, new=2, nan=math.nan, page_size=32, random_seed=2), explicit={})
-    b = replace(b, explicit={key: key == "page_size" for key in b.fields})
+    b = view("b", port=2, new=2, nan=math.nan, page_size=32, random_seed=2)
+    b = replace(b, explicit=frozenset({"page_size"}))
     assert [(d.field, d.change) for d in diff(a, b)] == [
         ("kv.page_size", "changed"),
         ("kv.event_block_size", "changed"),
@@ -198,9 +195,7 @@ def test_a_saved_view_is_as_good_as_the_live_one(client, folder, encoding):
         engine.ready()
         saved = folder / "a.json"
         saved.write_text(launchlink("get", "a", "--json").stdout, encoding, newline="\r\n")
-        assert view_from_json(json.loads(saved.read_bytes())) == replace(
-            client.get("a"), launch_id="", attached_revision=0
-        )
+        assert view_from_json(json.loads(saved.read_bytes())) == client.get("a")
         assert as_json("diff", saved, "a") == []
         engine.override("tuner", page_size=16)
         shown = launchlink("diff", saved, "a", status=1).stdout

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import pickle
 
 import pytest
@@ -9,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from launchlink import Origin, View, require
+from launchlink.compare import view_from_json
 from launchlink.model.resolution import Entry, Resolution
+from launchlink.service.records import as_field
 from launchlink.testing import ScriptedEngine
 from launchlink.wire.report import ResolutionEncoder
-from launchlink.wire.reuse import as_field
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import decode_view
 
@@ -52,7 +54,10 @@ def test_a_view_that_decodes_lazily_behaves_as_a_plain_one(client):
     assert type(plain) is View
     assert plain == view == copy.copy(view) != dataclasses.replace(view, stale=True)
     assert (repr(plain), plain.to_json()) == (repr(view), view.to_json())
+    assert view_from_json(json.loads(json.dumps(view.to_json()))) == view
+    with pytest.raises(TypeError, match="not iterable"):
+        list(view)
     with pytest.raises(dataclasses.FrozenInstanceError):
-        view.phase = "failed"
+        view.anything = "failed"
     # A new attribute that nothing decodes would read as its default, in silence.
     assert {field.name for field in dataclasses.fields(View)} - vars(type(view)).keys() == {"plan"}

@@ -26,9 +26,9 @@ from launchlink.model.errors import (
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
 from launchlink.model.phases import Phase
-from launchlink.model.resolution import Origin, Outcome, Receipt
+from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Step
 from launchlink.model.values import Opaque, Redacted
-from launchlink.model.view import View
+from launchlink.model.view import Ending, Explanation, View
 from launchlink.wire.credentials import Credentials
 
 if TYPE_CHECKING:
@@ -52,8 +52,11 @@ __all__ = [
     "Conflict",
     "Credentials",
     "Declaration",
+    "Ending",
     "EngineEnded",
+    "Entry",
     "EventSource",
+    "Explanation",
     "Feature",
     "ForwardPassMetrics",
     "GpuMemoryService",
@@ -77,6 +80,7 @@ __all__ = [
     "ServiceError",
     "Snapshot",
     "SourcesMissing",
+    "Step",
     "TooLate",
     "Unreachable",
     "View",

@@ -146,7 +146,7 @@ def test_an_engine_that_is_denied_stops_at_once_and_shows_no_token(service):
     env = {**os.environ, **{f"LAUNCHLINK_{key}": value for key, value in env.items()}}
     with process(EXAMPLE_ENGINE, env={**env, "LAUNCHLINK_TIMEOUT": "999"}) as engine:
         said = "".join(engine.communicate(timeout=PATIENCE))
-    assert "Attach needs the role engine, and reader has reader" in said
+    assert "this needs the role engine, and reader has reader" in said
     assert "S3CRET" not in said + repr(as_("reader"))
 
 

@@ -99,7 +99,8 @@ def check(
         found = views_of(client, target)
         judged = {(v.name, v.incarnation): v for v in found if v.phase.live or v.plan}
         if not judged:  # Nothing to check is no pass.
-            last = f": {found[0].name} is {found[0].phase}. {found[0].reason}" if found else ""
+            latest = max(found, key=lambda view: view.revision, default=None)
+            last = f". Last, {latest.name} became {latest.phase}. {latest.reason}" if latest else ""
             message = f"no live engine{f' at {target}' * bool(target)}{last}".strip()
             findings.append(Finding("absent", message, (target,)))
         present |= judged

@@ -16,7 +16,7 @@ from launchlink.model.resolution import Outcome, Receipt
 from launchlink.model.view import View
 
 # SGLang takes about ten seconds to import.
-HINT_AFTER = 20.0
+_HINT_AFTER = 20.0
 
 
 def what_to_check(name: str, address: str) -> str:
@@ -36,7 +36,7 @@ class Progress:
         self._wanted = wanted
         self._said: dict[tuple[str, object], str] = {}
         hint = f"no engine has attached as {name} yet. {what_to_check(name, address)}"
-        self._hint = threading.Timer(HINT_AFTER, say, [hint])
+        self._hint = threading.Timer(_HINT_AFTER, say, [hint])
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
     def __enter__(self) -> Self:

@@ -81,6 +81,8 @@ def wait(
     except NotReady as error:
         if not error.views:
             say(what_to_check(name, client.address))
+        elif not count and all(view.name != name for view in error.views):
+            say(f"no engine has the name {name} itself. For those below it, pass --count")
         raise
     if as_json:
         print_json([view.to_json() for view in views] if count else views[0].to_json())

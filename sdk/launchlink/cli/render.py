@@ -88,7 +88,7 @@ def print_view(view: View, *, every_field: bool = False) -> None:
     if rows:
         # What somebody asked for comes before what the engine filled in.
         asked = {receipt.field for receipt in view.receipts}
-        rows.sort(key=lambda row: not (view.explicit[row[0]] or row[0] in asked))
+        rows.sort(key=lambda row: not (row[0] in view.explicit or row[0] in asked))
         print_lines("")
         print_table(table(["FIELD", "VALUE", "RAW", "SET BY"], rows, spare=["RAW", "SET BY"]))
 
@@ -101,8 +101,10 @@ def _remarks(view: View) -> list[str]:
     remarks = [view.reason] if view.reason else []
     if view.stale and not view.phase.ended:
         remarks.append("stale: a restart would take other declarations")
-    if (previous := view.previous) and previous.failures and not view.kv:
-        remarks.append(f"after {previous.failures} failed in a row, the last: {previous.reason}")
+    stopped = view.phase == "stopped"
+    if (previous := view.previous) and previous.failures and not (view.kv or stopped):
+        earlier = f"after {previous.failures} failed or lost in a row"
+        remarks.append(f"{earlier}, the last: {previous.reason}")
     return remarks
 
 

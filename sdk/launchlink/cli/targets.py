@@ -27,18 +27,18 @@ def is_file(target: str) -> bool:
 
 def views_of(client: Client, target: str) -> list[View]:
     """Those in the file, or those at and below the name."""
-    return read_views(target) if is_file(target) else client.list(target)
+    return _read_views(target) if is_file(target) else client.list(target)
 
 
 def view_of(client: Client, target: str) -> View:
     if not is_file(target):
         return client.get(target)
-    if len(views := read_views(target)) != 1:
+    if len(views := _read_views(target)) != 1:
         raise InvalidInput(f"{target} holds {len(views)} views, and one is needed")
     return views[0]
 
 
-def read_views(path: str) -> list[View]:
+def _read_views(path: str) -> list[View]:
     """One view, an array of them, or one on each line."""
     try:
         with click.open_file(path, "rb") as file:

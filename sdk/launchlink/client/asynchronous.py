@@ -146,15 +146,11 @@ class AsyncClient:
                 pause = follower.broke(None)
             except LaunchlinkError as error:
                 pause = 0 if self._closed else follower.broke(error)
-            except asyncio.CancelledError:  # This is how gRPC reports a cancelled call.
-                if not self._closed:
-                    raise
-                return
             await asyncio.sleep(pause)
 
     @contextlib.contextmanager
     def _stream(self, follower: Follower) -> Iterator[Any]:
-        with self._dialer.service() as (channel, token):
+        with self._dialer.service(watching=True) as (channel, token):
             stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
             self._watches.add(stream)
             try:

@@ -126,11 +126,8 @@ class Client:
             self._closed.wait(pause)
 
     def _stream(self, follower: Follower) -> Generator[View, None, None]:
-        with self._dialer.service() as (channel, token):
-            try:
-                stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
-            except ValueError:  # Another thread has just closed the channel.
-                return
+        with self._dialer.service(watching=True) as (channel, token):
+            stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
             try:
                 for response in stream if self._is_open() else ():
                     yield from follower.feed(response)

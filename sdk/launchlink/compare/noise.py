@@ -23,7 +23,7 @@ _NOISY_KEYS = {
 
 def is_noise(key: str, views: list[View]) -> bool:
     if key == "random_seed":  # Unless somebody chose it.
-        return not any(view.explicit.get(key) or _declared(view, key) for view in views)
+        return not any(key in view.explicit or _declared(view, key) for view in views)
     option, _, inner = key.partition(".")
     if inner:
         return inner in _NOISY_KEYS.get(option, ())

@@ -5,13 +5,11 @@ It uses the blocking API on a thread of its own, because building an engine bloc
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import secrets
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from launchlink.engine.settings import Settings
@@ -41,7 +39,6 @@ log = logging.getLogger("launchlink")
 _CALL_TIMEOUT = 5.0
 # The longest that a service in trouble can delay an engine's exit.
 _FAREWELL = 2.0
-_GRPC_THREADS = ("event_engine", "grpc_", "lifeguard", "default-executo", "resolver-execut")
 
 
 class Attachment:
@@ -105,15 +102,6 @@ class Attachment:
             self._changed.notify_all()
         self._dialer.hang_up()
         self._thread.join(_FAREWELL)
-
-    def wait_until_grpc_is_gone(self) -> None:
-        """Its sockets and threads outlive the closing of the last channel by a moment."""
-        retry = Retry(_FAREWELL)
-        while _grpc_runs():
-            if retry.expired:
-                log.warning("launchlink: something else in this process still uses gRPC")
-                return
-            time.sleep(retry.pause())
 
     def _identity(self) -> dict[str, Any]:
         return {"name": self.name, "incarnation": self._request.incarnation}
@@ -197,20 +185,7 @@ class Attachment:
         return sequence
 
     def _call(self, method: rpc.Rpc[Any, Any], request: Any) -> Any:
-        try:
-            with self._dialer.service() as (channel, token):
-                response = method.start(channel, request, _CALL_TIMEOUT, token)
-        except ValueError:  # The channel was closed, or the request is too large.
-            if not self._closed:
-                raise
-            raise Unreachable(self._settings.address, "the engine hung up") from None
+        with self._dialer.service() as (channel, token):
+            response = method.start(channel, request, _CALL_TIMEOUT, token)
         self._lease: float = response.lease_ms / 1000
         return response
-
-
-def _grpc_runs() -> bool:
-    for thread in Path("/proc/self/task").glob("*/comm"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
-            if thread.read_text().startswith(_GRPC_THREADS):
-                return True
-    return False

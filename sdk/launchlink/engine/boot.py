@@ -19,6 +19,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from launchlink.engine.crew import Crew
+from launchlink.engine.grpc_threads import wait_until_grpc_is_gone
 from launchlink.engine.mailbox import Mailbox
 from launchlink.engine.ranks import Rank, Serving
 from launchlink.engine.relay import Crash, Gone, Listening, Relay, reason_for
@@ -171,7 +172,7 @@ class Boot:
             declarations=self.declarations,
             fields=resolution.fields if resolution.complete else {},
             raw=resolution.raw,
-            explicit={key: key in resolution.explicit for key in resolution.raw},
+            explicit=resolution.explicit.intersection(resolution.raw),
             namespaces=self._namespaces,
             history=resolution.entries,
         )
@@ -195,7 +196,7 @@ class Boot:
             self._attachment.flush()
             self._attachment.close()
             self._mailbox.pause()
-            self._attachment.wait_until_grpc_is_gone()
+            wait_until_grpc_is_gone()
 
     def restored(self, environment: Mapping[str, str]) -> None:
         """After a restore: a new incarnation, in standby. Never waits, and never fails."""

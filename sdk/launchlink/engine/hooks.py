@@ -20,21 +20,25 @@ Table = Mapping[str, Mapping[str, Hook]]
 
 
 def _wrap(module: str, attribute: str, hook: Hook) -> None:
-    """Replaces a method, or a function together with its imported copies."""
+    """Replaces a method, or a function and its imported copies: in its package, under any name."""
     *owners, name = attribute.split(".")
     owner = functools.reduce(getattr, owners, sys.modules[module])
     found = inspect.getattr_static(owner, name)
-    of_class = isinstance(found, classmethod)
-    original = found.__func__ if of_class else getattr(owner, name)
+    decorator = type(found) if isinstance(found, classmethod | staticmethod) else None
+    original = found.__func__ if decorator else getattr(owner, name)
 
     @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
         return hook(original, *args, **kwargs)
 
-    setattr(owner, name, classmethod(hooked) if of_class else hooked)
-    for loaded in list(sys.modules.values()) if not owners else ():
-        if type(loaded) is ModuleType and vars(loaded).get(name) is original:
-            setattr(loaded, name, hooked)
+    setattr(owner, name, decorator(hooked) if decorator else hooked)
+    package = module.partition(".")[0] + "."
+    for other, loaded in list(sys.modules.items()) if not owners else ():
+        names = vars(loaded) if type(loaded) is ModuleType else {}
+        # Looking under every name in every module would take a boot 30 ms for each hook.
+        for copy in list(names) if other.startswith(package) else [name]:
+            if names.get(copy) is original:
+                names[copy] = hooked
 
 
 def install(table: Table) -> None:

@@ -54,7 +54,6 @@ def _view(saved: Mapping[str, Any]) -> View:
     fields, raw = _values(saved["fields"]), _values(saved["raw"])
     raw = {**dict.fromkeys(fields), **raw}
     kv, capacity, previous = map(saved.get, ("kv", "capacity", "previous"))
-    explicit = set(saved.get("explicit", ()))
     return _record(
         View,
         saved,
@@ -72,7 +71,7 @@ def _view(saved: Mapping[str, Any]) -> View:
         declarations=tuple(map(_declaration, saved.get("declarations", ()))),
         fields=fields,
         raw=raw,
-        explicit={key: key in explicit for key in raw},
+        explicit=frozenset(saved.get("explicit", ())),
         history=tuple(map(_entry, saved.get("history", ()))),
     )
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from launchlink.model.values import Redacted, Scalar, Value, to_value, valid_text, walk
 
-MASK = "<redacted>"
+_MASK = "<redacted>"
 
 # The last word decides: `api_key` and `hf_token`, but not `max_total_tokens` or `tokenizer_path`.
 _SECRET_NAME = re.compile(
@@ -34,7 +34,7 @@ _DISTINCTIVE = 8
 
 
 @functools.lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
+def _is_secret_name(name: str) -> bool:
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
     return bool(_SECRET_NAME.search(words))
 
@@ -49,7 +49,7 @@ class Redactor:
     def learn(self, environment: Mapping[str, str]) -> None:
         """A message may also quote a variable, such as HF_TOKEN."""
         for name, text in environment.items():
-            if name != "PWD" and len(text) >= _DISTINCTIVE and is_secret_name(name):
+            if name != "PWD" and len(text) >= _DISTINCTIVE and _is_secret_name(name):
                 self._inside.add(text)
 
     def fields(self, fields: Mapping[str, object]) -> dict[str, Value]:
@@ -63,7 +63,7 @@ class Redactor:
     def value(self, name: Scalar, value: Value) -> Value:
         if value is None or value == "" or isinstance(value, bool):
             return value  # That a secret is unset is worth knowing.
-        if isinstance(name, str) and is_secret_name(name):
+        if isinstance(name, str) and _is_secret_name(name):
             self._remember(value)
             return Redacted()
         if isinstance(value, str):
@@ -82,7 +82,7 @@ class Redactor:
         text = self._mask_labelled(valid_text(text))
         for secret in sorted(self._named | self._inside, key=len, reverse=True):
             alone = r"(?<!\w)%s(?!\w)" if len(secret) < _DISTINCTIVE else "%s"
-            text = re.sub(alone % re.escape(secret), MASK, text)
+            text = re.sub(alone % re.escape(secret), _MASK, text)
         return text
 
     def _text(self, text: str) -> str:
@@ -90,24 +90,24 @@ class Redactor:
         if document is None:
             text = self._mask_labelled(text)
             for secret in sorted(self._named, key=len, reverse=True):
-                text = text.replace(secret, MASK) if len(secret) >= _DISTINCTIVE else text
+                text = text.replace(secret, _MASK) if len(secret) >= _DISTINCTIVE else text
             return text
         clean = self.value(None, document)
-        return text if clean == document else json.dumps(clean, default=lambda _: MASK)
+        return text if clean == document else json.dumps(clean, default=lambda _: _MASK)
 
     def _mask_labelled(self, text: str) -> str:
         def mask_user(user: re.Match[str]) -> str:
             self._remember(user[0].split(":", 1)[-1])
-            return MASK
+            return _MASK
 
         text = _URL_USER.sub(mask_user, text)
         kept, position = [], 0
         for label in _LABEL.finditer(text):
-            if label.start() < position or not is_secret_name(label[1] or label[2]):
+            if label.start() < position or not _is_secret_name(label[1] or label[2]):
                 continue
             if secret := _LABELLED.match(text, label.end()):
                 self._remember(re.sub("^b?[\"']|[\"']$", "", secret[0]))
-                kept += [text[position : secret.start()], MASK]
+                kept += [text[position : secret.start()], _MASK]
                 position = secret.end()
         return "".join(kept) + text[position:]
 
@@ -120,7 +120,7 @@ class Redactor:
             }
             return
         for part in walk(value):
-            if isinstance(part, str | int) and str(part) and MASK not in str(part):
+            if isinstance(part, str | int) and str(part) and _MASK not in str(part):
                 text = re.sub(f"^{_SCHEME}", "", str(part))
                 self._named |= {text, unquote(text), repr(text)[1:-1]} - {""}
 

@@ -67,9 +67,12 @@ class View(State):
     fields: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """What the engine runs with. Empty until it has resolved."""
     raw: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    explicit: Mapping[str, bool] = field(default_factory=dict, repr=False)
+    explicit: frozenset[str] = field(default=frozenset(), repr=False)
+    """The fields that the operator passed."""
     namespaces: Mapping[str, str] = field(default_factory=dict, repr=False)
     history: Sequence[Entry] = field(default=(), repr=False)
+
+    __iter__ = None  # Else Python would try view[0], view[1] and so on.
 
     def __getitem__(self, key: str) -> Any:
         return self.fields[self._known(key, self.fields)]
@@ -89,7 +92,7 @@ class View(State):
         key = self._known(key, self.raw)
         steps = story(key, self.raw[key], self.history)
         receipts = tuple(receipt for receipt in self.receipts if receipt.field == key)
-        return Explanation(key, tuple(steps), self.explicit[key], key in self.fields, receipts)
+        return Explanation(key, tuple(steps), key in self.explicit, key in self.fields, receipts)
 
     def _known(self, spelling: str, fields: Mapping[str, Any]) -> str:
         if spelling in fields:
@@ -106,6 +109,8 @@ class View(State):
         records = {"previous": self.previous, "kv": self.kv, "capacity": self.capacity}
         return {
             **{key: getattr(self, key) for key in plain},
+            "attached_revision": self.attached_revision,
+            "launch_id": self.launch_id,
             "host": self.host,
             "plan": self.plan,
             "stale": self.stale,
@@ -117,7 +122,7 @@ class View(State):
             "receipts": [_json_values(vars(receipt)) for receipt in self.receipts],
             "fields": _json_values(self.fields),
             "raw": _json_values(self.raw),
-            "explicit": [key for key, explicit in self.explicit.items() if explicit],
+            "explicit": sorted(self.explicit),
             "namespaces": dict(self.namespaces),
             "history": [
                 {

@@ -32,11 +32,11 @@ class Grant:
     def covers(self, name: str) -> bool:
         return self.names == ("",) or any(covers(scope, name) for scope in self.names)
 
-    def check_role(self, role: Role, method: str) -> None:
+    def check_role(self, role: Role) -> None:
         # A launcher waits for its engine, so it reads too.
         if role not in self.roles and not (role is Role.READER and Role.LAUNCHER in self.roles):
             held = " and ".join(sorted(self.roles))
-            raise AccessDenied(f"{method} needs the role {role}, and {self.caller} has {held}")
+            raise AccessDenied(f"this needs the role {role}, and {self.caller} has {held}")
 
     def check_name(self, name: str) -> str:
         if not self.covers(check_name(name)):

@@ -55,7 +55,7 @@ class Gate:
             grant, reply = None, None
             try:
                 grant = self._identify(context)
-                grant.check_role(role, method.name)
+                grant.check_role(role)
                 self._keeper.check_present()
                 with self._loads[grant.caller].call(grant.caller, method) as receive:
                     answering = answer(_parse(method, await receive(context.read)), grant)

@@ -1,4 +1,4 @@
-"""How much one request may hold. Each is checked before the work that it bounds."""
+"""How much one request may hold."""
 
 from collections.abc import Sized
 from typing import Any

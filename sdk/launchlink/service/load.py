@@ -26,10 +26,9 @@ class Load:
         self.watches = 0
         self._requests = 0
         self._bytes = 0
-        self._reading: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(
-                _READ_AT_ONCE
-            )  # For each method, so no report holds up a renewal.
+        # For each method, so that no report holds up a renewal.
+        self._reading: dict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_READ_AT_ONCE)
         )
 
     @contextlib.contextmanager

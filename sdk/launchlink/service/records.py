@@ -10,7 +10,7 @@ from functools import cached_property
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
 from launchlink.wire.declarations import decode_declaration, encode_declaration
-from launchlink.wire.reuse import as_field, remembering
+from launchlink.wire.remembering import remembering
 from launchlink.wire.state import decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
 
@@ -97,9 +97,18 @@ class EngineRecord:
     def is_over(self, since: float) -> bool:
         return self.changed_at < since and not self.phase.live
 
-    @property
+    @cached_property
     def sealed(self) -> tuple[Declaration, ...]:
         return tuple(map(_declaration, self.view.declarations))
+
+
+def as_field(number: int, message: bytes) -> bytes:
+    """Protobuf's framing of a message inside another: a tag, then its length as a varint."""
+    framing, size = [number << 3 | 2], len(message)
+    while size > 127:
+        framing.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*framing, size]) + message
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from launchlink.service.limits import MAX_SOURCES, check_view
 from launchlink.service.name_map import NameMap
 from launchlink.service.records import Change, DeclarationRecord, EngineRecord
 from launchlink.wire.declarations import check_declaration, encode_declaration
-from launchlink.wire.state import decode_state, encode_state, encode_word
+from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 
@@ -122,10 +122,7 @@ class Registry:
             return None
         view = engine.draft()
         view.stale = not view.stale
-        return Change(
-            self.revision + 1,
-            engines={name: self._record(view, engine.resolution, engine.sequence)},
-        )
+        return self._amended(engine, view)
 
     def attach(self, request: pb.AttachRequest) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
@@ -202,10 +199,7 @@ class Registry:
         view = engine.draft()
         view.state.phase, view.state.reason = encode_word(phase), reason
         view.state.detached = False
-        return Change(
-            self.revision + 1,
-            engines={name: self._record(view, engine.resolution, engine.sequence)},
-        )
+        return self._amended(engine, view)
 
     def forget(self, name: str, before: float) -> Change | None:
         """Drops an engine that has been ended or lost since before that time."""
@@ -216,9 +210,13 @@ class Registry:
             else None
         )
 
+    def _amended(self, engine: EngineRecord, view: view_pb2.View) -> Change:
+        record = self._record(view, engine.resolution, engine.sequence)
+        return Change(self.revision + 1, engines={view.name: record})
+
     def _record(self, view: view_pb2.View, resolution: bytes, sequence: int) -> EngineRecord:
         view.revision = self.revision + 1
-        if view.state.phase in (view_pb2.PHASE_STOPPED, view_pb2.PHASE_FAILED):
+        if decode_word(Phase, view.state.phase).ended:
             view.state.ClearField("kv")  # Nobody should dial an engine that has ended.
             view.state.ClearField("metrics")
         return EngineRecord.of(view, resolution, sequence, time.time())

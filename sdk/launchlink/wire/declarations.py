@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 from launchlink.model.declarations import MAX_FIELDS, Declaration, prefer, require
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
+from launchlink.wire.state import as_dataclass
 from launchlink.wire.v1 import declaration_pb2 as pb
 from launchlink.wire.values import decode_fields, encode_fields
 
@@ -55,5 +55,4 @@ def _decode_feature(message: pb.Feature) -> Feature:
     kind = message.WhichOneof("kind")
     if kind is None:
         return Feature()
-    names = [field.name for field in dataclasses.fields(FEATURES[kind])]
-    return FEATURES[kind](**{name: getattr(getattr(message, kind), name) for name in names})
+    return as_dataclass(FEATURES[kind], getattr(message, kind))

@@ -7,11 +7,12 @@ import contextlib
 import random
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import grpc
 
+from launchlink.model.errors import Unreachable
 from launchlink.wire.address import is_socket, target
 from launchlink.wire.credentials import Credentials
 from launchlink.wire.status import PASSING, decode_error
@@ -54,7 +55,7 @@ class Dialer:
         self._calls: Counter[Any] = Counter()
 
     @contextlib.contextmanager
-    def channel(self) -> Iterator[Any]:
+    def channel(self, passing: Container[grpc.StatusCode] = PASSING) -> Iterator[Any]:
         """For one call. If that fails in a way that may pass, the next goes to the next address."""
         with self._lock:
             channel = self.current = self.current or self._open(self._addresses[0])
@@ -63,7 +64,7 @@ class Dialer:
             yield channel
         except grpc.RpcError as failure:
             with self._lock:
-                if channel is self.current and failure.code() in PASSING:
+                if channel is self.current and failure.code() in passing:
                     self._addresses.append(self._addresses.pop(0))
                     self.current = None
             raise
@@ -71,12 +72,19 @@ class Dialer:
             self._release(channel)
 
     @contextlib.contextmanager
-    def service(self) -> Iterator[tuple[Any, Any]]:
+    def service(self, *, watching: bool = False) -> Iterator[tuple[Any, Any]]:
         """A channel and the headers for it. Failures come out as launchlink's errors."""
         headers = self._credentials.metadata()
+        # That a watch lasts until its deadline says nothing against the replica.
+        passing = set(PASSING) - {grpc.StatusCode.DEADLINE_EXCEEDED} if watching else PASSING
         try:
-            with self.channel() as channel:
-                yield channel, headers
+            with self.channel(passing) as channel:
+                try:
+                    yield channel, headers
+                except (ValueError, asyncio.CancelledError):  # As gRPC reports a closed channel.
+                    if channel in self._calls:
+                        raise
+                    raise Unreachable(self._address, "this end hung up") from None
         except grpc.RpcError as failure:
             raise decode_error(failure, self._address) from None
 

@@ -44,21 +44,17 @@ class ResolutionEncoder:
 
     def __init__(self, namespaces: Mapping[str, str]) -> None:
         self._namespaces = namespaces
-        self._values: Mapping[str, object] = {}
+        self._values: dict[str, object] = {}
         self._fields: dict[str, bytes] = {}
-        self._entries: dict[
-            int, tuple[Entry, bytes]
-        ] = {}  # Holding the entry keeps its id its own.
+        # Holding an entry keeps its id from being given to another.
+        self._entries: dict[int, tuple[Entry, bytes]] = {}
 
     def encode(self, resolution: Resolution) -> bytes:
-        before = self._values
-        values = (
-            resolution.fields if resolution.complete else dict.fromkeys(resolution.raw, _UNRESOLVED)
-        )
-        for key, value in values.items():
-            if key not in before or value is not before[key]:
-                self._fields[key] = self._field(resolution, key)
-        self._values = values
+        values = resolution.fields if resolution.complete else {}
+        for key in resolution.raw:
+            value = values.get(key, _UNRESOLVED)
+            if key not in self._values or value is not self._values[key]:
+                self._values[key], self._fields[key] = value, self._field(resolution, key)
         self._entries = {id(e): self._entries.get(id(e)) or _entry(e) for e in resolution.entries}
         history = [self._entries[id(entry)][1] for entry in resolution.entries]
         return b"".join([*self._fields.values(), *history])

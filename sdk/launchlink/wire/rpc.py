@@ -12,7 +12,7 @@ from launchlink.wire.v1 import service_pb2 as pb
 
 SERVICE = "launchlink.v1.LaunchlinkService"
 
-MAX_REQUEST = 256 << 10
+_MAX_REQUEST = 256 << 10
 MAX_REPORT = 1 << 20
 # Under the 1.5 MiB that etcd takes by default, with room for the reason of an ending.
 MAX_VIEW = 1_400_000
@@ -27,7 +27,7 @@ class Rpc(Generic[Request, Response]):
     request: type[Request]
     response: type[Response]
     streams: bool = False
-    limit: int = MAX_REQUEST
+    limit: int = _MAX_REQUEST
 
     def check_size(self, size: int) -> None:
         if size > self.limit:

@@ -13,7 +13,7 @@ from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSou
 from launchlink.model.phases import Phase, Word
 from launchlink.model.resolution import Entry, Origin, Outcome, Receipt
 from launchlink.model.view import State
-from launchlink.wire.reuse import remembering
+from launchlink.wire.remembering import remembering
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import (
     decode_fields,

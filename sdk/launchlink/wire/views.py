@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
@@ -26,6 +27,7 @@ def decode_view(message: pb.View) -> View:
     return view
 
 
+@dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)
 class _Received(View):
     """A view that decodes each part when it is first read: most readers want two or three."""
 
@@ -75,7 +77,9 @@ _VIEW_PARTS: dict[str, Callable[[pb.View], Any]] = {
     "previous": lambda m: _decode_ending(m.previous) if m.HasField("previous") else None,
     "fields": _resolved_fields,
     "raw": lambda m: _Column(m.resolution.fields, lambda field: decode_value(field.raw)),
-    "explicit": lambda m: _Column(m.resolution.fields, attrgetter("explicit")),
+    "explicit": lambda m: frozenset(
+        k for k, field in m.resolution.fields.items() if field.explicit
+    ),
     "namespaces": lambda m: _Column(m.resolution.fields, attrgetter("namespace")),
     "history": lambda m: tuple(map(decode_entry, m.resolution.history)),
 }
@@ -91,7 +95,7 @@ class _Column(Mapping[str, T], Generic[T]):
         self._read = read
 
     def __getitem__(self, key: str) -> T:
-        if key not in self._fields:  # Indexing a protobuf map would add the key.
+        if key not in self:  # Indexing a protobuf map would add the key.
             raise KeyError(key)
         return self._read(self._fields[key])
 

@@ -29,7 +29,7 @@ from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 
 # In place of a wildcard: nobody knows yet where the engine will run. The suffix never resolves.
-UNKNOWN_HOST = "engine.invalid"
+_UNKNOWN_HOST = "engine.invalid"
 
 
 def plan_here(flags: Sequence[str], declaration: Declaration, gpu: str | None) -> View:
@@ -56,7 +56,7 @@ def plan_here(flags: Sequence[str], declaration: Declaration, gpu: str | None) -
             resolver.published()
     if not boot.state.phase.ended:
         with contextlib.suppress(Exception), boot.guard():
-            boot.enter(Phase.RESOLVED, combine(planned.ranks(record), lambda: UNKNOWN_HOST))
+            boot.enter(Phase.RESOLVED, combine(planned.ranks(record), lambda: _UNKNOWN_HOST))
     view = boot.view(**identity)
     return replace(view, notices=(*view.notices, *_needing_leave(declaration)))
 

@@ -25,7 +25,7 @@ from launchlink.model.values import same, to_value
 TUNABLE = tunable(__package__)
 
 # SGLang's names for the same things, so that one declaration and one reader serve both engines.
-ALIASES = {
+_ALIASES = {
     "page_size": "block_size",
     "context_length": "max_model_len",
     "tp_size": "tensor_parallel_size",
@@ -76,7 +76,7 @@ def schema_of(args: Any) -> dict[str, FieldSpec]:
             minimum=1 if key.endswith(_POSITIVE) else None,
             pinned=_IGNORED.get(key, "") if path else _UNCONFIRMED,
         )
-    return schema | {alias: schema[key] for alias, key in ALIASES.items()}
+    return schema | {alias: schema[key] for alias, key in _ALIASES.items()}
 
 
 def raw_of(args: Any) -> dict[str, Any]:
@@ -108,7 +108,7 @@ def built(config: Any, keys: Collection[str], groups: tuple[str, ...] = ("",)) -
 
 def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     types = {field.name: field.type for field in dataclasses.fields(args)}
-    arguments = {ALIASES.get(key, key): value for key, value in written}
+    arguments = {_ALIASES.get(key, key): value for key, value in written}
     # vLLM refuses a field that is given both ways, so the operator's nested spelling steps aside.
     for key, group, leaf in _nested(args):
         if key in arguments:
@@ -123,7 +123,7 @@ def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any
 
 def second_names(decisions: Sequence[Decision]) -> list[Decision]:
     """What each declaration does to the other name of its field."""
-    other = ALIASES | {key: alias for alias, key in ALIASES.items()}
+    other = _ALIASES | {key: alias for alias, key in _ALIASES.items()}
     last = {
         frozenset({key, other[key]}): (f"{source} (as {key})", {other[key]: value})
         for source, decided in decisions
@@ -160,7 +160,7 @@ def _command_line() -> str:
 
 
 def _aliased(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {**fields, **{alias: fields[key] for alias, key in ALIASES.items() if key in fields}}
+    return {**fields, **{alias: fields[key] for alias, key in _ALIASES.items() if key in fields}}
 
 
 def _plain(value: Any) -> Any:

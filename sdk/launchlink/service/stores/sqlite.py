@@ -18,12 +18,12 @@ from launchlink.service.locks import try_lock
 from launchlink.service.mirror import Mirror
 from launchlink.service.records import Change, DeclarationRecord, EngineRecord, new_epoch
 
-APPLICATION_ID = int.from_bytes(b"lnlk", "big")
+_APPLICATION_ID = int.from_bytes(b"lnlk", "big")
 FORMAT = 1
 
 _SCHEMA = f"""
 BEGIN;
-PRAGMA application_id = {APPLICATION_ID};
+PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE store (epoch TEXT NOT NULL, revision INTEGER NOT NULL);
 CREATE TABLE declarations (
@@ -117,7 +117,7 @@ class SqliteStore:
         # SQLite takes a file of one byte for an empty one.
         if (owner, version, tables) == (0, 0, 0) and self.path.stat().st_size != 1:
             return True
-        if owner != APPLICATION_ID:
+        if owner != _APPLICATION_ID:
             raise ServiceError(f"{self.path} is not a launchlink store, but another program's")
         if version != FORMAT:
             raise ServiceError(

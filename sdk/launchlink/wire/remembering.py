@@ -1,4 +1,4 @@
-"""Ways to encode and decode once what is sent often."""
+"""Decodes once what is sent often."""
 
 from __future__ import annotations
 
@@ -9,15 +9,6 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _SMALL = 2048
-
-
-def as_field(number: int, message: bytes) -> bytes:
-    """Protobuf's framing of a message inside another: a tag, then its length as a varint."""
-    framing, size = [number << 3 | 2], len(message)
-    while size > 127:
-        framing.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*framing, size]) + message
 
 
 def remembering(decode: Callable[[Any], T]) -> Callable[[Any], T]:
