@@ -37,8 +37,7 @@ def real_view():
 
 def parts_of(view):
     state = State(**{field.name: getattr(view, field.name) for field in dataclasses.fields(State)})
-    explicit = frozenset(key for key, passed in view.explicit.items() if passed)
-    return state, Resolution(view.raw, explicit, tuple(view.history), complete=True)
+    return state, Resolution(view.raw, view.explicit, tuple(view.history), complete=True)
 
 
 class Launchlink:
