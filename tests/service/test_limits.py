@@ -16,6 +16,7 @@ from launchlink.service import load
 from launchlink.wire import rpc
 from launchlink.wire.status import TRAILER, decode_error
 from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.v1 import value_pb2, view_pb2
 from tests.support import PATIENCE, call, service_process, status_of
 
 METHODS = [method for method in vars(rpc).values() if isinstance(method, rpc.Rpc)]
@@ -53,17 +54,23 @@ def nested(depth):
     return request
 
 
+def ballast(size):
+    return {"x": view_pb2.Field(raw={"bytes_value": bytes(size)})}
+
+
 def report(**parts):
     return pb.ReportRequest(**ENGINE, sequence=1, **{"state": READY, **parts})
 
 
 def test_past_each_limit_is_a_refusal_that_names_it(service):
-    many = {f"x{number}": {} for number in range(20_000)}
+    def many(kind):
+        return {f"x{number}": kind() for number in range(20_000)}
+
     too_much = [
         (rpc.GET, pb.GetRequest(name="a" * 513), "512 characters"),
         (rpc.GET, pb.GetRequest(name="a" * 300_000), "256 KiB"),
         (rpc.REPORT, report(state={"reason": "x" * (50 << 20)}), "larger than max"),
-        (rpc.REPORT, report(resolution={"fields": many}), "10000 fields"),
+        (rpc.REPORT, report(resolution={"fields": many(view_pb2.Field)}), "10000 fields"),
         (rpc.REPORT, report(state={"receipts": [{}] * 400_000}), "10000 receipts"),
         (rpc.REPORT, report(resolution={"history": [{}] * 400_000}), "2000 entries"),
         (rpc.REPORT, report(state={"metrics": [{}] * 1025}), "1024 event or metrics"),
@@ -77,7 +84,11 @@ def test_past_each_limit_is_a_refusal_that_names_it(service):
             pb.AttachRequest(**ENGINE, resume={"declarations": [{}] * 1025}),
             "1024 sealed",
         ),
-        (rpc.DECLARE, pb.DeclareRequest(declaration={"name": "a", "require": many}), "1000 fields"),
+        (
+            rpc.DECLARE,
+            pb.DeclareRequest(declaration={"name": "a", "require": many(value_pb2.Value)}),
+            "1000 fields",
+        ),
         (
             rpc.DECLARE,
             pb.DeclareRequest(declaration={"name": "a", "features": [{}] * 99_999}),
@@ -100,7 +111,7 @@ def test_past_each_limit_is_a_refusal_that_names_it(service):
 
 
 async def test_a_flood_of_large_reports_fits_in_the_cap(service):
-    payload = report(resolution={"fields": {"x": {"raw": {"bytes_value": bytes(1_000_000)}}}})
+    payload = report(resolution={"fields": ballast(1_000_000)})
 
     async def one(sequence):
         payload.sequence = sequence
@@ -143,7 +154,7 @@ def test_requests_that_never_arrive_hold_up_no_renewal_and_are_refused(service):
 
 def test_a_watcher_that_never_reads_costs_no_memory_over_10000_updates(service):
     """Were its views kept, they would take 200 MB."""
-    request = report(resolution={"fields": {"x": {"raw": {"bytes_value": bytes(20_000)}}}})
+    request = report(resolution={"fields": ballast(20_000)})
 
     def update(sequences):
         for request.sequence in sequences:
