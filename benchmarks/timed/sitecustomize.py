@@ -53,7 +53,7 @@ def _load(name, *rest, load=machinery._find_and_load_unlocked):
     module = load(name, *rest)
     if name == "launchlink.engine.hooks":
         wrap = _as(True, module._wrap)
-        module._wrap = lambda where, attribute, hook: wrap(where, attribute, _hook(hook))
+        module._wrap = lambda where, name, hook, early: wrap(where, name, _hook(hook), early)
         module.install = _as(True, module.install)
     if name == "launchlink.engine.boot":  # These two run from callbacks, outside any hook.
         boot = module.Boot

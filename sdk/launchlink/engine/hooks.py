@@ -19,8 +19,11 @@ Table = Mapping[str, Mapping[str, Hook]]
 """By module, then by attribute path."""
 
 
-def _wrap(module: str, attribute: str, hook: Hook) -> None:
-    """Replaces a method, or a function and its imported copies: in its package, under any name."""
+def _wrap(module: str, attribute: str, hook: Hook, early: bool) -> None:
+    """Replaces a method, or a function together with its imported copies.
+
+    `early` says that the module has only just run, so nobody has yet imported what it defines.
+    """
     *owners, name = attribute.split(".")
     owner = functools.reduce(getattr, owners, sys.modules[module])
     found = inspect.getattr_static(owner, name)
@@ -32,13 +35,18 @@ def _wrap(module: str, attribute: str, hook: Hook) -> None:
         return hook(original, *args, **kwargs)
 
     setattr(owner, name, decorator(hooked) if decorator else hooked)
-    package = module.partition(".")[0] + "."
-    for other, loaded in list(sys.modules.items()) if not owners else ():
+    if not owners and not (early and original.__module__ == module):
+        _replace_copies(module.partition(".")[0] + ".", name, original, hooked)
+
+
+def _replace_copies(package: str, name: str, original: Original, hooked: Original) -> None:
+    """Under any name only in the engine's package: in all modules, that takes 30 ms."""
+    for other, loaded in sys.modules.copy().items():
         names = vars(loaded) if type(loaded) is ModuleType else {}
-        # Looking under every name in every module would take a boot 30 ms for each hook.
-        for copy in list(names) if other.startswith(package) else [name]:
-            if names.get(copy) is original:
-                names[copy] = hooked
+        if other.startswith(package) and id(original) in map(id, names.values()):
+            names.update({copy: hooked for copy, value in names.items() if value is original})
+        elif names.get(name) is original:
+            names[name] = hooked
 
 
 def install(table: Table) -> None:
@@ -51,7 +59,7 @@ def install(table: Table) -> None:
     def apply(module: str) -> None:
         for attribute, hook in table[module].items():
             try:
-                _wrap(module, attribute, hook)
+                _wrap(module, attribute, hook, early=module not in loaded)
             except AttributeError as error:
                 raise _missing(f"{module}.{attribute}", error) from None
 
