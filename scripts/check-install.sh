@@ -15,6 +15,6 @@ try() {
   "$1/bin/python" examples/demo.py | grep indexing
 }
 
-try from-git "launchlink[etcd] @ git+file://$project"
+try from-git "git+file://$project"
 from-git/bin/pip wheel --quiet --no-deps "$project"
 try from-wheel ./launchlink-*.whl
