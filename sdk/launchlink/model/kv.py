@@ -99,9 +99,10 @@ def dialable(endpoint: str, own_host: Callable[[], str]) -> str:
 
 
 def is_local_only(endpoint: str) -> bool:
-    if not endpoint.startswith("tcp://"):
-        return True
-    host, _ = split_tcp(endpoint)
+    return not endpoint.startswith("tcp://") or is_loopback(split_tcp(endpoint)[0])
+
+
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

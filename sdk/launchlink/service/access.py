@@ -11,7 +11,7 @@ from pathlib import Path
 from launchlink.model.errors import AccessDenied, InvalidInput
 from launchlink.model.names import check_name, check_word, covers
 from launchlink.model.phases import Word
-from launchlink.wire.credentials import TOKEN, TOKEN_SPELLING
+from launchlink.wire.credentials import TOKEN, TOKEN_SPELLING, read_secret
 
 
 class Role(Word):
@@ -56,11 +56,7 @@ def digest(token: str) -> bytes:
 
 def read_tokens(path: Path) -> Mapping[bytes, Grant]:
     """Grants by digest. No error quotes the file, since any word may be a token out of place."""
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise InvalidInput(f"cannot read the file of tokens: {cause}") from None
+    lines = read_secret("the file of tokens", path).split("\n")
     grants: dict[bytes, Grant] = {}
     for number, line in enumerate(lines, 1):
         if words := list(takewhile(lambda word: word[0] != "#", line.split())):

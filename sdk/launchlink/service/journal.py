@@ -11,7 +11,7 @@ log = logging.getLogger("launchlink.service")
 def note(event: str, **facts: object) -> None:
     if log.isEnabledFor(logging.INFO):
         pairs = (f"{key}={json.dumps(fact)}" for key, fact in facts.items() if fact is not None)
-        log.info("%s %s", event, " ".join(pairs).replace("\x7f", "\\u007f"))
+        log.info("%s %s", event, " ".join(pairs))
 
 
 def note_fault(event: str, error: Exception) -> None:

@@ -10,16 +10,17 @@ from launchlink.service.registry import Registry
 
 class Mirror:
     def __init__(self) -> None:
-        self.registry = Registry("", 0)
+        self.registry = Registry("", Change(0))
         self.leases = Leases()
         self.fanout = Fanout()
 
     def load(self, epoch: str, everything: Change) -> None:
         self.fanout.end(Unavailable("the service read its store anew: start over"))
-        self.registry = Registry(epoch, everything.revision)
+        self.registry = Registry(epoch, everything)
         self.leases = Leases()
-        self.apply(everything)
-        self.registry.review(everything.engines)
+        for name, engine in self.registry.engines.items():
+            if engine.phase.live:
+                self.leases.grant(name)
         note("loaded", epoch=epoch, revision=everything.revision)
 
     def apply(self, change: Change) -> None:

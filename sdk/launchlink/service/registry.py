@@ -36,17 +36,24 @@ _WITHDRAWALS_KEPT = 10_000
 class Registry:
     """A method that returns a Change has changed nothing yet. `apply` does, once it is stored."""
 
-    def __init__(self, epoch: str, revision: int) -> None:
+    def __init__(self, epoch: str, everything: Change) -> None:
         self.epoch = epoch
-        self.revision = revision
         self.engines: NameMap[EngineRecord] = NameMap()
         self._declarations: NameMap[dict[str, DeclarationRecord]] = NameMap()
         self.misjudged: set[str] = set()
         """The engines whose `stale` is out of date."""
         self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
-        self._forgotten = revision  # Withdrawals up to this one are not in there.
+        self._forgotten = everything.revision  # Withdrawals up to this one are not in there.
+        self._put(everything)
+        self._review(everything.engines)
 
     def apply(self, change: Change) -> None:
+        self._put(change)
+        declared = {name for name, _ in change.declarations}
+        self._review({name for above in declared for name in self.engines.names_under(above)})
+        self._review(self.misjudged.intersection(change.engines))
+
+    def _put(self, change: Change) -> None:
         self.revision = change.revision
         for (name, source), record in change.declarations.items():
             sources = {**(self._declarations.get(name) or {}), source: record}
@@ -58,11 +65,8 @@ class Registry:
             self._forgotten = self._withdrawn.popitem(last=False)[1]
         for name, engine in change.engines.items():
             self.engines.put(name, engine)
-        declared = {name for name, _ in change.declarations}
-        self.review({name for above in declared for name in self.engines.names_under(above)})
-        self.review(self.misjudged.intersection(change.engines))
 
-    def review(self, names: Iterable[str]) -> None:
+    def _review(self, names: Iterable[str]) -> None:
         for name in names:
             engine = self.engines.get(name)
             if engine and not engine.phase.ended and self._is_stale(engine) != engine.view.stale:

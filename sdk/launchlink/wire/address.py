@@ -1,6 +1,5 @@
 """Where the service is."""
 
-import ipaddress
 import os
 import re
 import stat
@@ -8,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from launchlink.model.errors import InvalidInput
+from launchlink.model.kv import is_loopback
 
 _MAX_SOCKET_PATH = 107
 _HOST_PORT = re.compile(r"(\w[\w.-]*|\[[\w:.]+\]):(\d{1,5})", re.ASCII)
@@ -52,13 +52,7 @@ def is_socket(address: str) -> bool:
 
 def is_local(address: str) -> bool:
     """Whether what is sent there stays on this host."""
-    if is_socket(address):
-        return True
-    host, _ = host_and_port(address)
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return is_socket(address) or is_loopback(host_and_port(address)[0])
 
 
 def target(address: str) -> str:

@@ -63,12 +63,7 @@ class Credentials:
     def metadata(self) -> tuple[tuple[str, str], ...]:
         if not (self.token or self.token_file):
             return ()
-        try:
-            text = Path(self.token_file).read_text("utf-8-sig") if self.token_file else self.token
-        except (OSError, UnicodeError) as error:
-            # Not its name: a token in the wrong variable would be logged.
-            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-            raise Unauthenticated(f"cannot read the token file: {cause}") from None
+        text = read_secret("the token file", self.token_file) if self.token_file else self.token
         if not TOKEN.fullmatch(token := (text or "").strip()):
             raise Unauthenticated(f"the token must be {TOKEN_SPELLING}, and nothing else")
         return (("authorization", f"Bearer {token}"),)
@@ -80,6 +75,15 @@ class Credentials:
         if is_local(address) and not (self.ca or self.cert):
             return None
         return read_pems(self.ca, self.key, self.cert)
+
+
+def read_secret(what: str, file: str | os.PathLike[str]) -> str:
+    try:
+        return Path(file).read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        # Not its name: a token that was given in place of a path would be logged.
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise Unauthenticated(f"cannot read {what}: {cause}") from None
 
 
 def read_pems(ca: File, key: File, cert: File) -> Pems:
