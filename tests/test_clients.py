@@ -283,6 +283,17 @@ def test_errors_are_ours(connect, client, folder):
             attempt()
 
 
+@pytest.mark.parametrize("timeout", [float("nan"), -1, "3", None])
+def test_a_timeout_is_a_number_of_seconds(connect, timeout):
+    with pytest.raises(InvalidInput, match="number of seconds"):
+        connect("unix:/absent.sock", timeout=timeout)
+
+
+def test_withdraw_takes_its_source_either_way(client):
+    client.declare("a", source="s")
+    assert [client.withdraw("a", "s"), client.withdraw("a", source="s")] == [True, False]
+
+
 def test_the_default_folder_must_be_private(connect, folder):
     (folder / "launchlink").mkdir()
     (folder / "launchlink").chmod(0o777)

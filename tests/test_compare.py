@@ -2,8 +2,10 @@
 
 import json
 import math
+import resource
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import pytest
@@ -11,6 +13,7 @@ import zmq
 from hypothesis import given
 
 from launchlink import EventSource, InvalidInput, KvDescription, Phase, View, require
+from launchlink.cli.json_stream import documents
 from launchlink.compare import check, diff, view_from_json
 from launchlink.model.resolution import Entry
 from launchlink.model.saved import value_from_json
@@ -245,3 +248,19 @@ def test_check_listens_to_live_events(client, folder, event, flags, message):
                     continue
             assert message in checking.stdout.read()
     assert checking.returncode == (message != "No findings")
+
+
+@pytest.mark.parametrize(
+    ("start", "item", "message"),
+    [("[", "{},", "not a saved view"), ("[[", "[],", "at most 16 MiB"), ('["', "abc", "16 MiB")],
+)
+def test_a_huge_file_is_refused_within_bounded_memory(folder, start, item, message):
+    (file := folder / "huge.json").write_text(start + item * 30_000_000 + "{}]")
+    cap = partial(resource.setrlimit, resource.RLIMIT_AS, (2 << 30, 2 << 30))
+    assert message in launchlink("check", file, status=2, preexec_fn=cap).stderr
+
+
+@pytest.mark.parametrize("form", [json.dumps, lambda items: "\n".join(map(json.dumps, items))])
+def test_a_file_is_read_in_parts_as_it_would_be_whole(form):
+    items = [{"n": number, "text": "x" * (number % 40)} for number in range(500)]
+    assert list(documents(form(items), limit=70)) == items

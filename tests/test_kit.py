@@ -13,10 +13,12 @@ import pytest
 from examples.engine import PIPELINE, Args, allocate_cache
 from launchlink import (
     BootRefused,
+    Capacity,
     Client,
     GpuMemoryService,
     InvalidInput,
     KvDescription,
+    MetricsSource,
     NameInUse,
     Redacted,
     Snapshot,
@@ -239,6 +241,32 @@ def test_fields_too_large_to_report_do_not_hide_the_engine(client):
         view = client.get("a")
     assert view.kv.page_size == 1
     assert "the fields are left out" in view.notices[0]
+
+
+def test_values_too_large_to_report_do_not_hide_their_receipts(client):
+    keys = [f"field_{number}" for number in range(12)]
+    launch = client.declare("a", prefer(**dict.fromkeys(keys, "")), source="s")
+    with ScriptedEngine(launch.env, flags=dict.fromkeys(keys, "x" * 100_000)) as engine:
+        engine.ready()
+        view = client.get("a")
+    assert (view.phase, view.kv.page_size) == ("ready", 1)
+    assert [receipt.by for receipt in view.receipts] == ["operator"] * 12
+    assert "long values and notices are left out" in view.notices[0]
+
+
+def test_ready_keeps_what_it_is_not_given(client):
+    kv, capacity = KvDescription(8, 8, 1, "float16"), Capacity(1, 1, 1)
+    metrics = (MetricsSource(0, "ipc://metrics"),)
+    with Engine(PIPELINE, Args(), environment=client.declare("a", source="s").env) as engine:
+        engine.publish()
+        engine.ready(kv, metrics=metrics)
+        engine.ready(capacity=capacity)
+        engine.flush()
+        view = client.get("a")
+        assert (view.kv, view.metrics, view.capacity) == (kv, metrics, capacity)
+        engine.ready(metrics=[])
+        engine.flush()
+        assert (client.get("a").kv, client.get("a").metrics) == (kv, ())
 
 
 def test_a_feature_hands_the_engine_its_own_objects(client):

@@ -4,19 +4,23 @@ import copy
 import dataclasses
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from launchlink import Origin, View, require
-from launchlink.compare import view_from_json
+from launchlink import Client, NoSuchField, Origin, View, require
+from launchlink.compare import check, view_from_json
 from launchlink.model.resolution import Entry, Resolution
 from launchlink.service.records import as_field
 from launchlink.testing import ScriptedEngine
+from launchlink.wire import rpc
 from launchlink.wire.report import ResolutionEncoder
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import decode_view
+from tests.commands import at_terminal, launchlink
 
 KEYS = ("a", "b", "c")
 VALUES = st.sampled_from([None, 0, False, 0.0, 1, True, "1", [], [1], {"k": 1}])
@@ -61,3 +65,61 @@ def test_a_view_that_decodes_lazily_behaves_as_a_plain_one(client):
         view.anything = "failed"
     # A new attribute that nothing decodes would read as its default, in silence.
     assert {field.name for field in dataclasses.fields(View)} - vars(type(view)).keys() == {"plan"}
+
+
+def test_a_view_with_a_nan_equals_its_copies(client):
+    nan = float("nan")
+    with ScriptedEngine(
+        client.declare("a", require(x=nan), source="s").env, flags={"x": [nan]}
+    ) as e:
+        e.ready()
+        view, again = client.get("a"), client.get("a")
+    assert view == again == pickle.loads(pickle.dumps(view)) == view_from_json(view.to_json())
+    assert (view.receipts, view.explain("x")) == (again.receipts, again.explain("x"))
+    assert view != dataclasses.replace(view, fields={**view.fields, "x": 0.0})
+
+
+def test_any_text_can_be_looked_up_in_a_view():
+    view = View(name="a", fields={"page_size": 1})
+    assert [key in view for key in ("--page-size", "a.b", "", 3)] == [True, False, False, False]
+    with pytest.raises(NoSuchField):
+        view["a.b"]
+
+
+def test_what_a_newer_service_adds_spoils_only_itself(folder):
+    def watch(request, _):
+        newer = view_pb2.View(name="f/newer", previous={"phase": 99})
+        newer.declarations.add(name="f", source="s").features.add().MergeFromString(b"\x9a\x06\0")
+        newer.state.phase = 99
+        newer.state.receipts.add(source="s", field="x", origin=99, outcome=99)
+        newer.resolution.history.add(source="s", origin=99)
+        yield rpc.WATCH.response(view=newer)
+        yield rpc.WATCH.response(view={"name": "f/ready", "state": {"phase": "PHASE_READY"}})
+        yield rpc.WATCH.response(synced={})
+
+    def get(request, context):
+        return next(sent for sent in watch(request, context) if sent.view.name == request.name)
+
+    coding = {"response_serializer": lambda message: message.SerializeToString()}
+    methods = {
+        "Watch": grpc.unary_stream_rpc_method_handler(watch, **coding),
+        "Get": grpc.unary_unary_rpc_method_handler(get, rpc.GET.request.FromString, **coding),
+    }
+    handler = grpc.method_handlers_generic_handler(rpc.SERVICE, methods)
+    server = grpc.server(ThreadPoolExecutor(), [handler])
+    server.add_insecure_port(address := f"unix:{folder}/newer.sock")
+    server.start()
+    try:
+        with Client(address) as client:
+            newer, _ = client.list()
+            assert [view.name for view in client.ready_under("f", 1)] == ["f/ready"]
+        assert "f/newer  unknown" in at_terminal("list", "--address", address)
+        assert "f/newer: unknown" in launchlink("get", "f/newer", "--address", address).stdout
+    finally:
+        server.stop(None)
+    (receipt,), (entry,) = newer.receipts, newer.history
+    words = newer.phase, newer.previous.phase, receipt.origin, receipt.outcome, entry.origin
+    assert set(words) == {"unknown"} and receipt.field == "x"
+    assert not (newer.phase.live or newer.phase.ended)
+    assert [finding.rule for finding in check([newer])] == ["unresolved"]
+    assert view_from_json({**newer.to_json(), "phase": "draining"}) == newer

@@ -205,6 +205,44 @@ def test_a_fleet_that_fits_in_no_transaction_goes_stale_and_survives_a_restart(s
     assert client.list() == views
 
 
+@pytest.mark.parametrize("names", [("a", "a"), ("a", "a/b"), ("a/b", "a")])
+def test_declarations_that_no_engine_could_report_together_are_refused(client, names):
+    large = require(x="x" * 120_000, y="y" * 120_000)
+    client.declare(names[0], large, source="first")
+    client.declare(names[0], large, prefer(z=1), source="first")
+    client.declare("beside", large, source="second")
+    with pytest.raises(InvalidInput, match="too many or too large together"):
+        client.declare(names[1], large, source="second")
+    env = {"LAUNCHLINK_ADDRESS": client.address, "LAUNCHLINK_ENGINE": "a/b"}
+    with ScriptedEngine(env, defaults=dict.fromkeys("xyz")) as engine:
+        engine.ready()
+        assert [receipt.outcome for receipt in client.get("a/b").receipts] == ["applied"] * 3
+
+
+def test_an_engine_can_report_as_many_declarations_as_are_accepted(folder):
+    with Served(folder) as served, Client(served.address) as client:
+        with pytest.raises(InvalidInput, match="too many or too large together"):
+            for number in range(1025):
+                client.declare("a" + "/a" * (number // 64), prefer(x=1), source=f"s{number}")
+        env = {"LAUNCHLINK_ADDRESS": served.address, "LAUNCHLINK_ENGINE": "a" + "/a" * 20}
+        with ScriptedEngine(env, defaults={"x": 0}) as engine:
+            engine.ready()
+            assert len(client.list()[0].receipts) == number > 500
+
+
+def test_a_refused_report_keeps_the_lease(serve):
+    def refused_until_the_other_is_lost():
+        with pytest.raises(InvalidInput):
+            report(served, 1, {"phase": 0})
+        return client.get("silent").phase == "lost"
+
+    with serve(lease=1) as served, Client(served.address) as client:
+        attach(served)
+        attach(served, name="silent")
+        until(refused_until_the_other_is_lost)
+        assert client.get("a").phase == "resolving"
+
+
 def test_an_odd_value_breaks_no_reader(served, client):
     odd = [{"big_int_value": "many"}, {"map_value": {"items": [{"key": {"list_value": {}}}]}}, {}]
     attach(served)

@@ -1,6 +1,7 @@
 import os
 import re
 import subprocess
+from datetime import datetime
 
 import grpc
 import pytest
@@ -83,6 +84,34 @@ def test_certificates_rotate_with_no_restart(folder, issue):
             pytest.raises(Unreachable),
         ):
             late.list()
+
+
+@pytest.mark.parametrize(
+    ("dates", "cause"),
+    [
+        ({"not_after": datetime(2020, 1, 1)}, "expired"),
+        ({"not_before": datetime(2999, 1, 1)}, "yet"),
+    ],
+)
+def test_a_certificate_that_is_out_of_date_does_not_replace_a_good_one(folder, dates, cause):
+    def install(**dates):
+        leaf = authority.issue_cert("127.0.0.1", **dates)
+        for ending in ("pem", "key"):
+            leaf.private_key_and_cert_chain_pem.write_to_path(folder / f"server.{ending}")
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    (folder / "tokens").write_text(f"me reader * {TOKEN}")
+    install()
+    with serve(folder, "--tokens", folder / "tokens") as service:
+        install(**dates)
+        said = until(lambda: [line for line in service.log if "reloaded" in line])
+        credentials = Credentials(ca=folder / "ca.pem", token=TOKEN)
+        with Client(service.address, credentials=credentials) as client:
+            assert client.list() == []
+    assert "not-reloaded" in said[0] and cause in said[0]
+    with pytest.raises(AssertionError, match=cause), serve(folder, "--tokens", folder / "tokens"):
+        pass
 
 
 def test_a_client_takes_up_new_files_when_it_reconnects(folder, issue):

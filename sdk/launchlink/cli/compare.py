@@ -12,6 +12,7 @@ from launchlink.cli.output import print_json, print_lines, print_table, print_wr
 from launchlink.cli.targets import view_of, views_of
 from launchlink.client import Client
 from launchlink.compare import Difference, Finding
+from launchlink.compare.checks import is_judged
 from launchlink.compare.differences import Side
 from launchlink.model.errors import InvalidInput
 from launchlink.model.values import show
@@ -97,7 +98,7 @@ def check(
     present: dict[tuple[str, str], View] = {}
     for target in targets or [""]:
         found = views_of(client, target)
-        judged = {(v.name, v.incarnation): v for v in found if v.phase.live or v.plan}
+        judged = {(v.name, v.incarnation): v for v in found if is_judged(v)}
         if not judged:  # Nothing to check is no pass.
             latest = max(found, key=lambda view: view.revision, default=None)
             last = f". Last, {latest.name} became {latest.phase}. {latest.reason}" if latest else ""

@@ -70,7 +70,7 @@ def get(client: Client, name: str, every_field: bool, as_json: bool) -> None:
 def wait(
     client: Client, name: str, count: int | None, timeout: float | None, as_json: bool
 ) -> None:
-    """Wait until the engine NAME is ready. Exits 1 if its boot fails."""
+    """Wait until the engine NAME is ready. Exits 1, with the reason, if it will not be."""
     check_name(name)
     try:
         with Progress(client.address, name, lambda view: bool(count) or view.name == name):

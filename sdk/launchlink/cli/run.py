@@ -10,6 +10,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import click
 
@@ -17,13 +18,17 @@ from launchlink.cli import options
 from launchlink.cli.hosting import hosted
 from launchlink.cli.output import say
 from launchlink.cli.progress import Progress, what_to_check
-from launchlink.client import Client, Launch
+from launchlink.client import Client
+from launchlink.client.calls import environment, exited, exited_unattached, new_launch_id
+from launchlink.engine.settings import DECLARATION
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import LaunchlinkError, NameInUse
+from launchlink.model.errors import Conflict, LaunchlinkError, NameInUse
 from launchlink.model.names import fill
+from launchlink.model.precedence import clashes, seal
 from launchlink.service.locks import try_lock
 from launchlink.service.server import LEASE
 from launchlink.wire.address import runtime_folder
+from launchlink.wire.declarations import declaration_to_text
 from launchlink.wire.retry import Retry
 
 SOURCE = "run"
@@ -44,21 +49,48 @@ def run(
     address: str | None,
     command: list[str],
 ) -> None:
-    """Declare, run COMMAND as the engine, and withdraw when it exits.
+    """Run COMMAND as the engine, with a declaration that binds it alone.
 
     With no address and no service, it hosts one meanwhile.
     """
     name = fill(f"run/{secrets.token_hex(4)}" if name is None else name, os.environ)
-    source = file_source or SOURCE
-    Declaration.of(name, source, wants)  # Bad input starts nothing.
+    declaration, launch_id = Declaration.of(name, file_source or SOURCE, wants), new_launch_id()
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(Client(address, timeout=options.PATIENCE))
+        variables = _environment(declaration, client.address, launch_id)
         stack.enter_context(_reserved(client.address, name))
         if not (address or os.environ.get("LAUNCHLINK_ADDRESS")):
             stack.enter_context(hosted())
         _await_vacancy(client, name)
-        status = _launch(client.declare(name, *wants, source=source), command)
+        _check_conflicts(declaration, client.declarations(name))
+        status = _launch(client, name, launch_id, command, variables)
     raise SystemExit(128 - status if status < 0 else status)
+
+
+def _environment(declaration: Declaration, address: str, launch_id: str) -> dict[str, str]:
+    """The declaration travels with the command. The service never holds it, so none is left."""
+    handed = "" if declaration.empty else declaration_to_text(declaration)
+    expected = set(os.environ.get("LAUNCHLINK_EXPECT", "").replace(",", " ").split())
+    expected = expected | {DECLARATION} if handed else expected - {DECLARATION}
+    return {
+        **os.environ,
+        **environment(declaration, address, launch_id),
+        DECLARATION: handed,
+        "LAUNCHLINK_EXPECT": ",".join(sorted(expected)),
+    }
+
+
+def _check_conflicts(ours: Declaration, existing: Sequence[Declaration]) -> None:
+    """The engine would find these too, but only after it has started."""
+    standing = [
+        # Ours does not replace one of the same source and name, so it must agree with that too.
+        replace(d, source=f"{d.source} (standing)")
+        if (d.name, d.source) == (ours.name, ours.source)
+        else d
+        for d in seal(ours.name, existing)
+    ]
+    if found := clashes(ours, standing):
+        raise Conflict(ours.name, found)
 
 
 def _await_vacancy(client: Client, name: str) -> None:
@@ -76,23 +108,20 @@ def _await_vacancy(client: Client, name: str) -> None:
         time.sleep(retry.pause())
 
 
-def _launch(launch: Launch, command: Sequence[str]) -> int:
+def _launch(
+    client: Client, name: str, launch_id: str, command: Sequence[str], variables: Mapping[str, str]
+) -> int:
     """The status to exit with. Negative for a signal."""
-    address, declaration = launch.address, launch.declaration
-    # Whoever types this command line is the engine's operator.
-    allowed = [os.environ.get("LAUNCHLINK_ALLOW", ""), *declaration.require, *declaration.prefer]
-    environment = {**os.environ, **launch.env, "LAUNCHLINK_ALLOW": ",".join(filter(None, allowed))}
-    with Progress(address, launch.name, lambda view: view.launch_id == launch.id) as progress:
-        status, interrupted = _execute(command, environment)
+    with Progress(client.address, name, lambda view: view.launch_id == launch_id) as progress:
+        status, interrupted = _execute(command, variables)
     try:
-        ours = [
-            v for v in launch.client.list(launch.name, summary=True) if v.launch_id == launch.id
-        ]
-        for view in ours:
-            launch.client.exited(view, status)
-        launch.withdraw()
+        ours = [view for view in client.list(name, summary=True) if view.launch_id == launch_id]
+        for call in [exited(v, status) for v in ours] or [
+            exited_unattached(name, launch_id, status)
+        ]:
+            client._call(call)
     except LaunchlinkError as error:
-        say(f"could not withdraw the declaration of {declaration.source} at {launch.name}: {error}")
+        say(f"could not tell the service that {name} has exited: {error}")
         return status
     for view in ours:
         if view.phase.ended:
@@ -101,12 +130,12 @@ def _launch(launch: Launch, command: Sequence[str]) -> int:
         return status
     say(
         "error: the command ended, and no engine had attached, so nothing was declared to one. "
-        + (what_to_check(launch.name, address) if status == 0 else "See its output above")
+        + (what_to_check(name, client.address) if status == 0 else "See its output above")
     )
     return status or 1
 
 
-def _execute(command: Sequence[str], environment: Mapping[str, str]) -> tuple[int, bool]:
+def _execute(command: Sequence[str], variables: Mapping[str, str]) -> tuple[int, bool]:
     """The command's status, and whether it was asked to stop."""
     child: subprocess.Popen[bytes] | None = None
     received: list[int] = []
@@ -121,7 +150,7 @@ def _execute(command: Sequence[str], environment: Mapping[str, str]) -> tuple[in
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, pass_on)
     try:
-        started = subprocess.Popen(command, env=environment)
+        started = subprocess.Popen(command, env=variables)
     except OSError as error:
         say(f"error: cannot run {command[0]}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126, True
@@ -141,7 +170,7 @@ def _in_foreground() -> bool:
 
 @contextlib.contextmanager
 def _reserved(address: str, name: str) -> Iterator[None]:
-    """Two runs of one name would overwrite, and then withdraw, each other's declaration."""
+    """Refuses a second run of one name at once, and not after its engine has loaded."""
     digest = hashlib.sha256(os.fsencode(f"{address} {name}")).hexdigest()[:16]
     path = runtime_folder() / f"name-{digest}.lock"
     if not (lock := try_lock(path)):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import gc
 import logging
+import os
 import resource
 import signal
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -16,9 +19,11 @@ from launchlink.cli.output import say
 from launchlink.service import Security, Service
 from launchlink.service.journal import log
 from launchlink.service.server import LEASE, RETENTION
+from launchlink.wire.address import is_socket, socket_path
 from launchlink.wire.credentials import Credentials
 
 _FILE: dict[str, Any] = {"metavar": "FILE"}
+_LOOK_EVERY = 0.5
 
 
 @click.command()
@@ -91,8 +96,22 @@ async def _serve(service: Service) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with service:
+
+    def announce() -> None:
         metrics = f", and metrics at http://{service.metrics}/metrics" if service.metrics else ""
         say(f"serving at {service.address}, with the store {service.store}{metrics}")
-        gc.freeze()  # Each full collection would walk all modules, and stall every call.
-        await stop.wait()
+
+    await keep_serving(service, stop, announce)
+
+
+async def keep_serving(service: Service, stop: asyncio.Event, started: Callable[[], None]) -> None:
+    """Until `stop`. It starts over if a socket is removed, since nobody could connect any more."""
+    sockets = [socket_path(address) for address in service.address.split(",") if is_socket(address)]
+    while not stop.is_set():
+        async with service:
+            started()
+            gc.freeze()  # Each full collection would walk all modules, and stall every call.
+            while not stop.is_set() and all(map(os.path.exists, sockets)):
+                with contextlib.suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(stop.wait(), _LOOK_EVERY)
+        gc.unfreeze()

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from dataclasses import replace
-from typing import Any
 
 import click
 
+from launchlink.cli.json_stream import documents
 from launchlink.client import Client
 from launchlink.model.errors import InvalidInput
 from launchlink.model.saved import view_from_json
 from launchlink.model.view import View
 
 MAX_FILE = 256 << 20
-_NOT_SPACE = re.compile(r"\S")
+_MAX_VIEW = 16 << 20
+_MAX_VIEWS = 200_000
 
 
 def is_file(target: str) -> bool:
@@ -45,8 +45,13 @@ def _read_views(path: str) -> list[View]:
             content = file.read(MAX_FILE + 1)
         if len(content) > MAX_FILE:
             raise InvalidInput(f"a file of views has at most {MAX_FILE >> 20} MiB")
-        documents = _documents(content.decode(json.detect_encoding(content)))
-        views = [view_from_json(document) for document in documents]
+        views = []
+        for document in documents(content.decode(json.detect_encoding(content)), _MAX_VIEW):
+            views.append(view_from_json(document))
+            if len(views) > _MAX_VIEWS:
+                raise InvalidInput(f"a file has at most {_MAX_VIEWS} views")
+        if not views:
+            raise InvalidInput("it holds no view")
     except OSError as error:
         raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
     except json.JSONDecodeError as error:
@@ -59,14 +64,3 @@ def _read_views(path: str) -> list[View]:
         return [replace(views[0], name=path)]
     views = [replace(v, name=f"{v.name}#{n}") if v.plan else v for n, v in enumerate(views, 1)]
     return list({view.name: view for view in views}.values())
-
-
-def _documents(text: str) -> list[Any]:
-    decoder, position = json.JSONDecoder(), 0
-    documents: list[Any] = []
-    while start := _NOT_SPACE.search(text, position):
-        document, position = decoder.raw_decode(text, start.start())
-        documents += document if isinstance(document, list) else [document]
-    if not documents:
-        raise InvalidInput("it holds no view")
-    return documents

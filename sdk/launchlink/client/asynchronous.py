@@ -6,17 +6,19 @@ import asyncio
 import builtins
 import contextlib
 import os
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Coroutine, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import grpc
 from typing_extensions import Self
 
 from launchlink.client import calls
-from launchlink.client.follow import Follower, Wait
+from launchlink.client.follow import Follower
+from launchlink.client.waiting import Wait
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import LaunchlinkError
+from launchlink.model.errors import LaunchlinkError, Unreachable
 from launchlink.model.features import Feature
 from launchlink.model.view import View
 from launchlink.wire import rpc
@@ -43,7 +45,7 @@ class AsyncClient:
         timeout: float = calls.TIMEOUT,
     ) -> None:
         self.address = find_address(address)
-        self.timeout = timeout
+        self.timeout = calls.check_timeout(timeout)
         self._dialer = AsyncDialer(self.address, credentials or Credentials.read(os.environ))
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
@@ -73,7 +75,7 @@ class AsyncClient:
         accepted = await self._call(calls.declare(self.address, name, source, wants, next_start))
         return AsyncLaunch(**vars(accepted), client=self)
 
-    async def withdraw(self, name: str, *, source: str) -> bool:
+    async def withdraw(self, name: str, source: str) -> bool:
         """Whether there was a declaration to remove."""
         return await self._call(calls.withdraw(name, source))
 
@@ -104,7 +106,10 @@ class AsyncClient:
     async def ready_under(
         self, name: str, count: int, *, timeout: float | None = None
     ) -> builtins.list[View]:
-        """Waits until this many engines at and below the name are ready at once."""
+        """Waits until this many engines at and below the name are ready at once.
+
+        Raises EngineEnded once it is plain that too few will be.
+        """
         return await self._wait(name, count, timeout)
 
     async def _wait(
@@ -112,25 +117,20 @@ class AsyncClient:
         name: str,
         count: int | None,
         timeout: float | None,
-        counts: Callable[[View], bool] | None = None,
+        launch: calls.Accepted | None = None,
     ) -> builtins.list[View]:
-        wait = Wait(self.timeout, name, count, timeout, counts)
+        wait = Wait(self.timeout, name, count, timeout, launch)
         async with contextlib.aclosing(self._follow(wait)) as views:
-            async for view in views:
-                if ready := wait.see(view):
-                    return ready
+            async for _ in views:
+                return wait.ready
         raise LaunchlinkError(calls.CLOSED)
 
     async def _call(self, call: calls.Call[T]) -> T:
-        retry, method = Retry(self.timeout), call.method
+        retry = Retry(self.timeout)
         while self._is_open():
             try:
                 with self._dialer.service() as (channel, token):
-                    if call.needs_basis:
-                        now = rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
-                        call.request.basis.CopyFrom((await now).basis)
-                    answer = method.start(channel, call.request, retry.timeout, token)
-                    return call.read([r async for r in answer] if method.streams else await answer)
+                    return await self._finish(_attempt(call, channel, retry, token))
             except LaunchlinkError as error:
                 retry.check(error)
             await asyncio.sleep(retry.pause())
@@ -140,7 +140,9 @@ class AsyncClient:
         while self._is_open():
             try:
                 with self._stream(follower) as stream:
-                    while (response := await stream.read()) is not grpc.aio.EOF:
+                    while not follower.outdated:
+                        if (response := await self._finish(stream.read())) is grpc.aio.EOF:
+                            break
                         for view in follower.feed(response):
                             yield view
                 pause = follower.broke(None)
@@ -151,19 +153,43 @@ class AsyncClient:
     @contextlib.contextmanager
     def _stream(self, follower: Follower) -> Iterator[Any]:
         with self._dialer.service(watching=True) as (channel, token):
-            stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
-            self._watches.add(stream)
-            try:
-                yield stream
-            finally:
-                self._watches.remove(stream)
-                stream.cancel()
+            start = partial(rpc.WATCH.start, channel, follower.request, metadata=token)
+            with follower.streaming(start) as stream:
+                self._watches.add(stream)
+                try:
+                    yield stream
+                finally:
+                    self._watches.remove(stream)
+
+    async def _finish(self, work: Coroutine[Any, Any, T]) -> T:
+        """Awaits gRPC in a task of its own.
+
+        gRPC raises CancelledError when its call is closed. In the caller's task, that could not be
+        told from the caller's own cancellation.
+        """
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.wait([task])
+        finally:
+            if not task.cancel() and not task.cancelled():
+                task.exception()  # Else asyncio logs it, if the caller was cancelled just now.
+        if task.cancelled():
+            raise Unreachable(self.address, "this end hung up")
+        return task.result()
 
     def _is_open(self) -> bool:
         self._loop = self._loop or asyncio.get_running_loop()
         if self._loop is not asyncio.get_running_loop():
             raise LaunchlinkError("an AsyncClient belongs to one event loop: make one for each")
         return not self._closed
+
+
+async def _attempt(call: calls.Call[T], channel: Any, retry: Retry, token: Any) -> T:
+    if call.needs_basis:
+        now = await rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
+        call.request.basis.CopyFrom(now.basis)
+    answer = call.method.start(channel, call.request, retry.timeout, token)
+    return call.read([r async for r in answer] if call.method.streams else await answer)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,17 +200,19 @@ class AsyncLaunch(calls.Accepted):
 
     async def ready(self, *, timeout: float | None = None) -> View:
         """Waits for today's engine of this name. Raises EngineEnded with its reason if it ends."""
-        return (await self.client._wait(self.name, None, timeout, self.counts))[0]
+        return (await self.client._wait(self.name, None, timeout, self))[0]
 
     async def ready_under(self, count: int, *, timeout: float | None = None) -> list[View]:
         """Waits until this many of today's engines at and below the name are ready at once."""
-        return await self.client._wait(self.name, count, timeout, self.counts)
+        return await self.client._wait(self.name, count, timeout, self)
 
     async def exited(self, status: int) -> None:
-        """Says that the process which was started with `env` is gone, which frees its name."""
-        for view in await self.client.list(self.name, summary=True):
-            if (view.name, view.launch_id) == (self.name, self.id):
-                await self.client.exited(view, status)
+        """Says that the process which was started with `env` is gone.
+
+        That frees its name and ends the waits for it, even if it never attached.
+        """
+        for call in self.exits(await self.client.list(self.name, summary=True), status):
+            await self.client._call(call)
 
     async def withdraw(self) -> bool:
         return await self.client.withdraw(self.name, source=self.declaration.source)

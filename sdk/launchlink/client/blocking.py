@@ -6,14 +6,16 @@ import builtins
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from typing_extensions import Self
 
 from launchlink.client import calls
-from launchlink.client.follow import Follower, Wait
+from launchlink.client.follow import Follower
+from launchlink.client.waiting import Wait
 from launchlink.model.declarations import Declaration, Fields
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.features import Feature
@@ -38,7 +40,7 @@ class Client:
         timeout: float = calls.TIMEOUT,
     ) -> None:
         self.address = find_address(address)
-        self.timeout = timeout
+        self.timeout = calls.check_timeout(timeout)
         self._dialer = Dialer(self.address, credentials or Credentials.read(os.environ))
         self._process = os.getpid()
         self._closed = threading.Event()
@@ -61,7 +63,7 @@ class Client:
         accepted = self._call(calls.declare(self.address, name, source, wants, next_start))
         return Launch(**vars(accepted), client=self)
 
-    def withdraw(self, name: str, *, source: str) -> bool:
+    def withdraw(self, name: str, source: str) -> bool:
         return self._call(calls.withdraw(name, source))
 
     def declarations(self, name: str = "") -> builtins.list[Declaration]:
@@ -92,13 +94,12 @@ class Client:
         name: str,
         count: int | None,
         timeout: float | None,
-        counts: Callable[[View], bool] | None = None,
+        launch: calls.Accepted | None = None,
     ) -> builtins.list[View]:
-        wait = Wait(self.timeout, name, count, timeout, counts)
+        wait = Wait(self.timeout, name, count, timeout, launch)
         with contextlib.closing(self._follow(wait)) as views:
-            for view in views:
-                if ready := wait.see(view):
-                    return ready
+            for _ in views:
+                return wait.ready
         raise LaunchlinkError(calls.CLOSED)
 
     def _call(self, call: calls.Call[T]) -> T:
@@ -127,12 +128,12 @@ class Client:
 
     def _stream(self, follower: Follower) -> Generator[View, None, None]:
         with self._dialer.service(watching=True) as (channel, token):
-            stream = rpc.WATCH.start(channel, follower.request, follower.overall.timeout, token)
-            try:
+            start = partial(rpc.WATCH.start, channel, follower.request, metadata=token)
+            with follower.streaming(start) as stream:
                 for response in stream if self._is_open() else ():
                     yield from follower.feed(response)
-            finally:
-                stream.cancel()
+                    if follower.outdated:
+                        return
 
     def _is_open(self) -> bool:
         if os.getpid() != self._process:
@@ -147,15 +148,14 @@ class Launch(calls.Accepted):
     client: Client = field(repr=False)
 
     def ready(self, *, timeout: float | None = None) -> View:
-        return self.client._wait(self.name, None, timeout, self.counts)[0]
+        return self.client._wait(self.name, None, timeout, self)[0]
 
     def ready_under(self, count: int, *, timeout: float | None = None) -> list[View]:
-        return self.client._wait(self.name, count, timeout, self.counts)
+        return self.client._wait(self.name, count, timeout, self)
 
     def exited(self, status: int) -> None:
-        for view in self.client.list(self.name, summary=True):
-            if (view.name, view.launch_id) == (self.name, self.id):
-                self.client.exited(view, status)
+        for call in self.exits(self.client.list(self.name, summary=True), status):
+            self.client._call(call)
 
     def withdraw(self) -> bool:
         return self.client.withdraw(self.name, source=self.declaration.source)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import NotTaken
+from launchlink.model.errors import InvalidInput, NotTaken
 from launchlink.model.features import Feature, ForwardPassMetrics
 from launchlink.model.names import check_name, check_prefix, check_word
 from launchlink.model.phases import Phase
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 TIMEOUT = 10.0
 _METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
+_ASKED_TO_STOP = (-signal.SIGTERM, -signal.SIGINT)
 BASIS = pb.GetRevisionRequest()
 CLOSED = "the client is closed"
 
@@ -42,6 +43,47 @@ class Call(Generic[T]):
         return self.method in (rpc.DECLARE, rpc.WITHDRAW)
 
 
+def check_timeout(seconds: float) -> float:
+    if not (isinstance(seconds, int | float) and seconds >= 0):
+        raise InvalidInput(f"timeout must be a number of seconds, not {seconds!r}")
+    return seconds
+
+
+def new_launch_id() -> str:
+    return secrets.token_hex(8)
+
+
+def environment(declaration: Declaration, address: str, launch_id: str) -> dict[str, str]:
+    """The variables that every launch gives its engine."""
+    # Dynamo reads its switch before any plugin loads. Other launchers ignore it.
+    metrics = any(isinstance(f, ForwardPassMetrics) for f in declaration.features)
+    return {
+        **({_METRICS_PORT: os.environ.get(_METRICS_PORT) or "20380"} if metrics else {}),
+        "LAUNCHLINK_ADDRESS": address,
+        "LAUNCHLINK_ENGINE": declaration.name,
+        "LAUNCHLINK_LAUNCH": launch_id,
+    }
+
+
+@dataclass
+class EarlyExit:
+    """How a launch's process ended, if it did so before it attached.
+
+    The service cannot show that while another engine holds the name, so waits also look here.
+    """
+
+    view: View | None = None
+    interrupts: set[Callable[[], object]] = field(default_factory=set)
+
+    def record(self, request: pb.ReportExitRequest) -> None:
+        phase = Phase.FAILED if request.failed else Phase.STOPPED
+        self.view = View(
+            name=request.name, launch_id=request.launch_id, phase=phase, reason=request.reason
+        )
+        for interrupt in self.interrupts.copy():
+            interrupt()
+
+
 @dataclass(frozen=True)
 class Accepted:
     """A declaration that the service has stored."""
@@ -50,7 +92,8 @@ class Accepted:
     address: str
     epoch: str
     revision: int
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    id: str = field(default_factory=new_launch_id)
+    unattached: EarlyExit = field(default_factory=EarlyExit, repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -59,15 +102,16 @@ class Accepted:
     @property
     def env(self) -> dict[str, str]:
         """What to add to the engine's environment. It holds no credentials."""
-        # Dynamo reads its switch before any plugin loads. Other launchers ignore it.
-        metrics = any(isinstance(f, ForwardPassMetrics) for f in self.declaration.features)
-        return {
-            **({_METRICS_PORT: os.environ.get(_METRICS_PORT) or "20380"} if metrics else {}),
-            "LAUNCHLINK_ADDRESS": self.address,
-            "LAUNCHLINK_ENGINE": self.name,
-            "LAUNCHLINK_EXPECT": self.declaration.source,
-            "LAUNCHLINK_LAUNCH": self.id,
-        }
+        expected = {"LAUNCHLINK_EXPECT": self.declaration.source}
+        return environment(self.declaration, self.address, self.id) | expected
+
+    def exits(self, views: Iterable[View], status: int) -> list[Call[None]]:
+        """The calls that say that its process is gone, given the views at and below its name."""
+        if ours := [view for view in views if view.launch_id == self.id]:
+            return [exited(view, status) for view in ours if view.name == self.name]
+        call = exited_unattached(self.name, self.id, status)
+        self.unattached.record(call.request)
+        return [call]
 
     def counts(self, view: View) -> bool:
         """Whether this incarnation is today's: it attached later, or runs with the declaration."""
@@ -99,10 +143,24 @@ def exited(view: View, status: int) -> Call[None]:
     request = pb.ReportExitRequest(
         name=view.name,
         incarnation=view.incarnation,
-        failed=status not in (0, -signal.SIGTERM, -signal.SIGINT),
-        reason=f"exited with status {status}" if status >= 0 else f"killed by signal {-status}",
+        failed=status not in (0, *_ASKED_TO_STOP),
+        reason=_exit_reason(status),
     )
     return Call(rpc.REPORT_EXIT, request, lambda _: None)
+
+
+def exited_unattached(name: str, launch_id: str, status: int) -> Call[None]:
+    request = pb.ReportExitRequest(
+        name=name,
+        launch_id=launch_id,
+        failed=status not in _ASKED_TO_STOP,
+        reason=f"{_exit_reason(status)} before it attached",
+    )
+    return Call(rpc.REPORT_EXIT, request, lambda _: None)
+
+
+def _exit_reason(status: int) -> str:
+    return f"exited with status {status}" if status >= 0 else f"killed by signal {-status}"
 
 
 def get(name: str, summary: bool) -> Call[View]:

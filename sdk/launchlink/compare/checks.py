@@ -30,7 +30,7 @@ def check(views: Iterable[View], *, block_size: int | None = None) -> list[Findi
     Engines that have ended or are lost serve nobody, and are passed over. `block_size` is
     what a router hashes by.
     """
-    present = [view for view in views if view.phase.live or view.plan]
+    present = list(filter(is_judged, views))
     resolved = [view for view in present if view.fields and view.phase.live]
     return [
         *(finding for view in present for finding in _alone(view)),
@@ -40,6 +40,10 @@ def check(views: Iterable[View], *, block_size: int | None = None) -> list[Findi
         *_ports(resolved),
         *(finding for view in resolved if block_size for finding in _router(view, block_size)),
     ]
+
+
+def is_judged(view: View) -> bool:
+    return view.plan or not (view.phase.ended or view.phase is Phase.LOST)
 
 
 def _router(view: View, size: int) -> Iterator[Finding]:
@@ -62,7 +66,9 @@ def _alone(view: View) -> Iterator[Finding]:
     if view.phase.ended:
         yield finding("failed", f"would not boot: {view.reason}")
         return
-    if view.phase is Phase.RESOLVING:
+    if view.phase is Phase.UNKNOWN:
+        yield finding("unresolved", "is in a phase that this launchlink is too old to know")
+    elif view.phase is Phase.RESOLVING:
         yield finding("unresolved", "has not resolved yet, so it cannot be checked")
     elif not view.fields:
         raise InvalidInput(

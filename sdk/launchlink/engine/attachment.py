@@ -28,7 +28,7 @@ from launchlink.model.view import State
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.dialer import Dialer
-from launchlink.wire.report import REPORT, ResolutionEncoder
+from launchlink.wire.report import REPORT, ResolutionEncoder, drop_fields, drop_long_text
 from launchlink.wire.retry import Retry
 from launchlink.wire.state import encode_state
 from launchlink.wire.v1 import service_pb2 as pb
@@ -176,12 +176,14 @@ class Attachment:
             sequence, (state, resolution) = self._sequence, self._latest
         request = REPORT.request(**self._identity(), sequence=sequence, state=state)
         request.resolution = self._encoder.encode(resolution)
-        try:
-            self._call(REPORT, request)
-        except InvalidInput as error:  # Too large. Its phase, receipts and KV still matter.
-            request.resolution = b""
-            request.state.notices.append(f"the fields are left out: {error}")
-            self._call(REPORT, request)
+        # If it is too large, its phase, outcomes and KV description still matter.
+        for shorten in (drop_fields, drop_long_text):
+            try:
+                self._call(REPORT, request)
+                return sequence
+            except InvalidInput as error:
+                shorten(request, error)
+        self._call(REPORT, request)
         return sequence
 
     def _call(self, method: rpc.Rpc[Any, Any], request: Any) -> Any:

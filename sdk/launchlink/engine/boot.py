@@ -18,18 +18,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from launchlink.engine.crew import Crew
+from launchlink.engine.crew import Crew, Message
 from launchlink.engine.grpc_threads import wait_until_grpc_is_gone
 from launchlink.engine.mailbox import Mailbox
-from launchlink.engine.ranks import Rank, Serving
-from launchlink.engine.relay import Crash, Gone, Listening, Relay, reason_for
+from launchlink.engine.ranks import Serving
+from launchlink.engine.relay import Gone, Relay, reason_for
 from launchlink.engine.settings import Settings
 from launchlink.model.admission import Admission, Unsupported
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, InvalidInput, WrongPhase
 from launchlink.model.features import Feature
 from launchlink.model.phases import Phase, check_transition
-from launchlink.model.precedence import seal
 from launchlink.model.resolution import Entry, Origin, Resolution, pending
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
@@ -67,15 +66,20 @@ class Boot:
         """Called after each message from a child."""
         self.state = State(kind=kind, version=version)
         self.resolution = Resolution(self.redactor.fields(raw), frozenset(explicit))
-        self.declarations: tuple[Declaration, ...] = ()
+        self._sealed: tuple[Declaration, ...] = ()
+        self._own = settings.declaration if settings else None
         self.mail_folder = ""
         self._attachment: Attachment | None = None
         self._namespaces = {key: spec.namespace for key, spec in schema.items()}
         if settings:
             self._attachment = self._new_attachment(settings)
-            self.declarations = self._attachment.attach()
+            self._sealed = self._attachment.attach()
             self._open_mailbox()
-            self._update(receipts=pending(self.declarations), host=socket.gethostname())
+            self._update(
+                receipts=pending(self.declarations),
+                host=socket.gethostname(),
+                launch_declaration=self._own,
+            )
             self._start()
             atexit.register(self._at_exit)
 
@@ -84,10 +88,15 @@ class Boot:
         """False in a forked child, which must leave the connection alone."""
         return os.getpid() == self._process
 
+    @property
+    def declarations(self) -> tuple[Declaration, ...]:
+        """The service's, and that of whoever started this engine. The weakest comes first."""
+        taken = (*self._sealed, self._own) if self._own else self._sealed
+        return tuple(sorted(taken, key=lambda declaration: len(declaration.name)))
+
     def assume(self, declaration: Declaration) -> None:
         """For a plan, which has no service. Whoever plans is the operator, and may set anything."""
-        self.declarations = seal(declaration.name, [declaration])
-        self._allowed = frozenset({*declaration.require, *declaration.prefer})
+        self._own = None if declaration.empty else declaration
         self._update(receipts=pending(self.declarations))
 
     def admit(
@@ -111,14 +120,18 @@ class Boot:
             return self.redactor.fields(objects[feature])
 
         start = self.resolution.extended(self._entries(local, Origin.LOCAL))
-        self._update(Admission(schema, self._allowed, expand_once).admit(start, self.declarations))
+        own = {**self._own.prefer, **self._own.require} if self._own else {}
+        admission = Admission(schema, self._allowed, expand_once, own)
+        self._update(admission.admit(start, self.declarations))
         self._enforce()
-        features = {(d.source, d.name, f.kind): f for d in self.declarations for f in d.features}
+        # Where two declarations have one feature, their fields agree, or the boot has stopped.
+        made = {(f.kind, key): value for f in objects for key, value in objects[f].items()}
         decisions: list[Decision] = []
         for entry in self.resolution.entries[len(start.entries) :]:
-            feature = features.get((entry.source, entry.name, entry.feature))
-            values = objects[feature] if feature else copy.deepcopy(entry.fields)
-            if written := {key: values[key] for key in entry.written}:
+            if written := {
+                key: made[entry.feature, key] if entry.feature else copy.deepcopy(value)
+                for key, value in entry.written.items()
+            }:
                 decisions.append((entry.source, written))
         return decisions
 
@@ -182,6 +195,9 @@ class Boot:
         if self._attachment:
             self._mailbox.collect()
 
+    def leave_for_children(self, name: str, item: object) -> None:
+        self._mailbox.pin(name, item)
+
     def flush(self, timeout: float) -> bool:
         return not self._attachment or self._attachment.flush(timeout)
 
@@ -208,7 +224,7 @@ class Boot:
         try:
             if attached and (settings := Settings.read(environment)):
                 self._attachment = self._new_attachment(settings)
-                self._attachment.inherit(self.declarations)
+                self._attachment.inherit(self._sealed)
         except InvalidInput as error:
             log.warning("launchlink: the restored engine serves unlisted: %s", error)
         self._update(detached=False, host=socket.gethostname())
@@ -258,7 +274,7 @@ class Boot:
 
     def _open_mailbox(self) -> None:
         self._mailbox = Mailbox(self._receive)
-        self.mail_folder = str(self._mailbox.folder)
+        self.mail_folder = str(self._mailbox.name)
 
     def _start(self) -> None:
         if self._attachment:
@@ -280,13 +296,15 @@ class Boot:
         if blockers := self.resolution.blockers():
             raise BootRefused(blockers)
 
-    def _receive(self, message: Entry | Rank | Crash | Gone | Listening) -> None:
+    def _receive(self, message: Entry | Message) -> None:
         with self._lock:
             if isinstance(message, Entry):
                 self._override(message.source, message.fields)
             else:
                 self.crew.hear(message)
                 self._follow_crew()
+            if self.crew.corrected(self.state) != self.state:
+                self._update()
         if isinstance(message, Gone) and not self.crew.ranks:
             self.exit("")
         self.on_message()
@@ -313,7 +331,8 @@ class Boot:
             check_transition(self.state.phase, changes.get("phase", self.state.phase))
             if resolution:
                 changes["receipts"] = resolution.receipts
-            state, resolution = replace(self.state, **changes), resolution or self.resolution
+            state = self.crew.corrected(replace(self.state, **changes))
+            resolution = resolution or self.resolution
             if self._attachment and self.here:
                 self._attachment.report(state, resolution)
             self.state, self.resolution = state, resolution

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
+from launchlink.engine.mailbox import Removed, Unreadable
 from launchlink.engine.ranks import Change, Rank, Serving, agreed, combine
 from launchlink.engine.relay import Crash, Gone, Listening
 from launchlink.model.values import same
+from launchlink.model.view import State
+
+Message = Rank | Crash | Gone | Listening | Removed | Unreadable
 
 
 class Crew:
@@ -20,8 +25,10 @@ class Crew:
         """Every rank has spoken, so what they agree on is the engine's."""
         self._told: dict[str, Change] = {}
         self._own_host: Callable[[], str] | None = None
+        self._removed: set[str] = set()
+        self._unread: set[str] = set()
 
-    def hear(self, message: Rank | Crash | Gone | Listening) -> None:
+    def hear(self, message: Message) -> None:
         match message:
             case Rank():
                 self.ranks[message.id] = message
@@ -31,6 +38,24 @@ class Crew:
                 self.ranks.pop(rank, None)
             case Listening():
                 self.listening = True
+            case Removed(path):
+                self._removed.add(f"ipc://{path}")
+            case Unreadable(error):
+                self._unread.add(
+                    f"a worker's message was dropped ({error}), so a change may be missing"
+                )
+
+    def corrected(self, state: State) -> State:
+        """Without sockets that can no longer be dialled, and with notices of what went wrong."""
+        dead = [s for s in state.metrics if self._removed and s.endpoint in self._removed]
+        notices = [
+            *(f"no metrics of rank {s.dp_rank}: {s.endpoint} was removed" for s in dead),
+            *sorted(self._unread.difference(state.notices)),
+        ]
+        if not notices:
+            return state
+        metrics = tuple(source for source in state.metrics if source not in dead)
+        return replace(state, metrics=metrics, notices=(*state.notices, *notices))
 
     def news(self) -> dict[str, Change]:
         """What the ranks have come to agree on since the last call."""

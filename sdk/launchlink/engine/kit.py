@@ -98,12 +98,14 @@ class Engine:
         self,
         kv: KvDescription | None = None,
         *,
-        metrics: Iterable[MetricsSource] = (),
+        metrics: Iterable[MetricsSource] | None = None,
         capacity: Capacity | None = None,
     ) -> None:
-        """It takes requests, and its numbers are final. No arguments leaves them as they are."""
-        serving = Serving(kv, tuple(metrics), capacity)
-        self._published().enter(Phase.READY, serving if serving != Serving() else None)
+        """It takes requests, and its numbers are final. What is not given stays as it was."""
+        boot = self._published()
+        now = boot.state
+        sources = now.metrics if metrics is None else tuple(metrics)
+        boot.enter(Phase.READY, Serving(kv or now.kv, sources, capacity or now.capacity))
 
     def standby(self) -> None:
         self._published().enter(Phase.STANDBY)

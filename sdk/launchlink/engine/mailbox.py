@@ -6,64 +6,163 @@ waits for its parent, and loses nothing while the parent is busy.
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
+import functools
 import logging
 import os
 import pickle
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from launchlink.engine import private_folder
 
 log = logging.getLogger("launchlink")
 
 _POLL = 0.1
+_PASSING = (".mail", ".draft", private_folder.PAUSED)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Delivered in place of a message that could not be read or handled."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Removed:
+    """Delivered when a file in the folder, such as a socket, has been removed."""
+
+    path: Path
 
 
 class Mailbox:
     def __init__(self, deliver: Callable[[Any], None]) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="launchlink-"))
+        private_folder.remove_abandoned()
+        self.name = private_folder.new_name()
+        """What children need to know."""
         self._deliver = deliver
+        self._pinned: dict[str, object] = {}
+        self._files: set[str] = set()
+        self._open()
 
     def start(self) -> None:
         """Also in a restored process, whose host may lack the folder."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._collecting = threading.RLock()
         self._paused = threading.Event()
         self._thread = threading.Thread(target=self._poll, name="launchlink-mail", daemon=True)
         self._thread.start()
 
     def pause(self) -> None:
+        """A checkpoint should hold no lock, and no descriptor of a folder that may be gone."""
         self._paused.set()
         self._thread.join()
+        with self._collecting, contextlib.suppress(OSError):
+            _write(self._descriptor, private_folder.PAUSED, None)
+        self._release()
+
+    def pin(self, name: str, item: object) -> None:
+        """Leaves something for children to read, for as long as the boot lasts."""
+        with self._collecting:
+            self._pinned[name] = item
+            self._ensure_open()
 
     def collect(self) -> None:
-        """Delivers all that has been posted so far, in order."""
+        """Delivers all that has been posted so far, in order. A bad message spoils only itself."""
         with self._collecting:
-            for path in sorted(self.folder.glob("*.mail")):
-                try:
-                    message = pickle.loads(path.read_bytes())
-                    path.unlink()
-                except FileNotFoundError:  # A signal handler collected meanwhile.
-                    continue
-                self._deliver(message)
+            if not self._paused.is_set():
+                with contextlib.suppress(OSError):  # No folder can be made now. It tries again.
+                    self._ensure_open()
+                    self._drain()
 
     def close(self) -> None:
         self._paused.set()
         with self._collecting:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            shutil.rmtree(self._path, ignore_errors=True)
+            self._release()
 
     def _poll(self) -> None:
         while not self._paused.wait(_POLL):
             self.collect()
 
+    def _open(self) -> None:
+        self._path, self._descriptor = private_folder.open_private(self.name)
+        private_folder.lock(self._descriptor)
+        self._held = True
 
-def post(folder: Path, message: object) -> None:
-    draft = folder / f"{time.monotonic_ns():020}-{os.getpid()}-{threading.get_ident()}"
+    def _release(self) -> None:
+        if self._held:
+            self._held = False
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # A forked child shares the lock.
+            os.close(self._descriptor)
+
+    def _is_current(self) -> bool:
+        """Whether children would find the folder that this process holds."""
+        with contextlib.suppress(OSError), private_folder.opened(self.name, create=False) as found:
+            return self._held and os.path.sameopenfile(found, self._descriptor)
+        return False
+
+    def _ensure_open(self) -> None:
+        if not self._is_current():
+            self._release()
+            self._open()
+        present = set(os.listdir(self._descriptor))
+        if private_folder.PAUSED in present:
+            os.unlink(private_folder.PAUSED, dir_fd=self._descriptor)
+        for name in self._pinned.keys() - present:
+            _write(self._descriptor, name, self._pinned[name])
+        before, self._files = self._files, {n for n in present if not n.endswith(_PASSING)}
+        for name in before - self._files:
+            self._deliver(Removed(self.name / name))
+
+    def _drain(self) -> None:
+        for name in sorted(n for n in os.listdir(self._descriptor) if n.endswith(".mail")):
+            if not self._held:  # The last message has ended the boot.
+                return
+            try:
+                try:
+                    message = _read(self._descriptor, name)
+                finally:
+                    os.unlink(name, dir_fd=self._descriptor)
+                self._deliver(message)
+            except FileNotFoundError:  # A signal handler collected meanwhile.
+                continue
+            except Exception as error:
+                self._deliver(Unreadable(type(error).__name__))
+
+
+def post(name: Path, message: object, *, create: bool = True) -> None:
+    """`create` makes the folder again if it is gone, which is wrong once the boot may be over."""
+    file = f"{time.monotonic_ns():020}-{os.getpid()}-{threading.get_ident()}.mail"
     try:
-        draft.write_bytes(pickle.dumps(message))
-        draft.rename(draft.with_suffix(".mail"))
+        with private_folder.opened(name, create=create) as descriptor:
+            _write(descriptor, file, message)
     except OSError as error:
-        log.warning("launchlink: cannot reach the engine's main process: %s", error)
+        if create:
+            log.warning("launchlink: cannot reach the engine's main process: %s", error)
+
+
+def pinned(name: Path, file: str) -> Any:
+    """What the parent has pinned, or None."""
+    with contextlib.suppress(OSError), private_folder.opened(name, create=False) as descriptor:
+        return _read(descriptor, file)
+    return None
+
+
+def _read(folder: int, name: str) -> Any:
+    with open(name, "rb", opener=functools.partial(os.open, dir_fd=folder)) as file:
+        return pickle.load(file)
+
+
+def _write(folder: int, name: str, item: object) -> None:
+    """No reader sees half of it."""
+    opener = functools.partial(os.open, mode=0o600, dir_fd=folder)
+    with open(f"{name}.draft", "wb", opener=opener) as file:
+        pickle.dump(item, file)
+    os.rename(f"{name}.draft", name, src_dir_fd=folder, dst_dir_fd=folder)

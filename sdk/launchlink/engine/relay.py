@@ -43,7 +43,7 @@ class Relay:
         post(self.folder, rank)
 
     def gone(self) -> None:
-        post(self.folder, Gone(os.getpid()))
+        post(self.folder, Gone(os.getpid()), create=False)
 
     def listening(self) -> None:
         post(self.folder, Listening())
@@ -54,7 +54,7 @@ class Relay:
         try:
             yield
         except Exception as error:
-            post(self.folder, Crash(self.redactor.message(reason_for(error))))
+            post(self.folder, Crash(self.redactor.message(reason_for(error))), create=False)
             raise
 
 

@@ -6,12 +6,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.names import check_word, field_name, fill
 from launchlink.wire.address import find_address
 from launchlink.wire.credentials import Credentials
 
 TIMEOUT = 30.0
+# `launchlink run` sets this variable, and also lists it in LAUNCHLINK_EXPECT. So an engine that
+# does not get it, or is too old to read it, waits for a source of this name and then stops.
+DECLARATION = "LAUNCHLINK_DECLARATION"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Settings:
     allow: frozenset[str]
     launch_id: str
     timeout: float
+    declaration: Declaration | None = None
+    """For this engine alone, from whoever started it."""
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> Settings | None:
@@ -33,15 +39,30 @@ class Settings:
         def words(variable: str) -> list[str]:
             return environment.get(variable, "").replace(",", " ").split()
 
+        handed = _declaration(environment.get(DECLARATION))
+        expected = [w for w in words("LAUNCHLINK_EXPECT") if not (handed and w == DECLARATION)]
         return cls(
             fill(template, environment),
             find_address(environment.get("LAUNCHLINK_ADDRESS")),
             Credentials.read(environment),
-            tuple(check_word("source in LAUNCHLINK_EXPECT", w) for w in words("LAUNCHLINK_EXPECT")),
+            tuple(check_word("source in LAUNCHLINK_EXPECT", w) for w in expected),
             frozenset(map(field_name, words("LAUNCHLINK_ALLOW"))),
             environment.get("LAUNCHLINK_LAUNCH", ""),
             _seconds(environment.get("LAUNCHLINK_TIMEOUT")),
+            handed,
         )
+
+
+def _declaration(text: str | None) -> Declaration | None:
+    if not text:
+        return None
+    # Not at the top: child processes load no protobuf.
+    from launchlink.wire.declarations import declaration_from_text
+
+    try:
+        return declaration_from_text(text)
+    except InvalidInput as error:
+        raise InvalidInput(f"cannot read {DECLARATION}: {error}") from None
 
 
 def _seconds(text: str | None) -> float:

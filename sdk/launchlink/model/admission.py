@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput, LaunchlinkError
@@ -28,6 +28,8 @@ class Admission:
     allowed: Collection[str]
     """Fields that the operator opened to launchers."""
     expand: Expand
+    vouched: Mapping[str, Value] = field(default_factory=dict)
+    """What the operator declared in person. Anybody may declare the same."""
 
     def admit(self, start: Resolution, declarations: Sequence[Declaration]) -> Resolution:
         """Adds entries for the declarations, given weakest first, after any local ones."""
@@ -57,15 +59,16 @@ class Admission:
         fields, rejected = dict(entry.fields), {}
         for key, value in entry.fields.items():
             try:
-                fields[key] = self._spec(key).accept(value)
+                fields[key] = self._spec(key, value).accept(value)
             except InvalidInput as error:
                 rejected[key] = str(error)
         return replace(entry, fields=fields, rejected=rejected)
 
-    def _spec(self, key: str) -> FieldSpec:
+    def _spec(self, key: str, value: Value) -> FieldSpec:
         if key not in self.schema:
             raise InvalidInput(unknown_field(key, self.schema))
-        if not self.schema[key].remote and key not in self.allowed:
+        vouched = key in self.vouched and same(self.vouched[key], value)
+        if not (self.schema[key].remote or key in self.allowed or vouched):
             raise InvalidInput(
                 f"not allowed remotely: the engine's operator must name {key} in LAUNCHLINK_ALLOW"
             )

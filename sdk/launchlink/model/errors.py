@@ -137,10 +137,12 @@ class WrongPhase(LaunchlinkError):
 
 
 class EngineEnded(LaunchlinkError):
-    """The engine that was waited for failed or stopped."""
+    """The engine that was waited for failed, stopped or stayed lost, and no other will do."""
 
-    def __init__(self, view: View) -> None:
-        super().__init__(f"{view.name} {view.phase}" + (f": {view.reason}" if view.reason else ""))
+    def __init__(self, view: View, failures: int = 1) -> None:
+        loop = f"{failures} boots have failed. The last: " if failures > 1 else ""
+        how = "is lost" if view.phase == "lost" else view.phase
+        super().__init__(f"{loop}{view.name} {how}" + (f": {view.reason}" if view.reason else ""))
         self.view = view
         self.reason = view.reason
 

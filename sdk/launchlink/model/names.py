@@ -34,9 +34,13 @@ def check_word(what: str, word: str) -> str:
     return word
 
 
-def field_name(spelling: str) -> str:
+def respelled(spelling: str) -> str:
     """`--page-size`, `page-size` and `page_size` are one field."""
-    field = spelling.removeprefix("--").replace("-", "_")
+    return spelling.removeprefix("--").replace("-", "_")
+
+
+def field_name(spelling: str) -> str:
+    field = respelled(spelling)
     if len(field) > MAX_WORD or not _FIELD.fullmatch(field):
         raise InvalidInput(f"bad field name {spelling[:MAX_WORD]!r}")
     return field

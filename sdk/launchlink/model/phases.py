@@ -20,15 +20,16 @@ class Phase(Word):
     STOPPED = "stopped"
     FAILED = "failed"
     LOST = "lost"
+    UNKNOWN = "unknown"  # A phase of a newer release.
 
     @property
     def ended(self) -> bool:
-        return not _NEXT[self]
+        return self in (Phase.STOPPED, Phase.FAILED)
 
     @property
     def live(self) -> bool:
         """Known to be running. A lost engine is neither live nor ended."""
-        return not self.ended and self is not Phase.LOST
+        return self in (Phase.RESOLVING, Phase.RESOLVED, Phase.READY, Phase.STANDBY)
 
 
 _EXITS = {Phase.STOPPED, Phase.FAILED, Phase.LOST}

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Word
-from launchlink.model.values import Untyped, Value, same, show
+from launchlink.model.values import Untyped, Value, same, same_record, show
 
 # Runtime entries kept beyond those that still decide a field.
 MAX_RUNTIME_HISTORY = 64
@@ -21,6 +21,7 @@ class Origin(Word):
     REQUIRE = "require"
     ENGINE = "engine"
     RUNTIME = "runtime"
+    UNKNOWN = "unknown"  # An origin of a newer release.
 
     @property
     def declared(self) -> bool:
@@ -32,6 +33,7 @@ class Outcome(Word):
     APPLIED = "applied"
     OVERRIDDEN = "overridden"
     REJECTED = "rejected"
+    UNKNOWN = "unknown"  # An outcome of a newer release.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Entry:
     """Fields that are not written, since the operator or a stronger declaration has them."""
     rejected: Mapping[str, str] = field(default_factory=dict)
     """Fields that are not written, each with the reason."""
+
+    __eq__ = same_record
 
     @property
     def written(self) -> Mapping[str, Value]:
@@ -65,6 +69,8 @@ class Step:
     value: Value
     written: bool = True
 
+    __eq__ = same_record
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -84,6 +90,8 @@ class Receipt:
     """If rejected: why."""
     replaced: Value = None
     """The operator's explicit value, if this declaration displaced one."""
+
+    __eq__ = same_record
 
     @property
     def detail(self) -> str:

@@ -11,12 +11,13 @@ from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
 from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
-from launchlink.model.phases import Phase
+from launchlink.model.phases import Phase, Word
 from launchlink.model.resolution import Entry, Origin, Outcome, Receipt
 from launchlink.model.values import Opaque, Redacted
 from launchlink.model.view import Ending, View
 
 T = TypeVar("T")
+W = TypeVar("W", bound=Word)
 
 
 def view_from_json(document: Any) -> View:
@@ -54,11 +55,12 @@ def _view(saved: Mapping[str, Any]) -> View:
     fields, raw = _values(saved["fields"]), _values(saved["raw"])
     raw = {**dict.fromkeys(fields), **raw}
     kv, capacity, previous = map(saved.get, ("kv", "capacity", "previous"))
+    handed = saved.get("launch_declaration")
     return _record(
         View,
         saved,
         name=str(saved["name"]),
-        phase=Phase(saved["phase"]),
+        phase=_word(Phase, saved["phase"]),
         receipts=tuple(map(_receipt, saved["receipts"])),
         kv=kv
         and _record(
@@ -67,8 +69,9 @@ def _view(saved: Mapping[str, Any]) -> View:
         metrics=_each(MetricsSource, saved.get("metrics", ())),
         capacity=capacity and _record(Capacity, capacity),
         notices=tuple(saved.get("notices", ())),
-        previous=previous and _record(Ending, previous, phase=Phase(previous["phase"])),
+        previous=previous and _record(Ending, previous, phase=_word(Phase, previous["phase"])),
         declarations=tuple(map(_declaration, saved.get("declarations", ()))),
+        launch_declaration=handed and _declaration(handed),
         fields=fields,
         raw=raw,
         explicit=frozenset(saved.get("explicit", ())),
@@ -77,19 +80,30 @@ def _view(saved: Mapping[str, Any]) -> View:
 
 
 def _receipt(saved: Mapping[str, Any]) -> Receipt:
-    words = {"origin": Origin(saved.get("origin", "require")), "outcome": Outcome(saved["outcome"])}
-    return _record(Receipt, {"name": "", **_values(saved)}, **words)
+    origin, outcome = (
+        _word(Origin, saved.get("origin", "require")),
+        _word(Outcome, saved["outcome"]),
+    )
+    return _record(Receipt, {"name": "", **_values(saved)}, origin=origin, outcome=outcome)
 
 
 def _entry(saved: Mapping[str, Any]) -> Entry:
     fields, yielded = _values(saved["fields"]), frozenset(saved["yielded"])
-    return _record(Entry, saved, origin=Origin(saved["origin"]), fields=fields, yielded=yielded)
+    return _record(
+        Entry, saved, origin=_word(Origin, saved["origin"]), fields=fields, yielded=yielded
+    )
 
 
 def _declaration(saved: Mapping[str, Any]) -> Declaration:
     features = (_record(FEATURES.get(kind, Feature), o) for kind, o in saved["features"].items())
     fields = {kind: _values(saved[kind]) for kind in ("require", "prefer")}
     return _record(Declaration, saved, features=tuple(features), **fields)
+
+
+def _word(kind: type[W], text: object) -> W:
+    if not isinstance(text, str):
+        raise TypeError(f"a {kind.__name__.lower()} is text")
+    return kind.__members__.get(text.upper(), kind["UNKNOWN"])
 
 
 def _values(saved: Mapping[str, Any]) -> dict[str, Any]:

@@ -156,7 +156,7 @@ def same(a: Value, b: Value) -> bool:
     """Equality in which True is not 1, and NaN is NaN."""
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
-    if isinstance(a, dict) and isinstance(b, dict):
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, Untyped) and isinstance(b, Untyped):
         return same(a.apparent, b.apparent)
@@ -165,6 +165,12 @@ def same(a: Value, b: Value) -> bool:
     if isinstance(b, Untyped):
         return same(b, a)
     return isinstance(a, bool) == isinstance(b, bool) and (a == b or (a != a and b != b))
+
+
+def same_record(a: Any, b: object) -> bool:
+    """The `__eq__` of a dataclass that holds values, so that one with a NaN equals its copy."""
+    related = isinstance(b, type(a)) or (isinstance(a, type(b)) and dataclasses.is_dataclass(b))
+    return related and all(same(getattr(a, name), getattr(b, name)) for name in _record_fields(a))
 
 
 def to_json(value: Value) -> Any:

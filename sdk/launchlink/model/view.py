@@ -10,10 +10,10 @@ from launchlink.model.admission import unknown_field
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import NoSuchField
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
-from launchlink.model.names import field_name
+from launchlink.model.names import respelled
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Entry, Receipt, Step, story, winner
-from launchlink.model.values import Scalar, Value, show, to_json
+from launchlink.model.values import Scalar, Value, same_record, show, to_json
 
 MAX_REASON = 4000
 
@@ -46,6 +46,8 @@ class State:
     notices: tuple[str, ...] = ()
     detached: bool = False
     """In standby, and hung up to be checkpointed."""
+    launch_declaration: Declaration | None = None
+    """What `launchlink run` handed to this engine alone. The service does not hold it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,13 +74,14 @@ class View(State):
     namespaces: Mapping[str, str] = field(default_factory=dict, repr=False)
     history: Sequence[Entry] = field(default=(), repr=False)
 
+    __eq__ = same_record
     __iter__ = None  # Else Python would try view[0], view[1] and so on.
 
     def __getitem__(self, key: str) -> Any:
         return self.fields[self._known(key, self.fields)]
 
-    def __contains__(self, key: str) -> bool:
-        return field_name(key) in self.fields
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and (key in self.fields or respelled(key) in self.fields)
 
     def namespace(self, path: str) -> dict[str, Any]:
         """The resolved fields in a namespace, such as "exec.moe", and in those below it."""
@@ -97,7 +100,7 @@ class View(State):
     def _known(self, spelling: str, fields: Mapping[str, Any]) -> str:
         if spelling in fields:
             return spelling
-        if (key := field_name(spelling)) in fields:
+        if (key := respelled(spelling)) in fields:
             return key
         if fields:
             raise NoSuchField(f"{key}: {unknown_field(key, fields)}")
@@ -119,6 +122,7 @@ class View(State):
             **{key: record and asdict(record) for key, record in records.items()},
             "metrics": [asdict(source) for source in self.metrics],
             "declarations": [declaration.to_json() for declaration in self.declarations],
+            "launch_declaration": self.launch_declaration and self.launch_declaration.to_json(),
             "receipts": [_json_values(vars(receipt)) for receipt in self.receipts],
             "fields": _json_values(self.fields),
             "raw": _json_values(self.raw),

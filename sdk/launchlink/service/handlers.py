@@ -86,15 +86,18 @@ class Handlers:
             await self._keeper.mark_stale()
 
     async def report_exit(self, request: pb.ReportExitRequest, grant: Grant) -> Reply:
-        name = grant.check_name(request.name)
+        name, reason = grant.check_name(request.name), request.reason[:MAX_REASON]
+        phase = Phase.FAILED if request.failed else Phase.STOPPED
 
         def end(registry: Registry) -> Change | None:
+            if request.launch_id:
+                launch = check_word("launch id", request.launch_id)
+                return registry.exit_unattached(name, launch, phase, reason)
             try:
                 registry.holder(name, request.incarnation)
             except Replaced:
                 return None
-            phase = Phase.FAILED if request.failed else Phase.STOPPED
-            return registry.end(name, phase, request.reason[:MAX_REASON])
+            return registry.end(name, phase, reason)
 
         await self._write(end, name)
         return pb.ReportExitResponse()
@@ -116,6 +119,9 @@ class Handlers:
 
     async def report(self, request: Any, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
+        with contextlib.suppress(Replaced):  # Even a report that is refused shows that it lives.
+            self._mirror.registry.holder(name, request.incarnation)
+            self._mirror.leases.renew(name)
         limits.check_report(request)
         if await self._write(lambda registry: registry.report(request), name):
             self._mirror.leases.renew(name)

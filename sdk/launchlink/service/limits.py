@@ -5,12 +5,15 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.names import MAX_WORD, check_word
-from launchlink.model.resolution import Origin
+from launchlink.model.phases import Phase
+from launchlink.model.resolution import Origin, Outcome
 from launchlink.model.view import MAX_REASON
-from launchlink.wire.rpc import MAX_VIEW
-from launchlink.wire.state import decode_word
+from launchlink.wire.declarations import encode_declaration
+from launchlink.wire.rpc import MAX_REPORT, MAX_VIEW
+from launchlink.wire.state import check_word_known
 from launchlink.wire.v1 import service_pb2 as pb
 
 MAX_SOURCES = 64  # At one name.
@@ -19,6 +22,27 @@ _MAX_FIELDS = 10_000
 _MAX_HISTORY = 2000
 _MAX_RANKS = 1024
 _MAX_NOTICES = 100
+
+
+def weight(declaration: Declaration) -> int:
+    """The most bytes that it adds to the summary of an engine which takes it.
+
+    Each value is there three times: in the seal, and as declared and effective in its receipt. The
+    fixed amounts also keep a seal under _MAX_SEALED, and its receipts under _MAX_FIELDS.
+    """
+    if declaration.empty:
+        return 0
+    receipts = len(declaration.require) + len(declaration.prefer) + 3 * len(declaration.features)
+    each = len(declaration.name) + len(declaration.source) + 128
+    return 1024 + 3 * encode_declaration(declaration).ByteSize() + receipts * each
+
+
+def check_weight(name: str, total: int) -> None:
+    if total > MAX_REPORT:
+        raise InvalidInput(
+            f"the declarations that cover {name} would be too many or too large together: an "
+            f"engine would need {total >> 10} KiB to report on them, and has {MAX_REPORT >> 10}"
+        )
 
 
 def check_attach(request: pb.AttachRequest) -> None:
@@ -42,6 +66,10 @@ def check_report(request: Any) -> None:
     _at_most(_MAX_RANKS, "event or metrics sources", state.kv.sources, state.metrics)
     _at_most(_MAX_NOTICES, "notices", state.notices)
     _at_most(MAX_REASON, "characters in its reason", state.reason)
+    check_word_known(Phase, state.phase)
+    for receipt in state.receipts:
+        check_word_known(Origin, receipt.origin)
+        check_word_known(Outcome, receipt.outcome)
 
 
 def check_view(full: bytes) -> None:
@@ -55,7 +83,7 @@ def check_view(full: bytes) -> None:
     _at_most(_MAX_FIELDS, "fields", resolution.fields)
     _at_most(_MAX_HISTORY, "entries in its history", resolution.history)
     for origin in {entry.origin for entry in resolution.history}:
-        decode_word(Origin, origin)
+        check_word_known(Origin, origin)
 
 
 def _at_most(limit: int, what: str, *parts: Sized) -> None:

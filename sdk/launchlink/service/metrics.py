@@ -54,7 +54,7 @@ class Metrics(Collector):
         engines = [engine for _, engine in registry.engines.items()]
         phases = Tally(engine.phase for engine in engines)
         by_phase = GaugeMetricFamily("launchlink_engines", "Engines, by phase.", labels=["phase"])
-        for phase in Phase:
+        for phase in (p for p in Phase if p is not Phase.UNKNOWN):
             by_phase.add_metric([phase.value], phases[phase])
         yield by_phase
         stale = sum(engine.view.stale and engine.phase.live for engine in engines)

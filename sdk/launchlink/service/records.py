@@ -9,9 +9,10 @@ from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
+from launchlink.service.limits import weight
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.remembering import remembering
-from launchlink.wire.state import decode_word
+from launchlink.wire.state import check_word_known, decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
 
 _declaration = remembering(decode_declaration)  # A fleet's engines took the same few.
@@ -29,6 +30,10 @@ class DeclarationRecord:
     @classmethod
     def load(cls, stored: bytes, revision: int) -> DeclarationRecord:
         return cls(decode_declaration(declaration_pb2.Declaration.FromString(stored)), revision)
+
+    @cached_property
+    def weight(self) -> int:
+        return weight(self.declaration)
 
     def stored(self) -> bytes:
         return encode_declaration(self.declaration).SerializeToString()
@@ -60,7 +65,7 @@ class EngineRecord:
     @classmethod
     def load(cls, full: bytes, epoch: str, sequence: int, changed_at: float) -> EngineRecord:
         view = service_pb2.GetResponse.FromString(full).view
-        decode_word(Phase, view.state.phase)
+        check_word_known(Phase, view.state.phase)
         view.epoch = epoch  # It may have been written before the store was restored.
         resolution = view.resolution.SerializeToString()
         view.ClearField("resolution")

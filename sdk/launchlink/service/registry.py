@@ -22,7 +22,7 @@ from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import clashes, has_taken, same_seal, seal
 from launchlink.model.resolution import pending, unanswered
 from launchlink.model.view import State
-from launchlink.service.limits import MAX_SOURCES, check_view
+from launchlink.service.limits import MAX_SOURCES, check_view, check_weight
 from launchlink.service.name_map import NameMap
 from launchlink.service.records import Change, DeclarationRecord, EngineRecord
 from launchlink.wire.declarations import check_declaration, encode_declaration
@@ -105,7 +105,21 @@ class Registry:
         name, source = declaration.name, declaration.source
         if len({source, *(self._declarations.get(name) or {})}) > MAX_SOURCES:
             raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")
-        return self._set(name, source, DeclarationRecord(declaration, self.revision + 1), basis)
+        record = DeclarationRecord(declaration, self.revision + 1)
+        self._check_reportable(record)
+        return self._set(name, source, record, basis)
+
+    def _check_reportable(self, new: DeclarationRecord) -> None:
+        """Refuses a declaration if an engine at or below its name could not report all it took."""
+
+        def weight_at(name: str) -> int:
+            return sum(record.weight for record in (self._declarations.get(name) or {}).values())
+
+        top, source = new.declaration.name, new.declaration.source
+        replaced = (self._declarations.get(top) or {}).get(source)
+        if (added := new.weight - (replaced.weight if replaced else 0)) > 0:
+            for name in (top, *self._declarations.names_under(top)):
+                check_weight(name, added + sum(map(weight_at, lineage(name))))
 
     def withdraw(self, name: str, source: str, basis: pb.Basis) -> Change | None:
         held = source in (self._declarations.get(name) or {})
@@ -204,6 +218,25 @@ class Registry:
         view.state.phase, view.state.reason = encode_word(phase), reason
         view.state.detached = False
         return self._amended(engine, view)
+
+    def exit_unattached(
+        self, name: str, launch_id: str, phase: Phase, reason: str
+    ) -> Change | None:
+        """Records a process that ended before it attached, so that waits for it end too."""
+        holder = self.engines.get(name)
+        below = self.engines.under(name).values()
+        if (holder and holder.phase.live) or any(e.view.launch_id == launch_id for e in below):
+            return None
+        view = view_pb2.View(
+            name=name,
+            incarnation=launch_id,
+            epoch=self.epoch,
+            attached_revision=self.revision + 1,
+            launch_id=launch_id,
+            previous=_ending(holder) if holder else None,
+            state=encode_state(State(phase=phase, reason=reason)),
+        )
+        return Change(self.revision + 1, engines={name: self._record(view, b"", sequence=0)})
 
     def forget(self, name: str, before: float) -> Change | None:
         """Drops an engine that has been ended or lost since before that time."""

@@ -19,6 +19,7 @@ from typing_extensions import Self
 
 from launchlink.model.errors import InvalidInput
 from launchlink.service.access import read_tokens
+from launchlink.service.certificates import read_current_pems
 from launchlink.service.gate import Gate
 from launchlink.service.handlers import Handlers
 from launchlink.service.keeper import Keeper
@@ -30,7 +31,7 @@ from launchlink.service.stores import Store
 from launchlink.service.stores.sqlite import SqliteStore
 from launchlink.wire import rpc
 from launchlink.wire.address import find_address, is_socket
-from launchlink.wire.credentials import Credentials, File, read_pems
+from launchlink.wire.credentials import Credentials, File
 from launchlink.wire.dialer import KEEPALIVE_MS
 
 LEASE = 10.0
@@ -79,7 +80,7 @@ class Service:
         if not (0.1 <= lease <= 3600 and retention >= 0):
             raise InvalidInput("a lease is from 0.1 to 3600 seconds, and a retention from 0")
         self.store = _find_store(
-            os.fspath(_default_file(self.address) if store is None else store), etcd
+            os.fspath(default_store(self.address) if store is None else store), etcd
         )
         self._lease = lease
         self._retention = retention
@@ -99,7 +100,9 @@ class Service:
         if files.tokens:
             tokens = Rotating("tokens", partial(read_tokens, Path(files.tokens)))
         if files.cert:
-            tls = Rotating("TLS", partial(read_pems, files.client_ca, files.key, files.cert))
+            tls = Rotating(
+                "TLS", partial(read_current_pems, files.client_ca, files.key, files.cert)
+            )
         metrics = Metrics(mirror)
         keeper = Keeper(self.store, mirror, metrics, self._lease, self._retention)
         gate = Gate(tokens, keeper, metrics)
@@ -171,7 +174,7 @@ def _find_store(where: str, etcd: Credentials | None) -> Store:
     return SqliteStore(Path(where))
 
 
-def _default_file(address: str) -> Path:
+def default_store(address: str) -> Path:
     """One for each address, so that two services never meet in one store by accident."""
     if "," in address:
         raise InvalidInput("a service with several addresses has no default store: give --store")

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import base64
+import zlib
 from typing import Any
+
+from google.protobuf.message import DecodeError
 
 from launchlink.model.declarations import MAX_FIELDS, Declaration, prefer, require
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
-from launchlink.wire.state import as_dataclass
+from launchlink.wire.records import as_dataclass
 from launchlink.wire.v1 import declaration_pb2 as pb
 from launchlink.wire.values import decode_fields, encode_fields
+
+_MAX_VARIABLE = 127 << 10  # Linux takes 128 KiB for each, with its name.
 
 
 def encode_declaration(declaration: Declaration) -> pb.Declaration:
@@ -47,7 +53,7 @@ def check_declaration(message: pb.Declaration) -> Declaration:
     size = message.ByteSize()
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
-        raise InvalidInput("the declaration has parts that this service is too old to know")
+        raise InvalidInput("the declaration has parts that this launchlink is too old to know")
     return checked
 
 
@@ -56,3 +62,21 @@ def _decode_feature(message: pb.Feature) -> Feature:
     if kind is None:
         return Feature()
     return as_dataclass(FEATURES[kind], getattr(message, kind))
+
+
+def declaration_to_text(declaration: Declaration) -> str:
+    """For an environment variable."""
+    packed = zlib.compress(encode_declaration(declaration).SerializeToString())
+    if len(text := base64.b64encode(packed).decode()) > _MAX_VARIABLE:
+        raise InvalidInput(
+            "the declaration is too large to hand to a command: use `launchlink declare`"
+        )
+    return text
+
+
+def declaration_from_text(text: str) -> Declaration:
+    try:
+        message = pb.Declaration.FromString(zlib.decompress(base64.b64decode(text)))
+    except (ValueError, zlib.error, DecodeError):
+        raise InvalidInput("it is not as `launchlink run` set it") from None
+    return check_declaration(message)

@@ -81,7 +81,7 @@ class Dialer:
             with self.channel(passing) as channel:
                 try:
                     yield channel, headers
-                except (ValueError, asyncio.CancelledError):  # As gRPC reports a closed channel.
+                except (ValueError, grpc.aio.UsageError):  # As gRPC reports a closed channel.
                     if channel in self._calls:
                         raise
                     raise Unreachable(self._address, "this end hung up") from None

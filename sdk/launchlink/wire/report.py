@@ -37,6 +37,24 @@ def _request_type() -> Any:
 REPORT: rpc.Rpc[Any, Any] = dataclasses.replace(rpc.REPORT, request=_request_type())
 
 _UNRESOLVED = object()
+_SHORT = 40
+
+
+def drop_fields(request: Any, refusal: Exception) -> None:
+    request.resolution = b""
+    request.state.notices.insert(0, f"the fields are left out: {refusal}")
+
+
+def drop_long_text(request: Any, refusal: Exception) -> None:
+    state = request.state
+    state.ClearField("launch_declaration")
+    for receipt in state.receipts:
+        receipt.reason = receipt.reason[:_SHORT]
+        for value in (receipt.declared, receipt.effective, receipt.replaced):
+            if value.ByteSize() > _SHORT:
+                value.opaque_value = "too_large"
+    kept = [notice[: 10 * _SHORT] for notice in state.notices[:10]]
+    state.notices[:] = [f"long values and notices are left out: {refusal}", *kept]
 
 
 class ResolutionEncoder:

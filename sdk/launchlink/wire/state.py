@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -13,6 +12,8 @@ from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSou
 from launchlink.model.phases import Phase, Word
 from launchlink.model.resolution import Entry, Origin, Outcome, Receipt
 from launchlink.model.view import State
+from launchlink.wire.declarations import decode_declaration, encode_declaration
+from launchlink.wire.records import as_dataclass
 from launchlink.wire.remembering import remembering
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import (
@@ -22,12 +23,15 @@ from launchlink.wire.values import (
     encode_value,
 )
 
-T = TypeVar("T")
 W = TypeVar("W", bound=Word)
 
 _RECEIPT_VALUES = ("declared", "effective", "replaced")
 _WORDS: dict[type[Word], dict[int, Any]] = {
-    kind: {getattr(pb, f"{kind.__name__.upper()}_{word.name}"): word for word in kind}
+    kind: {
+        getattr(pb, f"{kind.__name__.upper()}_{word.name}"): word
+        for word in kind
+        if word != "unknown"
+    }
     for kind in (Phase, Origin, Outcome)
 }
 
@@ -37,13 +41,19 @@ def encode_word(word: Word) -> Any:
 
 
 def decode_word(kind: type[W], number: int) -> W:
-    if number not in _WORDS[kind]:
-        raise InvalidInput(f"unknown {kind.__name__.lower()} {number}")
-    word: W = _WORDS[kind][number]
+    """UNKNOWN for one that a newer release has added."""
+    word: W = _WORDS[kind].get(number) or kind["UNKNOWN"]
     return word
 
 
+def check_word_known(kind: type[Word], number: int) -> None:
+    """For the service, which must pass on no value that would make a reader of 0.1.0 raise."""
+    if number not in _WORDS[kind]:
+        raise InvalidInput(f"unknown {kind.__name__.lower()} {number}")
+
+
 def encode_state(state: State) -> pb.EngineState:
+    handed = state.launch_declaration
     return pb.EngineState(
         phase=encode_word(state.phase),
         reason=state.reason,
@@ -56,6 +66,7 @@ def encode_state(state: State) -> pb.EngineState:
         capacity=pb.Capacity(**vars(state.capacity)) if state.capacity else None,
         notices=state.notices,
         detached=state.detached,
+        launch_declaration=encode_declaration(handed) if handed else None,
     )
 
 
@@ -85,19 +96,10 @@ STATE_PARTS: dict[str, Callable[[pb.EngineState], Any]] = {
     "metrics": lambda m: tuple(as_dataclass(MetricsSource, source) for source in m.metrics),
     "capacity": lambda m: as_dataclass(Capacity, m.capacity) if m.HasField("capacity") else None,
     "notices": lambda m: tuple(m.notices),
+    "launch_declaration": lambda m: (
+        decode_declaration(m.launch_declaration) if m.HasField("launch_declaration") else None
+    ),
 }
-
-
-def as_dataclass(kind: Callable[..., T], message: object, **converted: Any) -> T:
-    """A dataclass from a message with fields of the same names."""
-    return kind(
-        **{n: getattr(message, n) for n in field_names(kind) if n not in converted}, **converted
-    )
-
-
-@functools.cache
-def field_names(kind: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 def _encode_receipt(receipt: Receipt) -> pb.Receipt:

@@ -12,7 +12,8 @@ from launchlink.model.phases import Phase
 from launchlink.model.values import Value
 from launchlink.model.view import Ending, View
 from launchlink.wire.declarations import decode_declaration
-from launchlink.wire.state import STATE_PARTS, as_dataclass, decode_entry, decode_word, field_names
+from launchlink.wire.records import as_dataclass, field_names
+from launchlink.wire.state import STATE_PARTS, decode_entry, decode_word
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import (
     decode_value,
@@ -30,9 +31,6 @@ def decode_view(message: pb.View) -> View:
 @dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)
 class _Received(View):
     """A view that decodes each part when it is first read: most readers want two or three."""
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, View) and _parts(self) == _parts(other)
 
     def __repr__(self) -> str:
         return repr(View(**_parts(self)))

@@ -6,14 +6,16 @@ Nothing that they are handed could carry it: API servers build their config anew
 from __future__ import annotations
 
 import os
-import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from launchlink.engine.boot import Boot
+from launchlink.engine.mailbox import pinned
 from launchlink.model.resolution import Resolution
 
 _VARIABLE = "LAUNCHLINK_PARENT"
+_FILE = "handover"
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,13 @@ class Handover:
     engine: str = field(default_factory=lambda: os.environ["LAUNCHLINK_ENGINE"])
     process: int = field(default_factory=os.getpid)
 
-    def leave(self) -> None:
-        path = Path(self.folder, "handover")  # The folder is private, and goes when the boot ends.
-        path.write_bytes(pickle.dumps(self))
-        os.environ[_VARIABLE] = str(path)
+    def leave(self, boot: Boot) -> None:
+        boot.leave_for_children(_FILE, self)
+        os.environ[_VARIABLE] = self.folder
 
 
 def inherited() -> Handover | None:
     """That of the engine which this process belongs to."""
-    try:
-        found: Handover = pickle.loads(Path(os.environ[_VARIABLE]).read_bytes())
-    except (KeyError, FileNotFoundError):
-        return None
-    return found if found.engine == os.environ.get("LAUNCHLINK_ENGINE") else None
+    folder = os.environ.get(_VARIABLE)
+    found: Handover | None = pinned(Path(folder), _FILE) if folder else None
+    return found if found and found.engine == os.environ.get("LAUNCHLINK_ENGINE") else None

@@ -56,7 +56,7 @@ class MainProcess(Plugged):
             parallel = config.parallel_config
             Handover(
                 boot.mail_folder, arguments, boot.resolution, parallel.data_parallel_size
-            ).leave()
+            ).leave(boot)
         # A follower node has workers and no core, and never hears when the leader's is up.
         # Nor is anybody told when an engine that starts out checkpointed is restored (0.36).
         checkpointed = boot.resolution.fields.get("checkpoint_prepare_on_startup")

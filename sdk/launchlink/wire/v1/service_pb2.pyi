@@ -228,11 +228,16 @@ class ReportExitRequest(google.protobuf.message.Message):
     INCARNATION_FIELD_NUMBER: builtins.int
     FAILED_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    LAUNCH_ID_FIELD_NUMBER: builtins.int
     name: builtins.str
     incarnation: builtins.str
     """Nothing happens if this incarnation has ended or no longer holds the name."""
     failed: builtins.bool
     reason: builtins.str
+    launch_id: builtins.str
+    """In place of `incarnation`, for a process that ended before it attached. The name then gets an
+    ended view, unless it has a live engine, or one at or below it has this launch id.
+    """
     def __init__(
         self,
         *,
@@ -240,8 +245,9 @@ class ReportExitRequest(google.protobuf.message.Message):
         incarnation: builtins.str = ...,
         failed: builtins.bool = ...,
         reason: builtins.str = ...,
+        launch_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["failed", b"failed", "incarnation", b"incarnation", "name", b"name", "reason", b"reason"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["failed", b"failed", "incarnation", b"incarnation", "launch_id", b"launch_id", "name", b"name", "reason", b"reason"]) -> None: ...
 
 global___ReportExitRequest = ReportExitRequest
 

@@ -45,6 +45,9 @@ class _PhaseEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
 class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper):
     """RESOLVING -> RESOLVED -> READY <-> STANDBY, and from any of those to STOPPED, FAILED or LOST.
     Reports coalesce, so a step forward may be skipped.
+
+    A reader treats a Phase, Outcome or Origin that it does not know as unknown. The Python SDK 0.1.0
+    raises instead, so these three enums gain no values: a new fact is a new field.
     """
 
 PHASE_UNSPECIFIED: Phase.ValueType  # 0
@@ -235,6 +238,7 @@ class EngineState(google.protobuf.message.Message):
     NOTICES_FIELD_NUMBER: builtins.int
     DETACHED_FIELD_NUMBER: builtins.int
     HOST_FIELD_NUMBER: builtins.int
+    LAUNCH_DECLARATION_FIELD_NUMBER: builtins.int
     phase: global___Phase.ValueType
     reason: builtins.str
     """Why it failed, stopped or is lost."""
@@ -265,6 +269,12 @@ class EngineState(google.protobuf.message.Message):
     def notices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """For people: what a consumer may miss, such as why there is no event source."""
 
+    @property
+    def launch_declaration(self) -> launchlink.wire.v1.declaration_pb2.Declaration:
+        """What `launchlink run` handed to this engine alone, beside `View.declarations`. It has receipts
+        like those, and never makes the engine stale.
+        """
+
     def __init__(
         self,
         *,
@@ -279,9 +289,10 @@ class EngineState(google.protobuf.message.Message):
         notices: collections.abc.Iterable[builtins.str] | None = ...,
         detached: builtins.bool = ...,
         host: builtins.str = ...,
+        launch_declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "metrics", b"metrics", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv", "launch_declaration", b"launch_declaration"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
 
 global___EngineState = EngineState
 

@@ -1,0 +1,163 @@
+"""When a wait is over: its engines are ready, or it has become plain that they will not be.
+
+A wait is a watch with no thread or timer of its own. When it has a reason to give up at a certain
+time, it replaces its stream with one that times out then.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from launchlink.client.calls import Accepted, EarlyExit, check_timeout
+from launchlink.client.follow import Follower
+from launchlink.model.errors import EngineEnded, InvalidInput, LaunchlinkError, NotReady
+from launchlink.model.names import check_name
+from launchlink.model.phases import Phase
+from launchlink.model.view import View
+from launchlink.wire.retry import Retry
+from launchlink.wire.v1 import service_pb2 as pb
+
+# Seconds for a lost engine to be heard again.
+REVIVAL = 10.0
+# Seconds for other engines to take the place of those that are gone. Kubernetes waits up to five
+# minutes before it restarts a container.
+REPLACEMENT = 360.0
+# Seconds for the service to come back, in a wait that has no timeout.
+OUTAGE = 60.0
+# This many failed boots in a row are a crash loop.
+CRASH_LOOP = 3
+
+
+class Wait(Follower):
+    """For the engine of exactly this name or, given a count, for that many at and below it."""
+
+    def __init__(
+        self,
+        patience: float,
+        name: str,
+        count: int | None,
+        timeout: float | None,
+        launch: Accepted | None,
+    ) -> None:
+        if count is not None and count < 1:
+            raise InvalidInput(f"count must be at least 1, not {count}")
+        self._timeout = math.inf if timeout is None else check_timeout(timeout)
+        super().__init__(min(patience, self._timeout), name if count else check_name(name), False)
+        self._overall = Retry(timeout)
+        self._count = count
+        self._launch = launch
+        self._early_exit = launch.unattached if launch and not count else EarlyExit()
+        self._outage: Retry | None = None
+        self._alarm = math.inf  # When the stream times out for the sake of `_give_up_at`.
+        self._give_up_at = math.inf
+        self._overdue = False
+        self._current = False  # This stream has listed every engine.
+        # The engines that count, by name.
+        self._ready: dict[str, View] = {}
+        self._booting: dict[str, View] = {}
+        self._gone: dict[str, View] = {}  # The latest last.
+        self._failures: dict[str, int] = {}  # How many in a row.
+        self._most_ready = 0
+
+    @property
+    def ready(self) -> list[View]:
+        return [self._ready[name] for name in sorted(self._ready)]
+
+    @contextlib.contextmanager
+    def streaming(self, start: Callable[[float | None], Any]) -> Iterator[Any]:
+        self._alarm, self.outdated, self._current = self._give_up_at, False, False
+        limits = (self._overall.timeout, Retry(self._alarm - time.monotonic()).timeout)
+        timeout = min((limit for limit in limits if limit), default=None)
+        with super().streaming(lambda _: start(timeout)) as stream:
+            self._early_exit.interrupts.add(stream.cancel)
+            try:
+                yield stream
+            finally:
+                self._early_exit.interrupts.discard(stream.cancel)
+
+    def feed(self, response: pb.WatchResponse) -> list[View]:
+        """Nothing, until enough engines are ready."""
+        for view in super().feed(response):
+            if self._count or view.name == self.request.name:
+                self._see(view)
+        if len(self._ready) >= (self._count or 1):
+            return self.ready
+        self._current |= response.HasField("synced")
+        if self._current:
+            self._outage = None
+            self._judge()
+        return []
+
+    def broke(self, error: LaunchlinkError | None) -> float:
+        if self.synced and self._overall.expired:
+            seen = [view for view in self.views.values() if self._counts(view)]
+            raise NotReady(self.request.name, self._timeout, seen) from None
+        if self.synced and error and self._timeout == math.inf:
+            self._outage = self._outage or Retry(OUTAGE)
+            if self._outage.expired:
+                raise error from None
+        if time.monotonic() >= self._give_up_at:
+            self._give_up_at, self._overdue = math.inf, True  # The next listing decides.
+        return super().broke(error)
+
+    def _counts(self, view: View) -> bool:
+        if self._launch:
+            return self._launch.counts(view)
+        # An engine that had ended or was lost before the wait began is ignored.
+        return self.synced or not (view.phase.ended or view.phase is Phase.LOST)
+
+    def _see(self, view: View) -> None:
+        name = view.name
+        before = self._ready.pop(name, None) or self._booting.pop(name, None)
+        gone = self._gone.pop(name, None)
+        if not self._counts(view):
+            return
+        # A watch skips views, so the end of one incarnation may show only in the next.
+        if before and before.incarnation != view.incarnation and view.previous:
+            ending = view.previous
+            ended = replace(before, phase=ending.phase, reason=ending.reason, kv=None, metrics=())
+            self._note_failure(ended, ending.failures)
+        if view.phase is Phase.READY:
+            self._ready[name] = view
+            self._failures.pop(name, None)
+        elif view.phase.ended or view.phase is Phase.LOST:
+            self._gone[name] = view
+            self._note_failure(view, 1 + (view.previous.failures if view.previous else 0))
+        else:
+            self._booting[name] = view
+        if len(self._ready) > self._most_ready:
+            self._most_ready, self._failures = len(self._ready), {}
+        if bool(gone) != (name in self._gone):
+            self._give_up_at, self._overdue = math.inf, False
+
+    def _note_failure(self, view: View, in_a_row: int) -> None:
+        if view.phase is not Phase.STOPPED:
+            self._failures[view.name], self._last_failure = in_a_row, view
+
+    def _judge(self) -> None:
+        """Raises EngineEnded if the engines will not come. Else notes when to look again."""
+        if (early := self._early_exit.view) and not any(
+            view.launch_id == early.launch_id for view in self._booting.values()
+        ):
+            raise EngineEnded(early)
+        failures = self._failures
+        looping = sum(n >= CRASH_LOOP and name in self._booting for name, n in failures.items())
+        missing = (self._count or 1) - len(self._ready) - len(self._booting) + looping
+        if missing <= 0:
+            return
+        if sum(failures.values()) >= CRASH_LOOP * missing:
+            raise EngineEnded(self._last_failure, sum(failures.values()))
+        if self._gone:
+            last = next(reversed(self._gone.values()))
+            # One that the service has merely forgotten may attach again.
+            final = not self._count and last.phase.ended and last.name in self.views
+            if final or self._overdue:
+                raise EngineEnded(last)
+            patience = REPLACEMENT if self._count else REVIVAL
+            self._give_up_at = min(self._give_up_at, time.monotonic() + patience)
+            self.outdated = self._give_up_at < self._alarm

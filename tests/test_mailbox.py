@@ -1,0 +1,109 @@
+"""The channel from an engine's workers, in a temporary folder that others use too."""
+
+import os
+import pickle
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from examples.engine import PIPELINE, Args
+from launchlink import MetricsSource
+from launchlink.engine import Engine
+from tests.support import EXAMPLE_ENGINE, PATIENCE, process, until
+
+
+@pytest.fixture
+def temporary(folder, monkeypatch):
+    (path := folder / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(path))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    return path
+
+
+@pytest.fixture
+def engine(client, temporary):
+    with Engine(PIPELINE, Args(), environment=client.declare("a", source="s").env) as started:
+        started.publish()
+        (started.folder,) = temporary.iterdir()
+        yield started
+
+
+def a_childs_change_arrives(engine, client):
+    version = os.urandom(4).hex()
+    pickle.loads(pickle.dumps(engine.publish())).override("child", weight_version=version)
+    return until(lambda: client.get("a").fields.get("weight_version") == version, 10)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_it_survives_a_cleaner(engine, client, temporary):
+    for _ in range(3):
+        shutil.rmtree(temporary, ignore_errors=True)
+        assert a_childs_change_arrives(engine, client)
+    engine.end()
+    assert list(temporary.iterdir()) == []
+
+
+def test_a_socket_that_a_cleaner_removed_leaves_the_view(engine, client):
+    (engine.folder / "metrics.0").touch()
+    engine.ready(metrics=[MetricsSource(0, f"ipc://{engine.folder}/metrics.0")])
+    assert a_childs_change_arrives(engine, client) and client.get("a").metrics
+    shutil.rmtree(engine.folder)
+    until(lambda: not client.get("a").metrics)
+    assert "no metrics of rank 0" in client.get("a").notices[0]
+
+
+@pytest.mark.parametrize("content", [b"", b"not a pickle", b"cno_such_module\nname\n."])
+def test_a_bad_message_spoils_only_itself(engine, client, content):
+    (engine.folder / "draft").write_bytes(content)
+    (engine.folder / "draft").rename(engine.folder / "0.mail")
+    assert a_childs_change_arrives(engine, client)
+    (notice,) = client.get("a").notices
+    assert "a worker's message was dropped" in notice
+
+
+@pytest.mark.parametrize("planted", ["open to all", "a link", "another user's"])
+def test_after_a_restore_it_reads_no_folder_that_others_can_write(engine, client, folder, planted):
+    if planted == "another user's" and os.geteuid():
+        pytest.skip("only root can make another user's folder")
+    engine.detach()
+    shutil.rmtree(engine.folder)
+    theirs = folder / "theirs" if planted == "a link" else engine.folder
+    theirs.mkdir(mode=0o700)
+    (theirs / "0.mail").write_bytes(pickle.dumps(Trap(folder / "unpickled")))
+    if planted == "a link":
+        engine.folder.symlink_to(theirs)
+    elif planted == "open to all":
+        theirs.chmod(0o777)
+    else:
+        os.chown(theirs, 12345, 12345)
+    engine.restored()
+    engine.flush()
+    assert a_childs_change_arrives(engine, client)
+    engine.end()
+    assert not (folder / "unpickled").exists()
+    assert [path.name for path in theirs.iterdir()] == ["0.mail"]
+
+
+def test_the_next_boot_removes_only_what_killed_engines_left(engine, client, temporary):
+    def start(name):
+        return Engine(PIPELINE, Args(), environment=client.declare(name, source="s").env)
+
+    with start("checkpointed") as checkpointed:
+        checkpointed.publish()
+        checkpointed.detach()
+        in_use = set(temporary.iterdir())
+        with process(EXAMPLE_ENGINE, env=os.environ | client.declare("killed", source="s").env):
+            client.ready("killed", timeout=PATIENCE)
+        assert set(temporary.iterdir()) > in_use
+        with start("next") as following:
+            following.publish()
+        assert set(temporary.iterdir()) == in_use
