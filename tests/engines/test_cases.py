@@ -131,7 +131,7 @@ def test_command_line_text_takes_the_type_of_its_field(boot):
     typed |= {
         "chunked_prefill_size": "-1",
         "cuda_graph_bs_decode": "[1, 2]",
-        "enable_metrics": "True",
+        "enable_mfu_metrics": "True",
     }
     view, real = boot(require(**{key: Untyped(text) for key, text in typed.items()}))
     assert [real["fields"][key] for key in typed] == ["1.10", 64, 0.5, -1, [1, 2], True]

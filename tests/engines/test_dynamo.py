@@ -87,7 +87,8 @@ def test_what_would_be_dead_in_dynamo_is_rejected_with_the_remedy(client, env, f
     wants = require(disaggregation_mode="prefill", incremental_streaming_output=True)
     launch = client.declare("w", Snapshot(), ForwardPassMetrics(), wants, source="remote")
     without_switches = {k: v for k, v in launch.env.items() if not k.startswith("DYN_")}
-    rejected = rejections(launch, {**env, **without_switches}, folder)
+    allowed = {"LAUNCHLINK_ALLOW": "disaggregation_mode"}
+    rejected = rejections(launch, {**env, **without_switches, **allowed}, folder)
     assert rejected.keys() == {"snapshot", "forward_pass_metrics", "disaggregation_mode"}
     assert "DYN_SNAPSHOT_CONTROL_DIR" in rejected["snapshot"]
     assert "DYN_FORWARDPASS_METRIC_PORT" in rejected["forward_pass_metrics"]

@@ -131,6 +131,11 @@ def test_every_tunable_field_can_be_confirmed(resolve):
             'displace the operator\'s scheduler_cls, "mine.Scheduler"',
         ),
         (
+            ForwardPassMetrics(),
+            {"path": DYNAMO, "env": {"DYN_FORWARDPASS_METRIC_PORT": ""}},
+            "set DYN_FORWARDPASS_METRIC_PORT for the engine",
+        ),
+        (
             GpuMemoryService(),
             {
                 "path": [str(harness.HERE / "stand_ins/gms")],
@@ -139,6 +144,10 @@ def test_every_tunable_field_can_be_confirmed(resolve):
             "displace the operator's worker_cls",
         ),
         (require(worker_cls="os.system"), {}, "LAUNCHLINK_ALLOW"),
+        (prefer(enable_sleep_mode=True), {}, "LAUNCHLINK_ALLOW"),
+        (prefer(max_logprobs=-1), {}, "LAUNCHLINK_ALLOW"),
+        (prefer(all2all_backend="nixl_ep"), {}, "LAUNCHLINK_ALLOW"),
+        (prefer(enable_eplb=True), {}, "LAUNCHLINK_ALLOW"),
         (require(attention_backend="fast"), {}, '"FLASH_ATTN"'),
         (
             require(disable_log_stats=True),

@@ -18,6 +18,7 @@ _SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
 _WORKER = "gpu_memory_service.integrations.vllm.worker.GMSWorker"
 _WORKER_V1 = "gpu_memory_service.v1.integrations.vllm.worker.GMSV1Worker"
 _WORKER_ID = "DYN_FPM_WORKER_ID"
+_METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
 
 
 def expand(feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,6 +37,12 @@ def expand(feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
                     "its scheduler is in the package ai-dynamo, which is not installed"
                 )
             scheduler = _in_place_of("scheduler_cls", None, _SCHEDULER, fields)
+            # Only whoever starts the engine can set a variable, so this one is their consent.
+            if not os.environ.get(_METRICS_PORT):
+                raise Unsupported(
+                    f"it opens a port on every interface; set {_METRICS_PORT} for the engine, "
+                    "as `launchlink run --fpm` and launch.env do"
+                )
             # That scheduler takes the id from its environment, and from nowhere else.
             if worker_id and (held := os.environ.setdefault(_WORKER_ID, worker_id)) != worker_id:
                 raise Unsupported(f"{_WORKER_ID} is {held} already")
