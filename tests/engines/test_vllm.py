@@ -72,6 +72,15 @@ class TestConformance(Conformance):
         return "error" not in self.driver(do="resolve", env=env, arguments={**ARGUMENTS, **given})
 
 
+def test_a_remote_snapshot_adds_no_unguarded_route_to_a_server(release, resolve):
+    server = {"sleep_mode": True, "as_server": True}
+    view, _ = resolve(Snapshot(), **server)
+    routes = harness.INSTALLED / f"vllm-{release}/vllm/entrypoints/serve/checkpoint"
+    assert ("--api-key does not guard" in view.reason) == routes.exists()
+    view, _ = resolve(Snapshot(), env={"LAUNCHLINK_ALLOW": "enable_sleep_mode"}, **server)
+    assert view.receipts[0].outcome == "applied"
+
+
 def test_groups_are_namespaces_and_the_history_claims_only_the_stage(resolve):
     wants = require(
         page_size=32, kv_cache_dtype="auto", dtype="float16", scheduling_policy="priority"

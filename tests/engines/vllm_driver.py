@@ -19,15 +19,19 @@ engines = []
 started_with = dict(os.environ)
 
 
-def resolve(arguments, sleep_mode=False):
+def resolve(arguments, sleep_mode=False, as_server=False):
     """Up to the built config. `sleep_mode` pretends a platform that has it."""
+    module = sys.modules.get("launchlink.adapters.vllm.main_process")
+    if as_server:
+        module.main.setup_server(lambda: None)
     platform = type(vllm.platforms.current_platform)
     with mock.patch.object(platform, "is_sleep_mode_available", return_value=sleep_mode):
         args = AsyncEngineArgs(**arguments)
         try:
             config = args.create_engine_config()
         finally:
-            module = sys.modules.get("launchlink.adapters.vllm.main_process")
+            if as_server:
+                module.main._serves_http = False
             if module and module.main.phase.live:  # As the process's exit would.
                 module.main.boot.end()
     groups = {name: vars(getattr(config, f"{name}_config")) for name in ("cache", "scheduler")}

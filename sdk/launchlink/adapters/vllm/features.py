@@ -10,6 +10,7 @@ from typing import Any
 from vllm.platforms import current_platform
 
 from launchlink.engine.adapting import gms_v1, need
+from launchlink.engine.settings import Settings
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.values import Opaque, show
@@ -17,6 +18,8 @@ from launchlink.model.values import Opaque, show
 _SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
 _WORKER = "gpu_memory_service.integrations.vllm.worker.GMSWorker"
 _WORKER_V1 = "gpu_memory_service.v1.integrations.vllm.worker.GMSV1Worker"
+_SLEEP = "enable_sleep_mode"
+_SLEEP_ROUTES = "vllm.entrypoints.serve.checkpoint"
 _WORKER_ID = "DYN_FPM_WORKER_ID"
 _METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
 
@@ -50,12 +53,27 @@ def expand(feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
     raise Unsupported("the launchlink in this engine is too old to know it")
 
 
+def expand_for_server(
+    settings: Settings, feature: Feature, fields: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For `vllm serve`. From 0.36, sleep mode adds routes that pause it and take no API key."""
+    expanded = expand(feature, fields)
+    own = settings.declaration and feature in settings.declaration.features
+    consent = own or _SLEEP in settings.allow or fields[_SLEEP]
+    if _SLEEP in expanded and not consent and importlib.util.find_spec(_SLEEP_ROUTES):
+        raise Unsupported(
+            "sleep mode adds the /checkpoint routes, which --api-key does not guard; the engine's "
+            f"operator must name {_SLEEP} in LAUNCHLINK_ALLOW"
+        )
+    return expanded
+
+
 def _sleep_mode() -> dict[str, Any]:
     if not current_platform.is_sleep_mode_available():
         raise Unsupported(
             f"vLLM has no sleep mode on this platform ({current_platform.device_type})"
         )
-    return {"enable_sleep_mode": True}
+    return {_SLEEP: True}
 
 
 def _in_place_of(key: str, unset: object, ours: str, fields: Mapping[str, Any]) -> dict[str, Any]:

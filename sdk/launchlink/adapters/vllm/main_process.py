@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -46,7 +47,8 @@ class MainProcess(Plugged):
                 settings, "vllm", vllm.__version__, schema, fields.raw_of(args), explicit
             )
         with self.guard():
-            declared = boot.admit(schema, [], features.expand)
+            for_server = functools.partial(features.expand_for_server, settings)
+            declared = boot.admit(schema, [], for_server if self._serves_http else features.expand)
             written = [item for _, decided in declared for item in decided.items()]
             arguments = fields.as_arguments(args, written)
             with laid_over(args, arguments):
