@@ -1,9 +1,28 @@
 import json
+import pickle
+import time
+from typing import Any, Literal
+from urllib.parse import quote
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from launchlink import Redacted
+from launchlink import InvalidInput, Redacted, require
+from launchlink.model.schema import FieldSpec, maps_to_text
 from launchlink.model.secrets import Redactor
+from launchlink.model.values import Untyped, same, shown, to_value
+
+SCHEMA = {
+    "extra": FieldSpec("", Any, free_form={"extra": {"backend", "port"}}),
+    "group": FieldSpec("", Any, free_form={"extra": {"backend"}}),
+    "policy": FieldSpec("", str, choices=("round_robin", "random")),
+    "auth": FieldSpec("", Literal["kerberos", "basic"] | None),
+}
+
+
+def seen(redactor=None, /, **fields):
+    return {key: shown(v) for key, v in (redactor or Redactor(SCHEMA)).fields(fields).items()}
 
 
 @pytest.mark.parametrize(
@@ -30,6 +49,25 @@ from launchlink.model.secrets import Redactor
         ("options", "password = S3CRET"),
         ("options", '{"password" : "S3CRET",}'),
         ("options", "{'password': b'S3CRET'}"),
+        ("variables", [{"name": "HF_TOKEN", "value": "S3CRET"}]),
+        ("variables", "[{'name': 'HF_TOKEN', 'value': 'S3CRET'}]"),
+        ("variables", ["A=1", "HF_TOKEN=S3CRET"]),
+        ("auth_header", "Bearer S3CRET"),
+        ("options", "Bearer S3CRET"),
+        ("options", "Authorization: ApiKey S3CRET"),
+        ("options", "Cookie: theme=dark; token=S3CRET"),
+        ("command", ["--api-key", "first", "S3CRET", "--port", "1"]),
+        ("command", "serve --api-key first S3CRET --port 1"),
+        ("database", "user:S3CRET@tcp(h)/db"),
+        ("database", "user:S3CRET@db.internal:5432/db"),
+        ("url", "https://S3CRET@host/repo.git"),
+        ("tracing", "x-honeycomb-team=S3CRET,x-honeycomb-dataset=d"),
+        ("otlp_headers", "x-any-vendor=S3CRET"),
+        ("options", {"headers": {"X-Any-Vendor": "S3CRET"}}),
+        ("api_key_2", "S3CRET"),
+        ("private_key_pem", "S3CRET"),
+        ("options", b"password=S3CRET"),
+        ("options", "-----BEGIN PRIVATE KEY-----\nS3CRET"),
     ],
 )
 def test_a_secret_leaves_the_value_and_later_messages(name, value):
@@ -49,14 +87,28 @@ def test_a_secret_leaves_the_value_and_later_messages(name, value):
         ("url", "https://host:8080/models/llama@main"),
         ("json_model_override_args", '{"eos_token":  "</s>", "num_key_value_heads": 8}'),
         ("kv_events_config", '{"endpoint":"tcp://*:5557","topic":"kv@pod@model"}'),
+        ("topic", "kv@10.0.0.1:8000@org/model"),
+        ("image", "registry:v1@sha256:0123abcd"),
+        ("url", "ssh://git@host/repo"),
+        ("routing_key", "round_robin"),
+        ("stop_token", "</s>"),
+        ("num_key_value_heads", 8),
+        ("dbo_decode_token_threshold", 32),
+        ("speculative_token_map", "/maps/hot.pt"),
+        ("api_key_file", "/run/key"),
+        ("api_key_rotation_days", 30),
+        ("custom_labels_header", "x-custom-labels"),
+        ("allowed_headers", ["Content-Type", "X-Tenant"]),
+        ("prompt", "Basic arithmetic. Token limits apply to the bearer of this."),
     ],
 )
 def test_what_only_looks_like_one_stays(name, value):
     assert Redactor().fields({name: value}) == {name: value}
+    assert require(**{name: value}).values == {name: value}
 
 
 def test_a_secret_that_is_repeated_in_another_field_goes_there_too():
-    clean = Redactor().fields({"path": "/keys/long-secret/a", "api_key": "long-secret"})
+    clean = seen(path="/keys/long-secret/a", api_key="long-secret")
     assert clean == {"path": "/keys/<redacted>/a", "api_key": Redacted()}
 
 
@@ -75,3 +127,195 @@ def test_messages_lose_the_environments_secrets():
     redactor = Redactor()
     redactor.learn({"HF_TOKEN": "hf_0123456789", "PWD": "/home/somebody"})
     assert redactor.message("hf_0123456789 in /home/somebody") == "<redacted> in /home/somebody"
+
+
+@pytest.mark.parametrize("source", ["field", "flag", "variable"])
+def test_a_known_secret_goes_from_keys_bytes_and_urls(source):
+    secret, redactor = "s3/cr+et=0123", Redactor()
+    if source == "variable":
+        redactor.learn({"HF_TOKEN": secret})
+    else:
+        redactor.fields({"api_key": secret} if source == "field" else {"a": ["--token", secret]})
+    url = f"https://host/{quote(secret, safe='')}/x"
+    assert seen(redactor, users={secret: 1, "b": 2}, blob=b"\xff" + secret.encode(), url=url) == {
+        "users": {"<redacted>": 1, "b": 2},
+        "blob": b"\xff<redacted>",
+        "url": "https://host/<redacted>/x",
+    }
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "Command '['dl', '--token', 'S3CRET', '--to', '/x']' returned non-zero exit status 1.",
+        "401 for Bearer S3CRET",
+        "bad header ('X-Api-Key', 'S3CRET')",
+        "Namespace(api_key=['S3CRET', 'S3CRET'], hf_token=None, port=1)",
+        "--api-key S3CRET is too short",
+    ],
+)
+def test_a_reason_loses_a_secret_that_nobody_knew_and_nothing_else(reason):
+    assert Redactor().message(reason) == reason.replace("S3CRET", "<redacted>")
+
+
+def test_ordinary_words_mask_nothing():
+    fields = {
+        "model": "abfss://checkpoints@account/llama",
+        "download_dir": "/data/checkpoints",
+        "routing_key": "round_robin",
+        "balance": "round_robin",
+    }
+    assert seen(**fields) == fields
+    redactor = Redactor()
+    redactor.fields({"flags": ["--hf-token", "S3CRET", "/models/llama"]})
+    assert seen(redactor, model="/models/llama") == {"model": "/models/llama"}
+
+
+def test_a_fields_own_choice_is_never_masked():
+    clean = seen(api_key="round_robin", policy="round_robin", auth="kerberos", other="kerberos")
+    assert list(clean.values()) == [Redacted(), "round_robin", "kerberos", "kerberos"]
+
+
+def test_a_free_form_option_keeps_numbers_switches_and_harmless_keys():
+    option = {"backend": ["UCX"], "n": 2, "on": True, "off": "False", "x": "bfloat16", "pass": 7}
+    expected = {**option, "x": Redacted(), "pass": Redacted()}
+    redactor = Redactor(SCHEMA)
+    assert seen(redactor, extra=option, group={"x": "y", "extra": option}, dtype="bfloat16") == {
+        "extra": expected,
+        "group": {"x": "y", "extra": expected},
+        "dtype": "bfloat16",
+    }
+    assert redactor.message("cannot use bfloat16") == "cannot use <redacted>"
+    assert seen(extra='{"x": "y", "n": 2}') == {"extra": '{"x": "<redacted>", "n": 2}'}
+    assert seen(extra=["--port", "80", "--x", b"y", "--z=y"]) == {
+        "extra": ["--port", "80", "--x", Redacted(), "--z=<redacted>"]
+    }
+    assert (
+        seen(extra={"backend": "redis://:S3CRET@h"})["extra"]["backend"] == "redis://<redacted>@h"
+    )
+
+
+def test_a_masked_value_compares_as_the_real_one_and_pickles_without_it():
+    (value,) = Redactor(SCHEMA).fields({"extra": {"x": "S3CRET", "n": 1}}).values()
+    assert b"S3CRET" not in pickle.dumps(value)
+    value = pickle.loads(pickle.dumps(value))
+    assert same(value, {"n": 1.0, "x": "S3CRET"})
+    assert not same(value, {"n": True, "x": "S3CRET"})
+    assert not same(value, Redactor(SCHEMA).fields({"extra": {"x": "other", "n": 1}})["extra"])
+
+
+def test_only_what_is_surely_a_secret_cannot_be_declared():
+    require(headers={"X-Tenant": "a"}, api_key_rotation_days=Untyped("30"))
+    with pytest.raises(InvalidInput, match="secret"):
+        require(variables=[{"name": "HF_TOKEN", "value": "S3CRET"}])
+
+
+def test_which_types_are_maps_of_any_text():
+    for kind in (dict, dict[str, Any] | None, list[dict[str, str]], dict[str, list[str]]):
+        assert maps_to_text(kind)
+    for kind in (str, list[str], dict[str, int], dict[str, dict[str, int]], Literal["a"]):
+        assert not maps_to_text(kind)
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "a",
+        "a:",
+        "a://",
+        "://a:",
+        "a:b@",
+        " a:b",
+        "key=",
+        'key="',
+        "key='",
+        "--token ",
+        "--token A ",
+        "Bearer ",
+        "Bearer a",
+        "('key', '",
+        "key=a,",
+        "cookie: a=b; ",
+        "key=s3cret{} ",
+        "-",
+        "[",
+        ".",
+    ],
+)
+def test_hostile_text_takes_linear_time(piece):
+    def seconds(size):
+        text = "".join(piece.format(n) for n in range(size // len(piece)))[:size] + "@"
+        started = time.process_time()
+        Redactor().fields({"text": text})
+        Redactor().message(text)
+        return time.process_time() - started
+
+    assert seconds(64_000) < 24 * seconds(8_000) + 0.1
+
+
+secrets = st.from_regex(r"[A-Z][0-9][A-Za-z0-9_+/]{8,20}[a-z]", fullmatch=True)
+names = st.sampled_from(["api_key", "HF_TOKEN", "password", "clientSecret", "X-Api-Key", "key_2"])
+words = st.sampled_from(["model", "routing_key", "stop_token", "tokenizer_path", "ssl_keyfile"])
+harmless = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.sampled_from(["auto", "/data/keys", "abfss://data@account/x", "org/m@main", "tcp://*:1"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
+    max_leaves=8,
+)
+SHAPES = [
+    lambda name, secret: {name: secret},
+    lambda name, secret: {name: [secret]},
+    lambda name, secret: [[name, secret]],
+    lambda name, secret: [{"name": name, "value": secret}],
+    lambda name, secret: ["run", f"--{name}", secret],
+    lambda name, secret: [f"--{name}", "First0", secret],
+    lambda name, secret: f"run --{name}={secret} -v",
+    lambda name, secret: f"https://host/x?a=1&{name}={quote(secret, safe='')}",
+    lambda name, secret: f"{name}: {secret}".encode(),
+    lambda _, secret: f"Authorization: Custom {secret}",
+    lambda _, secret: f"Bearer {secret}",
+    lambda _, secret: f"postgres://me:{secret}@host/db",
+    lambda _, secret: f"me:{secret}@tcp(host:1)/db",
+]
+WRAPPERS = [
+    lambda inner, beside: [beside, 0, inner],
+    lambda inner, beside: {"a": beside, "b": inner},
+    lambda inner, _: json.dumps({"a": inner}, default=bytes.decode),
+]
+wrappers = st.lists(st.sampled_from(WRAPPERS), max_size=3)
+
+
+def wrapped(value, wrappers, beside):
+    for wrap in wrappers:
+        value = wrap(value, beside)
+    return value
+
+
+def leaks(secret, thing):
+    return secret in repr(thing) or quote(secret, safe="") in repr(thing)
+
+
+@given(secrets, names, st.sampled_from(SHAPES), wrappers, harmless)
+def test_a_planted_secret_is_in_no_field_or_message(secret, name, shape, wrappers, beside):
+    planted, redactor = shape(name, secret), Redactor()
+    assert not leaks(secret, Redactor().message(f"failed on {planted}, twice"))
+    assert not leaks(secret, seen(redactor, option=wrapped(planted, wrappers, beside)))
+    assert not leaks(secret, redactor.message(f"cannot open /{secret}"))
+
+
+@given(secrets, st.sampled_from([str, str.encode, quote, lambda s: {s: 1}]), wrappers, harmless)
+def test_a_known_secret_recurs_nowhere(secret, spell, wrappers, beside):
+    assert not leaks(secret, seen(option=wrapped(spell(secret), wrappers, beside), token=secret))
+
+
+@given(secrets, wrappers, harmless)
+def test_no_text_under_an_unknown_key_leaves_a_free_form_option(secret, wrappers, beside):
+    assert not leaks(secret, seen(extra=wrapped(secret, wrappers, beside)))
+
+
+@given(secrets, names, st.sampled_from(SHAPES), st.dictionaries(words, harmless))
+def test_harmless_values_stay_beside_a_secret(secret, name, shape, fields):
+    clean = seen(**fields, option=shape(name, secret), extra={"x": "/data/keys"})
+    assert {key: clean[key] for key in fields} == to_value(fields)

@@ -26,7 +26,7 @@ def is_noise(key: str, views: list[View]) -> bool:
         return not any(key in view.explicit or _declared(view, key) for view in views)
     option, _, inner = key.partition(".")
     if inner:
-        return inner in _NOISY_KEYS.get(option, ())
+        return inner in _NOISY_KEYS.get(option, ()) or inner.endswith("_port")
     return key in _PLACEMENT or key.endswith(("_port", "_ports")) or key.startswith("_")
 
 

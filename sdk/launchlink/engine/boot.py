@@ -9,6 +9,7 @@ import asyncio
 import atexit
 import contextlib
 import copy
+import functools
 import logging
 import os
 import socket
@@ -29,10 +30,10 @@ from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, InvalidInput, WrongPhase
 from launchlink.model.features import Feature
 from launchlink.model.phases import Phase, check_transition
-from launchlink.model.resolution import Entry, Origin, Resolution, pending
+from launchlink.model.resolution import Entry, Origin, Receipt, Resolution, pending
 from launchlink.model.schema import FieldSpec
-from launchlink.model.secrets import Redactor
-from launchlink.model.values import Value, same, valid_text
+from launchlink.model.secrets import Redactor, for_children
+from launchlink.model.values import Value, real, same, shown, valid_text
 from launchlink.model.view import MAX_REASON, State, View
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ class Boot:
     ) -> None:
         """Attaches and seals, unless there are no settings."""
         self._allowed = settings.allow if settings else frozenset()
-        self.redactor = Redactor()
+        self._schema = schema
+        self.redactor = Redactor(schema)
         self.redactor.learn(os.environ)
         self.redactor.fields({"flags": sys.argv})  # Some secrets are flags, and no field.
         self._lock = threading.RLock()
@@ -76,9 +78,9 @@ class Boot:
             self._sealed = self._attachment.attach()
             self._open_mailbox()
             self._update(
-                receipts=pending(self.declarations),
+                receipts=self._pending(),
                 host=socket.gethostname(),
-                launch_declaration=self._own,
+                launch_declaration=self._own and self._hidden(self._own),
             )
             self._start()
             atexit.register(self._at_exit)
@@ -94,10 +96,15 @@ class Boot:
         taken = (*self._sealed, self._own) if self._own else self._sealed
         return tuple(sorted(taken, key=lambda declaration: len(declaration.name)))
 
+    @functools.cached_property
+    def secrecy(self) -> Mapping[str, FieldSpec]:
+        """For a child's Relay, so that it hides what this process does. It holds no secret."""
+        return for_children(self._schema)
+
     def assume(self, declaration: Declaration) -> None:
         """For a plan, which has no service. Whoever plans is the operator, and may set anything."""
         self._own = None if declaration.empty else declaration
-        self._update(receipts=pending(self.declarations))
+        self._update(receipts=self._pending())
 
     def admit(
         self,
@@ -121,7 +128,7 @@ class Boot:
 
         start = self.resolution.extended(self._entries(local, Origin.LOCAL))
         own = {**self._own.prefer, **self._own.require} if self._own else {}
-        admission = Admission(schema, self._allowed, expand_once, own)
+        admission = Admission(schema, self._allowed, expand_once, self.redactor.fields, own)
         self._update(admission.admit(start, self.declarations))
         self._enforce()
         # Where two declarations have one feature, their fields agree, or the boot has stopped.
@@ -129,7 +136,7 @@ class Boot:
         decisions: list[Decision] = []
         for entry in self.resolution.entries[len(start.entries) :]:
             if written := {
-                key: made[entry.feature, key] if entry.feature else copy.deepcopy(value)
+                key: made[entry.feature, key] if entry.feature else copy.deepcopy(real(value))
                 for key, value in entry.written.items()
             }:
                 decisions.append((entry.source, written))
@@ -171,14 +178,14 @@ class Boot:
     def override(self, source: str, fields: Mapping[str, object]) -> None:
         if not self.here:
             if self.mail_folder:
-                Relay(self.mail_folder).override(source, fields)
+                Relay(self.mail_folder, self._schema).override(source, fields)
             return
         self.collect()  # What children did before this must not land after it.
         self._override(source, fields)
 
     def view(self, **identity: Any) -> View:
         """For a plan, which has no service to ask."""
-        resolution = self.resolution
+        resolution = self.resolution.as_shown()
         return View(
             **identity,
             **vars(self.state),
@@ -285,7 +292,22 @@ class Boot:
         at_prompt = hasattr(sys, "ps1")  # There, an uncaught error ends nothing.
         self.exit(failure_in(None if at_prompt else getattr(sys, "last_value", None)))
 
+    def _hidden(self, declaration: Declaration) -> Declaration:
+        hide = self.redactor.fields
+        return replace(
+            declaration, require=hide(declaration.require), prefer=hide(declaration.prefer)
+        )
+
+    def _pending(self) -> tuple[Receipt, ...]:
+        return tuple(
+            replace(r, declared=shown(self.redactor.fields({r.field: r.declared})[r.field]))
+            for r in pending(self.declarations)
+        )
+
     def _entries(self, decisions: Iterable[Decision], origin: Origin) -> list[Entry]:
+        decisions = list(decisions)
+        for _, fields in decisions[1:]:  # An earlier one may repeat what a later one gives away.
+            self.redactor.fields(fields)
         return [
             Entry(valid_text(str(s)), self.redactor.fields(fields), origin)
             for s, fields in decisions
@@ -331,6 +353,8 @@ class Boot:
             check_transition(self.state.phase, changes.get("phase", self.state.phase))
             if resolution:
                 changes["receipts"] = resolution.receipts
+            if "notices" in changes:
+                changes["notices"] = tuple(map(self.redactor.message, changes["notices"]))
             state = self.crew.corrected(replace(self.state, **changes))
             resolution = resolution or self.resolution
             if self._attachment and self.here:

@@ -43,6 +43,7 @@ class Config(Namespace):
         paths = {key: f"{namespace}.{key}" for key, namespace in namespaces.items()}
         _check_paths([*paths.values(), *derived])
         vars(self).update(_boot=boot, _mail="", _paths=paths, _derived=derived, _values={})
+        vars(self)["_secrecy"] = boot.secrecy
         self._write(values)
 
     def override(self, source: str, /, **fields: Any) -> None:
@@ -53,7 +54,7 @@ class Config(Namespace):
             if self._boot:
                 self._boot.override(source, fields)
             elif self._mail:
-                Relay(self._mail).override(source, fields)
+                Relay(self._mail, self._secrecy).override(source, fields)
 
     @contextlib.contextmanager
     def scoped(self, /, **fields: Any) -> Iterator[None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import typing
+from collections.abc import Collection
 from typing import Any
 
 from launchlink.model.errors import InvalidInput
@@ -22,9 +23,24 @@ def setting(
     choices: tuple[Value, ...] = (),
     minimum: float | None = None,
     maximum: float | None = None,
+    secret: bool = False,
+    free_form: bool = False,
+    harmless: Collection[str] = (),
 ) -> Any:
-    """A field of a record. Only a `remote` one can be declared without LAUNCHLINK_ALLOW."""
-    spec = FieldSpec(namespace, None, remote, choices, minimum, maximum)
+    """A field of a record. Only a `remote` one can be declared without LAUNCHLINK_ALLOW.
+
+    A `secret` one is hidden, and cannot be declared. In a `free_form` one, text is hidden unless
+    its key is among the `harmless`.
+    """
+    if secret and remote:
+        raise InvalidInput("a secret cannot be declared, so it cannot be remote")
+    if isinstance(harmless, str) or (harmless and not free_form):
+        raise InvalidInput("harmless is a list of keys, for a setting with free_form=True")
+    keys = frozenset(key.replace("-", "_").lower() for key in harmless)
+    options = {_KEY: keys} if free_form else {}  # The field's name is not known yet.
+    spec = FieldSpec(
+        namespace, None, remote, choices, minimum, maximum, secret=secret, free_form=options
+    )
     return dataclasses.field(default_factory=lambda: copy.deepcopy(default), metadata={_KEY: spec})
 
 
@@ -38,7 +54,10 @@ def schema_of(record: Any) -> dict[str, FieldSpec]:
         if _KEY not in field.metadata:
             raise InvalidInput(f"{kind.__name__}.{field.name} needs setting(default, namespace)")
         spec = field.metadata[_KEY]
-        schema[field.name] = dataclasses.replace(spec, annotation=annotations[field.name])
+        options = {field.name: spec.free_form[_KEY]} if spec.free_form else {}
+        schema[field.name] = dataclasses.replace(
+            spec, annotation=annotations[field.name], free_form=options
+        )
     return schema
 
 

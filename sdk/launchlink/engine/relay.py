@@ -12,6 +12,7 @@ from launchlink.engine.mailbox import post
 from launchlink.engine.ranks import Rank
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.resolution import Entry, Origin
+from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
 
 
@@ -32,9 +33,11 @@ class Listening:
 class Relay:
     """Made in the child. Only the folder's path travels there: records get dumped to files."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, schema: Mapping[str, FieldSpec] | None = None) -> None:
+        """One that passes on fields needs the schema, or the boot's `secrecy`."""
         self.folder = Path(folder)
-        self.redactor = Redactor()
+        self.redactor = Redactor(schema)
+        self.redactor.learn(os.environ)
 
     def override(self, source: str, fields: Mapping[str, object]) -> None:
         post(self.folder, Entry(source, self.redactor.fields(fields), Origin.RUNTIME))

@@ -11,7 +11,7 @@ from launchlink.model.errors import InvalidInput, LaunchlinkError
 from launchlink.model.features import Feature
 from launchlink.model.resolution import Entry, Origin, Resolution, as_declared
 from launchlink.model.schema import FieldSpec
-from launchlink.model.values import Value, same, show
+from launchlink.model.values import Value, real, same, show
 
 
 class Unsupported(LaunchlinkError):
@@ -28,6 +28,8 @@ class Admission:
     allowed: Collection[str]
     """Fields that the operator opened to launchers."""
     expand: Expand
+    hide: Callable[[Mapping[str, Value]], Mapping[str, Value]] = dict
+    """Masks what is hidden in declared fields, as in any others."""
     vouched: Mapping[str, Value] = field(default_factory=dict)
     """What the operator declared in person. Anybody may declare the same."""
 
@@ -36,7 +38,7 @@ class Admission:
         entries = [entry for declaration in declarations for entry in as_declared(declaration)]
         plain = [self._checked(entry) for entry in entries if not entry.feature]
         # Features see the plain fields, so that they can reject a combination.
-        fields = _ranked(start, plain).fields
+        fields = {key: real(value) for key, value in _ranked(start, plain).fields.items()}
         features = [
             self._expanded(declaration, feature, fields)
             for declaration in declarations
@@ -62,11 +64,15 @@ class Admission:
                 fields[key] = self._spec(key, value).accept(value)
             except InvalidInput as error:
                 rejected[key] = str(error)
-        return replace(entry, fields=fields, rejected=rejected)
+        return replace(entry, fields=self.hide(fields), rejected=rejected)
 
     def _spec(self, key: str, value: Value) -> FieldSpec:
         if key not in self.schema:
             raise InvalidInput(unknown_field(key, self.schema))
+        if self.schema[key].secret:
+            raise InvalidInput(
+                "it is a secret, and secrets cannot be declared. Pass it to the engine"
+            )
         vouched = key in self.vouched and same(self.vouched[key], value)
         if not (self.schema[key].remote or key in self.allowed or vouched):
             raise InvalidInput(

@@ -9,7 +9,7 @@ from typing import Any
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
 from launchlink.model.names import MAX_WORD, check_name, check_word, field_name
-from launchlink.model.secrets import Redactor
+from launchlink.model.secrets import holds_secret
 from launchlink.model.values import (
     MAX_DEPTH,
     MAX_SIZE,
@@ -124,7 +124,7 @@ def _declarable(fields: Mapping[str, object]) -> dict[str, Value]:
                 f"{key}: only null, bools, numbers, text, bytes, lists and maps can be declared, "
                 f"up to {MAX_SIZE // 1024} KiB and {MAX_DEPTH} levels"
             )
-        if not same(Redactor().value(key, value), value):
+        if holds_secret(key, value):
             raise InvalidInput(
                 f"{key} holds a secret, and secrets cannot be declared. Pass it to the engine"
             )

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Word
-from launchlink.model.values import Untyped, Value, same, same_record, show
+from launchlink.model.values import Untyped, Value, same, same_record, show, shown
 
 # Runtime entries kept beyond those that still decide a field.
 MAX_RUNTIME_HISTORY = 64
@@ -129,6 +129,11 @@ class Resolution:
     def extended(self, entries: Iterable[Entry]) -> Resolution:
         return replace(self, entries=_forget_old_overrides([*self.entries, *entries]))
 
+    def as_shown(self) -> Resolution:
+        """As a reader gets it from the service."""
+        entries = tuple(replace(e, fields=_shown(e.fields)) for e in self.entries)
+        return replace(self, raw=_shown(self.raw), entries=entries)
+
     def steps(self, key: str) -> list[Step]:
         return story(key, self.raw[key], self.entries)
 
@@ -155,17 +160,19 @@ class Resolution:
     def _receipt(self, entry: Entry, key: str) -> Receipt:
         value = entry.fields[key]
         declared = value.apparent if isinstance(value, Untyped) else value
-        receipt = Receipt(entry.source, entry.name, key, entry.origin, declared, entry.feature)
+        receipt = Receipt(
+            entry.source, entry.name, key, entry.origin, shown(declared), entry.feature
+        )
         if key in entry.rejected:
             return replace(receipt, outcome=Outcome.REJECTED, reason=entry.rejected[key])
         if not self.complete:
             return receipt
-        effective = self.fields[key]
-        if not same(effective, declared):
+        effective = shown(self.fields[key])
+        if not same(self.fields[key], declared):
             by = winner(self.steps(key)).source
             return replace(receipt, outcome=Outcome.OVERRIDDEN, effective=effective, by=by)
         displaced = key in self.explicit and not same(self.raw[key], declared)
-        replaced = self.raw[key] if displaced else None
+        replaced = shown(self.raw[key]) if displaced else None
         return replace(receipt, outcome=Outcome.APPLIED, effective=effective, replaced=replaced)
 
 
@@ -214,6 +221,10 @@ def unanswered(
         for declared in declarations
         for key in (*declared.prefer, *declared.require, *(f.kind for f in declared.features))
     } - {(r.source, r.name, r.feature or r.field) for r in receipts}
+
+
+def _shown(fields: Mapping[str, Value]) -> dict[str, Value]:
+    return {key: shown(value) for key, value in fields.items()}
 
 
 def _forget_old_overrides(entries: Sequence[Entry]) -> tuple[Entry, ...]:

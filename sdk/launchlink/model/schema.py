@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import types
 import typing
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from launchlink.model.errors import InvalidInput
@@ -31,6 +32,25 @@ class FieldSpec:
     maximum: float | None = None
     pinned: str = ""
     """Why a declaration comes too late to change it, if one does."""
+    secret: bool = False
+    """Hidden and never declared, whatever its name."""
+    free_form: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """Options whose text is hidden, each with the keys in it that are harmless, in snake case.
+
+    An option is named by the field's own name, or by a key at any depth of its value.
+    """
+
+    @property
+    def options(self) -> tuple[Value, ...]:
+        """Its choices, and those that its type lists."""
+        return (*self.choices, *_literals(self.annotation))
+
+    def offers(self, value: Value) -> bool:
+        """Whether the value is text, or a list of it, from among the field's own choices."""
+        if not (value and isinstance(value, str | list)):
+            return False
+        options = self.options
+        return all(isinstance(item, str) and item in options for item in _items(value))
 
     def accept(self, value: Value) -> Value:
         """The value as this field's type. Raises InvalidInput if it does not fit."""
@@ -59,6 +79,28 @@ class FieldSpec:
                 if self.maximum is not None and not item <= self.maximum:
                     raise InvalidInput(f"out of range: must be at most {self.maximum:g}")
         return value
+
+
+def maps_to_text(annotation: Any) -> bool:
+    """Whether a value of this type may hold a map with any text in it."""
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if isinstance(origin, type) and issubclass(origin, Mapping):
+        return not arguments or (len(arguments) == 2 and _takes_text(arguments[1]))
+    return origin is not Literal and any(map(maps_to_text, arguments))
+
+
+def _takes_text(annotation: Any) -> bool:
+    if any(annotation is kind for kind in (Any, object, str, bytes, dict, list)):
+        return True
+    arguments = typing.get_args(annotation)
+    return any(map(_takes_text, arguments[typing.get_origin(annotation) is dict :]))
+
+
+def _literals(annotation: Any) -> list[Value]:
+    arguments = typing.get_args(annotation)
+    if typing.get_origin(annotation) is Literal:
+        return list(arguments)
+    return [option for argument in arguments for option in _literals(argument)]
 
 
 def _as_numbers(value: Value) -> Value:

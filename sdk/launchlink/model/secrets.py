@@ -1,132 +1,240 @@
-"""Finding secrets by the names that they go under, and removing them."""
+"""Removing secrets from the values and messages that leave an engine's process."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import re
-from collections.abc import Mapping
-from urllib.parse import unquote
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from launchlink.model.values import Redacted, Scalar, Value, to_value, valid_text, walk
-
-_MASK = "<redacted>"
-
-# The last word decides: `api_key` and `hf_token`, but not `max_total_tokens` or `tokenizer_path`.
-_SECRET_NAME = re.compile(
-    r"(passwords?|passwd|passphrase|secrets?|credentials?|authorization|(api|access|secret)key)$"
-    r"|(^|_)(keys?|key_b|key_id|pass|pwd|auth|sig|signature|cookie|connection_string)$"
-    r"|(^|(?<!_per)(?<!bos)(?<!eos)(?<!pad)(?<!unk)_|auth|access)token$"
-    r"|(api|auth|access|bearer)_?tokens$"
-    # Options that hold a storage's or connector's credentials under names of its own.
-    r"|^(watermark_config|hicache_storage_backend_extra_config"
-    r"|unified_cache_external_linker_config|(kv|ec)_connector_extra_config)$"
+from launchlink.model.schema import FieldSpec
+from launchlink.model.secret_names import is_secret_name, names_headers
+from launchlink.model.secret_text import (
+    MASK,
+    SWITCHES,
+    Known,
+    given_away,
+    is_secret,
+    masked,
+    unless_path,
 )
-# The second form is a password with a slash in it, which a port and a path cannot look like.
-_URL_USER = re.compile(r"""(?<=://)(?:[^\s/"'<>]+|[^\s/:"'<>]*:(?!\d+/)[^\s"'<>]{1,256})(?=@)""")
-# `name=value`, `"name": "value"` and `--name value`, in URLs, options and error messages.
-_LABEL = re.compile(r"""(?<![\w-])(?:([\w-]+)["']?(?: ?= ?| ?: ?)|(--[\w-]+) )""")
-_SCHEME = "(?i:bearer|basic|token) "
-_LABELLED = re.compile(rf"""b?"[^"]+"|b?'[^']+'|(?:{_SCHEME})?(?:[^\s&;,"'}})]|,(?!\s|\w+=))+""")
-# A shorter secret could be part of any word, so it is only masked where it stands alone.
-_DISTINCTIVE = 8
+from launchlink.model.values import (
+    Masked,
+    Redacted,
+    Scalar,
+    Untyped,
+    Value,
+    same,
+    shown,
+    to_value,
+    valid_text,
+    walk,
+)
+
+_UNMARKED = FieldSpec("", None)
+_FLAG = re.compile(r"--[A-Za-z][\w.-]*")
+_HARMLESS_HEADERS = frozenset({"accept", "content_type", "user_agent"})
+_SHORTEST_GUESS = 8  # Of text that is only likely to be a secret.
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_secret_name(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
-    return bool(_SECRET_NAME.search(words))
+@dataclass(frozen=True)
+class _Place:
+    """Where in a field a value stands."""
+
+    options: Mapping[str, Collection[str]]
+    """The field's free-form options."""
+    harmless: Collection[str] | None = None
+    """Inside one of those, the keys whose text stays."""
+
+    def enter(self, name: str, value: Value) -> _Place:
+        if name in self.options:
+            return _Place(self.options, self.options[name])
+        if self.harmless is None and names_headers(name) and not _only_names(value):
+            return _Place(self.options, _HARMLESS_HEADERS)
+        return self
+
+    def hides(self, name: str, text: str) -> bool:
+        if self.harmless is None or text.lower() in SWITCHES:
+            return False
+        return name.lstrip("-").replace("-", "_").lower() not in self.harmless
 
 
 class Redactor:
-    """Removes secrets from values, and remembers them to remove them from messages too."""
+    """Removes secrets from values, and remembers them to remove them wherever they recur."""
 
-    def __init__(self) -> None:
-        self._named: set[str] = set()  # Found under a secret's name.
-        self._inside: set[str] = set()  # Less sure, such as any text in a secret option.
+    def __init__(self, schema: Mapping[str, FieldSpec] | None = None) -> None:
+        self._schema = schema or {}
+        self._known = Known()
+        # Hidden only for where it stood. A message may quote it, but it masks no other field.
+        self._suspected = Known()
+        self.found = False
+        """It has met what is surely a secret."""
 
     def learn(self, environment: Mapping[str, str]) -> None:
-        """A message may also quote a variable, such as HF_TOKEN."""
         for name, text in environment.items():
-            if name != "PWD" and len(text) >= _DISTINCTIVE and _is_secret_name(name):
-                self._inside.add(text)
+            if len(text) >= _SHORTEST_GUESS and name != "PWD":
+                self._clean(name, valid_text(text), _Place({}))
 
     def fields(self, fields: Mapping[str, object]) -> dict[str, Value]:
-        """Values that are safe to leave this process."""
-        values = {name: to_value(thing) for name, thing in fields.items()}
-        known = len(self._named)
-        clean = {name: self.value(name, value) for name, value in values.items()}
-        # An earlier field may repeat a secret that only a later one gave away.
-        return clean if len(self._named) == known else self.fields(values)
-
-    def value(self, name: Scalar, value: Value) -> Value:
-        if value is None or value == "" or isinstance(value, bool):
-            return value  # That a secret is unset is worth knowing.
-        if isinstance(name, str) and _is_secret_name(name):
-            self._remember(value)
-            return Redacted()
-        if isinstance(value, str):
-            return self._text(value)
-        if isinstance(value, dict):
-            return {key: self.value(key, item) for key, item in value.items()}
-        if isinstance(value, list):  # In ["--api-key", "x"], an item is named by the one before.
-            flags = [item if isinstance(item, str) and item[:2] == "--" else None for item in value]
-            if len(value) == 2 and isinstance(value[0], str):  # So too in a header's pair.
-                flags[0] = value[0]
-            return list(map(self.value, [None, *flags], value))
-        return value
+        """Values that are safe to leave this process. One that lost anything is `Masked`."""
+        values = {
+            name: thing if isinstance(thing, Masked | Untyped) else to_value(thing)
+            for name, thing in fields.items()
+        }
+        known = len(self._known)
+        clean = {name: self._field(name, value) for name, value in values.items()}
+        if len(self._known) > known:  # An earlier field may repeat what a later one gave away.
+            clean = {name: self._field(name, value) for name, value in values.items()}
+        return clean
 
     def message(self, text: str) -> str:
         """Free text, such as the reason for a failure."""
-        text = self._mask_labelled(valid_text(text))
-        for secret in sorted(self._named | self._inside, key=len, reverse=True):
-            alone = r"(?<!\w)%s(?!\w)" if len(secret) < _DISTINCTIVE else "%s"
-            text = re.sub(alone % re.escape(secret), _MASK, text)
-        return text
+        text, spans = valid_text(text), []
+        quoted = Known()  # Prose misleads too easily for anything in it to be remembered.
+        for span, secret in given_away(text):
+            spans.append(span)
+            quoted.add_with_parts(secret)
+        for known in (self._known, self._suspected, quoted):
+            spans += known.spans(text)
+        return masked(text, [*spans, *self._known.words(text)])
+
+    def _field(self, name: str, value: Value) -> Value:
+        if value is None or isinstance(value, bool):
+            return value  # That a secret is unset is worth knowing.
+        spec = self._schema.get(name, _UNMARKED)
+        before = value.apparent if isinstance(value, Untyped) else shown(value)
+        if spec.secret and before != "":
+            after = self._secret(before)
+        elif spec.offers(before):
+            return value
+        else:
+            after = self._clean(name, before, _Place(spec.free_form))
+        return value if after is before or same(after, before) else Masked.of(value, after)
+
+    def _clean(self, name: str, value: Value, place: _Place) -> Value:
+        if isinstance(value, int | float):
+            secret = not isinstance(value, bool) and is_secret_name(name, of_number=True)
+            return self._secret(value) if secret else value
+        if isinstance(value, bytes):
+            text = self._clean(name, value.decode(errors="surrogateescape"), place)
+            return text.encode(errors="surrogateescape") if isinstance(text, str) else text
+        if not (value and isinstance(value, str | list | dict)):
+            return value
+        if is_secret(name, value) if isinstance(value, str) else is_secret_name(name):
+            return self._secret(value)
+        place = place.enter(name, value)
+        if isinstance(value, dict):
+            return self._map(value, place)
+        if isinstance(value, list):
+            return list(self._items(name, value, place))
+        if (document := _parse_json(value)) is not None:
+            clean = self._clean(name, document, place)
+            return value if same(clean, document) else json.dumps(clean, default=lambda _: MASK)
+        text = self._text(value)
+        return self._suspect(value) if place.hides(name, value) else text
+
+    def _map(self, value: dict[Scalar, Value], place: _Place) -> Value:
+        names = {key: _as_text(key) for key in value}
+        roles = {name.lower(): key for key, name in names.items()}
+        label = roles.get("name", roles.get("key"))
+        if label is not None and "value" in roles and isinstance(value[label], str):
+            names[roles["value"]] = _as_text(value[label])  # As in a list of variables.
+        clean: dict[Scalar, Value] = {}
+        for key, item in value.items():
+            safe: Any = self._text(key) if isinstance(key, str) else key
+            if isinstance(key, bytes):
+                safe = self._text(_as_text(key)).encode(errors="surrogateescape")
+            # Two keys that were masked alike must both stay.
+            safe = f"{MASK} {len(clean)}" if safe in clean else safe
+            is_label = key == label and "value" in roles and isinstance(item, str)
+            clean[safe] = self._clean(names[key], item, _Place({}) if is_label else place)
+        return clean
+
+    def _items(self, name: str, items: list[Value], place: _Place) -> Iterator[Value]:
+        """An item goes by the flag before it, by the first of its pair, or by the list's name."""
+        owner, taken = name, 0
+        for index, item in enumerate(items):
+            text = _as_text(item)
+            flag, equals, attached = text.partition("=")
+            if _FLAG.fullmatch(flag):
+                owner, taken = (name, 0) if equals else (flag, 0)
+                rest = self._clean(flag, attached, place)
+                whole = self._text(flag) + equals + (rest if isinstance(rest, str) else MASK)
+                yield item if whole == text else whole
+                continue
+            if taken and text.startswith("-"):
+                owner = name
+            if index == 1 and len(items) == 2 and is_secret_name(_as_text(items[0])):
+                owner = owner if re.search("[=:/]", _as_text(items[0])) else _as_text(items[0])
+            taken += 1
+            if taken > 1 and owner[:2] == "--" and is_secret(owner, text) and not unless_path(text):
+                yield self._suspect(item)
+            else:
+                yield self._clean(owner, item, place)
 
     def _text(self, text: str) -> str:
-        document = _parse_json(text)
-        if document is None:
-            text = self._mask_labelled(text)
-            for secret in sorted(self._named, key=len, reverse=True):
-                text = text.replace(secret, _MASK) if len(secret) >= _DISTINCTIVE else text
-            return text
-        clean = self.value(None, document)
-        return text if clean == document else json.dumps(clean, default=lambda _: _MASK)
+        spans = []
+        for span, secret in given_away(text):
+            spans.append(span)
+            self._remember(secret)
+            self._suspect(text[slice(*span)])
+        return masked(text, [*spans, *self._known.spans(text)])
 
-    def _mask_labelled(self, text: str) -> str:
-        def mask_user(user: re.Match[str]) -> str:
-            self._remember(user[0].split(":", 1)[-1])
-            return _MASK
+    def _secret(self, value: Value) -> Value:
+        self.found = True
+        option = (_parse_json(value) or value) if isinstance(value, str) else value
+        if isinstance(option, dict):  # Credentials come with a region, a type and the like.
+            self._map(option, _Place({}, ()))
+        else:
+            for part in walk(option):
+                self._remember(str(part) if isinstance(part, int) else _as_text(part))
+        return Redacted()
 
-        text = _URL_USER.sub(mask_user, text)
-        kept, position = [], 0
-        for label in _LABEL.finditer(text):
-            if label.start() < position or not _is_secret_name(label[1] or label[2]):
-                continue
-            if secret := _LABELLED.match(text, label.end()):
-                self._remember(re.sub("^b?[\"']|[\"']$", "", secret[0]))
-                kept += [text[position : secret.start()], _MASK]
-                position = secret.end()
-        return "".join(kept) + text[position:]
+    def _remember(self, secret: str) -> None:
+        self.found = True
+        self._known.add_with_parts(secret)
 
-    def _remember(self, value: Value) -> None:
-        option = _parse_json(value) if isinstance(value, str) else value
-        if isinstance(option, dict):
-            self.value(None, option)
-            self._inside |= {
-                s for s in walk(option) if isinstance(s, str) and len(s) >= _DISTINCTIVE
-            }
-            return
-        for part in walk(value):
-            if isinstance(part, str | int) and str(part) and _MASK not in str(part):
-                text = re.sub(f"^{_SCHEME}", "", str(part))
-                self._named |= {text, unquote(text), repr(text)[1:-1]} - {""}
+    def _suspect(self, value: Value) -> Value:
+        self._suspected.add(text := _as_text(value))
+        for part in re.split(r"[\s,;:=]+", text):  # A message may quote one header or cookie.
+            if re.search(r"\d[A-Za-z]|[A-Za-z]\d", part):
+                self._suspected.add(part)
+        return Redacted()
+
+
+def holds_secret(name: str, value: Value) -> bool:
+    """As far as can be told without knowing the engine."""
+    redactor = Redactor()
+    redactor.fields({name: value})
+    return redactor.found
+
+
+def for_children(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
+    """What a Redactor needs of a schema, in a form that pickles."""
+    return {
+        key: replace(spec, annotation=None, choices=spec.options)
+        for key, spec in schema.items()
+        if spec.secret or spec.free_form or spec.options
+    }
+
+
+def _as_text(value: Value) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return value if isinstance(value, str) else ""
+
+
+def _only_names(headers: Value) -> bool:
+    """As in `allowed_headers`, which has no values to hide."""
+    items = headers if isinstance(headers, list) else [headers]
+    return all(isinstance(item, str) and not re.search("[:=]", item) for item in items)
 
 
 def _parse_json(text: str) -> Value:
-    if text.lstrip().startswith(("{", "[")):
+    # Text that nests escapes this deep is no option, and each level would be read anew.
+    if text.lstrip().startswith(("{", "[")) and "\\u005c" not in text.lower():
         with contextlib.suppress(ValueError, RecursionError):
             document = to_value(json.loads(text))
             return document if isinstance(document, list | dict) else None

@@ -6,6 +6,7 @@ import base64
 import contextlib
 import dataclasses
 import enum
+import hashlib
 import json
 import math
 import numbers
@@ -62,8 +63,54 @@ class Untyped:
         return self.text if respelled or self.text.lower() in _SWITCHES else parsed
 
 
+@dataclass(frozen=True)
+class Masked:
+    """A field's value with something hidden, inside an engine. Readers get only `shown`.
+
+    It compares as the real value, so that hiding can neither make nor miss a difference.
+    """
+
+    shown: Value
+    digest: bytes = dataclasses.field(repr=False)
+    real: Value = dataclasses.field(default=Redacted(), repr=False, compare=False)
+
+    @classmethod
+    def of(cls, value: Value, shown: Value) -> Masked:
+        return cls(shown, _digest(value), real(value))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Masked, (self.shown, self.digest)  # The real value stays in its process.
+
+
+def shown(value: Value) -> Value:
+    return value.shown if isinstance(value, Masked) else value
+
+
+def real(value: Value) -> Value:
+    return value.real if isinstance(value, Masked) else value
+
+
+def _digest(value: Value) -> bytes:
+    """Equal for values that are the same."""
+    match value:
+        case Masked():
+            return value.digest
+        case Untyped():
+            return _digest(value.apparent)
+        case list():
+            spelling = b"[" + b"".join(map(_digest, value))
+        case dict():
+            spelling = b"{" + b"".join(sorted(_digest(k) + _digest(v) for k, v in value.items()))
+        case _:
+            whole = isinstance(value, float) and value.is_integer()
+            spelling = ascii(int(value) if whole else value).encode()  # type: ignore[arg-type]
+    return hashlib.sha256(spelling).digest()
+
+
 Scalar: TypeAlias = bool | int | float | str | bytes | None
-Value: TypeAlias = "Scalar | list[Value] | dict[Scalar, Value] | Redacted | Opaque | Untyped"
+Value: TypeAlias = (
+    "Scalar | list[Value] | dict[Scalar, Value] | Redacted | Opaque | Untyped | Masked"
+)
 
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _WORDS: dict[str, Value] = {
@@ -154,6 +201,8 @@ def walk(value: Value) -> Iterator[Value]:
 
 def same(a: Value, b: Value) -> bool:
     """Equality in which True is not 1, and NaN is NaN."""
+    if isinstance(a, Masked) or isinstance(b, Masked):
+        return _digest(a) == _digest(b)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, Mapping) and isinstance(b, Mapping):
@@ -182,6 +231,8 @@ def to_json(value: Value) -> Any:
             return {"$bytes": base64.b64encode(value).decode()}
         case Redacted():
             return {"$redacted": True}
+        case Masked():
+            return to_json(value.shown)
         case Opaque(name):
             return {"$opaque": name}
         case Untyped():
@@ -197,6 +248,7 @@ def to_json(value: Value) -> Any:
 
 def show(value: Value, limit: int = 200) -> str:
     """One short line for people."""
+    value = shown(value)
     match value:
         case Redacted():
             text = "<redacted>"

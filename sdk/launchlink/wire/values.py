@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from launchlink.model.values import Opaque, Redacted, Scalar, Untyped, Value
+from launchlink.model.values import Masked, Opaque, Redacted, Scalar, Untyped, Value
 from launchlink.wire.v1 import value_pb2 as pb
 
 _UNKNOWN = Opaque("unknown")
@@ -40,6 +40,8 @@ def write_value(message: pb.Value, value: Value) -> None:
             message.map_value.SetInParent()
             for key, item in value.items():
                 message.map_value.items.add(key=encode_value(key), value=encode_value(item))
+        case Masked():
+            write_value(message, value.shown)
         case Redacted():
             message.redacted_value.SetInParent()
         case Opaque(name):

@@ -6,6 +6,7 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
+from launchlink.adapters.sglang.fields import schema_of
 from launchlink.engine.hooks import Original
 from launchlink.engine.ranks import Change, Rank
 from launchlink.engine.relay import Relay
@@ -22,7 +23,7 @@ class ChildProcess:
 
     def published(self, record: Any, role: str) -> None:
         if not self.relay and (folder := vars(record).get("_launchlink")):
-            self.relay = Relay(folder)
+            self.relay = Relay(folder, schema_of(type(record)))
             self._is_scheduler = role == "scheduler"
         if role == "tokenizer" and not self.relay:
             raise BootStopped(

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from sglang.srt.arg_groups.arg_utils import Arg, namespace_of
 
+from launchlink.adapters.sglang import secrets
 from launchlink.engine.adapting import passed, tunable
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
@@ -42,6 +43,7 @@ def schema_of(record_type: type) -> dict[str, FieldSpec]:
             choices=tuple(arg.choices or ()),
             minimum=None if signed else 1 if _POSITIVE.fullmatch(key) else 0,
             maximum=1 if key in _FRACTIONS else None,
+            free_form=secrets.free_form(key, annotation),
         )
     return schema
 

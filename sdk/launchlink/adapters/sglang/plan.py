@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from launchlink.adapters.sglang.gpus import KINDS
+from launchlink.adapters.sglang.secrets import redactor_for
 from launchlink.model.declarations import Declaration, Fields
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
-from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 
 _PACKAGE = Path(__file__).parents[2]
@@ -68,7 +68,6 @@ def _why(python: str, log: str, flags: Sequence[str]) -> str:
             "vLLM cannot be planned: only its workers know its final numbers"
         )
     errors = [line for line in log.splitlines() if line.partition(":")[0].endswith("Error")]
-    redactor = Redactor()
-    redactor.fields({"flags": flags})
+    redactor = redactor_for(flags, os.environ)
     last = redactor.message((errors or log.splitlines() or ["it gave no answer"])[-1])
     return f"the SGLang of {python} could not be run: {last}"

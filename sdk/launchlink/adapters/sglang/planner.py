@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import pickle
 import sys
 from collections.abc import Sequence
@@ -20,12 +21,12 @@ from sglang.srt.server_args import prepare_server_args
 from launchlink.adapters.sglang import fields, planned
 from launchlink.adapters.sglang.pretend import pretended
 from launchlink.adapters.sglang.resolver import Resolver
+from launchlink.adapters.sglang.secrets import redactor_for
 from launchlink.engine.ranks import combine
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import pending
-from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 
 # In place of a wildcard: nobody knows yet where the engine will run. The suffix never resolves.
@@ -78,8 +79,7 @@ def _parse(flags: Sequence[str], gpu: str | None) -> Any:
             return prepare_server_args(words)
     except (Exception, SystemExit) as error:  # argparse prints its usage, then its complaint.
         complaint = printed.getvalue().rpartition("error: ")[2].strip()
-        redactor = Redactor()
-        redactor.fields({"flags": words})
+        redactor = redactor_for(words, os.environ)
         exits = isinstance(error, SystemExit)
         raise InvalidInput(redactor.message(complaint if exits else str(error))) from None
 

@@ -17,6 +17,7 @@ import torch
 from vllm.config import VllmConfig
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
+from launchlink.adapters.vllm import secrets
 from launchlink.engine.adapting import passed, tunable
 from launchlink.engine.boot import Decision
 from launchlink.model.schema import FieldSpec
@@ -75,6 +76,7 @@ def schema_of(args: Any) -> dict[str, FieldSpec]:
             choices=names,
             minimum=1 if key.endswith(_POSITIVE) else None,
             pinned=_IGNORED.get(key, "") if path else _UNCONFIRMED,
+            free_form=secrets.free_form(key, field.type),
         )
     return schema | {alias: schema[key] for alias, key in _ALIASES.items()}
 

@@ -6,6 +6,7 @@ Nothing that they are handed could carry it: API servers build their config anew
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from launchlink.engine.boot import Boot
 from launchlink.engine.mailbox import pinned
 from launchlink.model.resolution import Resolution
+from launchlink.model.schema import FieldSpec
 
 _VARIABLE = "LAUNCHLINK_PARENT"
 _FILE = "handover"
@@ -25,6 +27,7 @@ class Handover:
     """What the launchers' declarations came to."""
     resolution: Resolution
     dp_size: int
+    secrecy: Mapping[str, FieldSpec]
     engine: str = field(default_factory=lambda: os.environ["LAUNCHLINK_ENGINE"])
     process: int = field(default_factory=os.getpid)
 

@@ -57,7 +57,11 @@ class MainProcess(Plugged):
             boot.resolved([*mirrored, boot.beyond(mirrored, "create_engine_config", held)])
             parallel = config.parallel_config
             Handover(
-                boot.mail_folder, arguments, boot.resolution, parallel.data_parallel_size
+                boot.mail_folder,
+                arguments,
+                boot.resolution,
+                parallel.data_parallel_size,
+                boot.secrecy,
             ).leave(boot)
         # A follower node has workers and no core, and never hears when the leader's is up.
         # Nor is anybody told when an engine that starts out checkpointed is restored (0.36).

@@ -72,7 +72,7 @@ def _answer_for(core: Any, final: bool) -> None:
 
     if not (handover := inherited()):
         return
-    relay, before = Relay(handover.folder), handover.resolution
+    relay, before = Relay(handover.folder, handover.secrecy), handover.resolution
     with relay.watching():
         now = relay.redactor.fields(fields.built(core.vllm_config, before.raw, SETTLED))
         rank = describe(core, handover.dp_size)
