@@ -41,9 +41,9 @@ class FieldSpec:
     """
 
     @property
-    def options(self) -> tuple[Value, ...]:
-        """Its choices, and those that its type lists."""
-        return (*self.choices, *_literals(self.annotation))
+    def options(self) -> tuple[str, ...]:
+        """The words among its choices, and among those that its type lists."""
+        return tuple(c for c in (*self.choices, *_literals(self.annotation)) if type(c) is str)
 
     def offers(self, value: Value) -> bool:
         """Whether the value is text, or a list of it, from among the field's own choices."""

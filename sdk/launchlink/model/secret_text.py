@@ -52,6 +52,8 @@ _DSN = re.compile(
 
 def given_away(text: str) -> Iterator[tuple[Span, str]]:
     """Each stretch to hide, with the part of it that is surely a secret, if any is."""
+    if text.isidentifier():  # As most keys and values are.
+        return
     yield from _labelled(text)
     for pattern in (_AFTER_SCHEME, _PRIVATE_KEY, *([_DSN] if "@" in text else [])):
         yield from ((match.span(1), match[1]) for match in pattern.finditer(text))
@@ -108,6 +110,7 @@ class Known:
     _HEAD = 6  # A shorter one is too likely to be an ordinary value as well.
     _DISTINCTIVE = 8  # A shorter one could be part of any word, so it must stand alone.
     _PIECE = 128  # A longer one is kept in pieces, which bounds the work at each position.
+    _FEW = 64  # So few are quicker to look for one by one.
 
     def __init__(self) -> None:
         self._spellings: set[str] = set()
@@ -139,7 +142,9 @@ class Known:
                 self._lengths.setdefault(piece[: self._HEAD], set()).add(len(piece))
 
     def spans(self, text: str) -> Iterator[Span]:
-        for start in range(len(text) - self._HEAD + 1) if self._lengths else ():
+        if len(self._lengths) < self._FEW and not any(head in text for head in self._lengths):
+            return
+        for start in range(len(text) - self._HEAD + 1):
             for length in self._lengths.get(text[start : start + self._HEAD], ()):
                 end = start + length
                 if end <= len(text) and text[start:end] in self._spellings:

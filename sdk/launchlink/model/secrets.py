@@ -114,9 +114,10 @@ class Redactor:
         return value if after is before or same(after, before) else Masked.of(value, after)
 
     def _clean(self, name: str, value: Value, place: _Place) -> Value:
+        if value is None or isinstance(value, bool):
+            return value
         if isinstance(value, int | float):
-            secret = not isinstance(value, bool) and is_secret_name(name, of_number=True)
-            return self._secret(value) if secret else value
+            return self._secret(value) if is_secret_name(name, of_number=True) else value
         if isinstance(value, bytes):
             text = self._clean(name, value.decode(errors="surrogateescape"), place)
             return text.encode(errors="surrogateescape") if isinstance(text, str) else text
