@@ -48,7 +48,7 @@ _PLAIN = _keys("""
     hf_overrides override_generation_config model_class_overrides quantization_config
     speculative_config diffusion_config mm_processor_kwargs media_io_kwargs default_mm_loras
     pt_load_map_location inductor_compile_config inductor_passes static_forward_context
-    limit_per_prompt targets
+    limit_per_prompt targets model_options
 """)
 
 
