@@ -108,3 +108,13 @@ def test_serve_listens_again_after_its_socket_is_removed(folder):
         shutil.rmtree(folder / "run")
         with Client(service.address) as client:
             assert client.list() == []
+
+
+def test_its_declaration_shows_no_secret_of_the_engines(client):
+    key = "0123-not-for-the-view"
+    launchlink(
+        "run", "--name", "a", "--require", f"weight_version=v-{key}", *BRIEFLY, "--api-key", key
+    )
+    view = client.get("a")
+    assert view.receipts[0].outcome == "applied"
+    assert key not in str(view.to_json())

@@ -321,7 +321,7 @@ def test_check_and_diff(resolve):
         transfer["kv_connector_extra_config"] = {"store": "S3CRET"}
         view, _ = resolve(name=name, arguments={"kv_transfer_config": transfer, **arguments})
         assert view.fields, view.reason
-        assert view["kv_transfer_config"]["kv_connector_extra_config"] == Redacted()
+        assert view["kv_transfer_config"]["kv_connector_extra_config"] == {"store": Redacted()}
         return replace(view, phase=Phase.RESOLVED)
 
     prefill, twin = side("p", "kv_producer"), side("twin", "kv_producer")
