@@ -118,3 +118,18 @@ def test_its_declaration_shows_no_secret_of_the_engines(client):
     view = client.get("a")
     assert view.receipts[0].outcome == "applied"
     assert key not in str(view.to_json())
+
+
+def test_it_passes_on_a_signal_that_another_of_its_threads_takes():
+    """As any thread may, when a suspended job is told to end."""
+    with running("host") as host:
+        threads = {int(thread) for thread in os.listdir(f"/proc/{host.pid}/task")}
+        os.kill(min(threads - {host.pid}), signal.SIGTERM)  # Linux prefers the thread it is given.
+        assert host.wait(timeout=10) == 0
+
+
+def test_beside_a_service_it_needs_no_folder_for_a_store(folder, monkeypatch):
+    with service_process(folder, listen=f"unix:{folder}/launchlink/launchlink.sock"):
+        (folder / "file").touch()
+        monkeypatch.setenv("XDG_STATE_HOME", str(folder / "file" / "state"))
+        launchlink("run", "--fpm", *BRIEFLY)

@@ -21,7 +21,7 @@ from launchlink.service import Service
 from launchlink.service.listeners import AddressInUse
 from launchlink.service.locks import try_lock
 from launchlink.service.server import default_store
-from launchlink.wire.address import find_address
+from launchlink.wire.address import find_address, socket_path
 
 _POLL = 0.1
 _STOP_WITHIN = 5.0
@@ -61,6 +61,8 @@ def _ensure_hosted(stack: contextlib.ExitStack) -> bool:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = try_lock(path)
     except OSError as error:
+        if os.path.exists(socket_path(find_address())):  # Only a host needs a store.
+            return False
         raise ServiceError(f"cannot keep a store in {path.parent}: {error.strerror}") from None
     if not lock:
         return True

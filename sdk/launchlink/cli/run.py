@@ -33,6 +33,7 @@ from launchlink.wire.retry import Retry
 
 SOURCE = "run"
 
+_POLL = 0.05
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_THE_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -157,7 +158,11 @@ def _execute(command: Sequence[str], variables: Mapping[str, str]) -> tuple[int,
     child, early = started, list(received)
     for missed in early:
         child.send_signal(missed)
-    return child.wait(), bool(received) and child.returncode != 0
+    # Not one long wait: a signal that another thread takes, as after a suspension, would not end
+    # it, and Python runs handlers only in this thread.
+    while child.poll() is None:
+        time.sleep(_POLL)
+    return child.returncode, bool(received) and child.returncode != 0
 
 
 def _in_foreground() -> bool:
