@@ -11,6 +11,7 @@ import pytest
 from examples.engine import PIPELINE, Args
 from launchlink import MetricsSource
 from launchlink.engine import Engine
+from launchlink.engine.mailbox import Mailbox, post
 from tests.support import EXAMPLE_ENGINE, PATIENCE, process, until
 
 
@@ -107,3 +108,21 @@ def test_the_next_boot_removes_only_what_killed_engines_left(engine, client, tem
         with start("next") as following:
             following.publish()
         assert set(temporary.iterdir()) == in_use
+
+
+def test_it_goes_on_when_even_the_notice_of_a_bad_message_fails(temporary):
+    heard = []
+
+    def deliver(message):
+        if message != "good":
+            raise ValueError
+        heard.append(message)
+
+    box = Mailbox(deliver)
+    post(box.name, "bad")
+    post(box.name, "good")
+    box.start()
+    try:
+        until(lambda: heard)
+    finally:
+        box.close()

@@ -89,7 +89,10 @@ class Mailbox:
 
     def _poll(self) -> None:
         while not self._paused.wait(_POLL):
-            self.collect()
+            try:
+                self.collect()
+            except Exception as error:  # Even its notice failed. Later messages must still arrive.
+                log.warning("launchlink: a worker's message was dropped (%s)", type(error).__name__)
 
     def _open(self) -> None:
         self._path, self._descriptor = private_folder.open_private(self.name)
