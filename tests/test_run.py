@@ -68,8 +68,15 @@ def test_it_opens_no_field_to_other_launchers(client):
 def test_an_engine_that_does_not_get_the_declaration_stops(client):
     filtered = ["--", "env", "-u", "LAUNCHLINK_DECLARATION", "LAUNCHLINK_TIMEOUT=0", *BRIEFLY[1:]]
     refused = launchlink("run", "--name", "a", "--fpm", *filtered, status=1)
-    assert "a declaration from LAUNCHLINK_DECLARATION" in refused.stderr
+    assert "sets LAUNCHLINK_DECLARATION: pass that on" in refused.stderr
     assert client.get("a").reason == "exited with status 1 before it attached"
+
+
+@pytest.mark.parametrize("flags", [[], ["--exit-when-ready"]])
+def test_so_does_one_that_was_not_told_to_expect_it_either(client, flags):
+    filtered = ["env", "-u", "LAUNCHLINK_DECLARATION", "-u", "LAUNCHLINK_EXPECT", *EXAMPLE_ENGINE]
+    refused = launchlink("run", "--name", "a", "--fpm", "--", *filtered, *flags, status=1)
+    assert "the engine started without the declaration" in refused.stderr
 
 
 def test_the_engine_still_waits_for_the_operators_sources(client, monkeypatch):

@@ -68,6 +68,8 @@ def test_a_process_that_dies_before_it_attaches_ends_every_wait(client):
         assert "exited with status 3 before it attached" in str(ready.exception(PATIENCE))
         assert command.wait(PATIENCE) == 1
         assert "b failed: exited with status 3" in command.stderr.read()
+        with pytest.raises(EngineEnded, match="status 3"):
+            launch.ready_under(1, timeout=PATIENCE)
 
 
 async def test_it_ends_the_launchs_wait_even_while_another_engine_holds_the_name(client):

@@ -8,6 +8,7 @@ import os
 import secrets
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,11 +21,13 @@ from launchlink.cli.output import say
 from launchlink.cli.progress import Progress, what_to_check
 from launchlink.client import Client
 from launchlink.client.calls import environment, exited, exited_unattached, new_launch_id
-from launchlink.engine.settings import DECLARATION
+from launchlink.engine.settings import DECLARATION, NOT_HANDED_ON
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import Conflict, LaunchlinkError, NameInUse
 from launchlink.model.names import fill
 from launchlink.model.precedence import clashes, seal
+from launchlink.model.resolution import unanswered
+from launchlink.model.view import View
 from launchlink.service.locks import try_lock
 from launchlink.service.server import LEASE
 from launchlink.wire.address import runtime_folder
@@ -54,17 +57,19 @@ def run(
 
     With no address and no service, it hosts one meanwhile.
     """
-    name = fill(f"run/{secrets.token_hex(4)}" if name is None else name, os.environ)
+    template = f"run/{secrets.token_hex(4)}" if name is None else name
+    name = fill(template, os.environ)
     declaration, launch_id = Declaration.of(name, file_source or SOURCE, wants), new_launch_id()
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(Client(address, timeout=options.PATIENCE))
         variables = _environment(declaration, client.address, launch_id)
+        variables["LAUNCHLINK_ENGINE"] = template  # A restored copy fills it in anew.
         stack.enter_context(_reserved(client.address, name))
         if not (address or os.environ.get("LAUNCHLINK_ADDRESS")):
             stack.enter_context(hosted())
         _await_vacancy(client, name)
         _check_conflicts(declaration, client.declarations(name))
-        status = _launch(client, name, launch_id, command, variables)
+        status = _launch(client, declaration, launch_id, command, variables)
     raise SystemExit(128 - status if status < 0 else status)
 
 
@@ -110,16 +115,27 @@ def _await_vacancy(client: Client, name: str) -> None:
 
 
 def _launch(
-    client: Client, name: str, launch_id: str, command: Sequence[str], variables: Mapping[str, str]
+    client: Client,
+    declaration: Declaration,
+    launch_id: str,
+    command: Sequence[str],
+    variables: Mapping[str, str],
 ) -> int:
     """The status to exit with. Negative for a signal."""
-    with Progress(client.address, name, lambda view: view.launch_id == launch_id) as progress:
-        status, interrupted = _execute(command, variables)
+    name, lost = declaration.name, threading.Event()
+
+    def follows(view: View) -> bool:
+        """Also stops the command if its engine has reported, and has no receipts for us."""
+        if view.launch_id == launch_id and view.host and unanswered([declaration], view.receipts):
+            lost.set()
+        return view.launch_id == launch_id
+
+    with Progress(client.address, name, follows) as progress:
+        status, interrupted = _execute(command, variables, lost)
     try:
-        ours = [view for view in client.list(name, summary=True) if view.launch_id == launch_id]
-        for call in [exited(v, status) for v in ours] or [
-            exited_unattached(name, launch_id, status)
-        ]:
+        ours = list(filter(follows, client.list(name, summary=True)))
+        calls = [exited(view, status) for view in ours]
+        for call in calls or [exited_unattached(name, launch_id, status)]:
             client._call(call)
     except LaunchlinkError as error:
         say(f"could not tell the service that {name} has exited: {error}")
@@ -127,6 +143,9 @@ def _launch(
     for view in ours:
         if view.phase.ended:
             progress.show(view)
+    if lost.is_set():
+        say(f"error: the engine started without the declaration. {NOT_HANDED_ON}")
+        return 1
     if ours or interrupted:
         return status
     say(
@@ -136,8 +155,10 @@ def _launch(
     return status or 1
 
 
-def _execute(command: Sequence[str], variables: Mapping[str, str]) -> tuple[int, bool]:
-    """The command's status, and whether it was asked to stop."""
+def _execute(
+    command: Sequence[str], variables: Mapping[str, str], stop: threading.Event
+) -> tuple[int, bool]:
+    """The command's status, and whether a signal asked it to stop."""
     child: subprocess.Popen[bytes] | None = None
     received: list[int] = []
 
@@ -160,7 +181,11 @@ def _execute(command: Sequence[str], variables: Mapping[str, str]) -> tuple[int,
         child.send_signal(missed)
     # Not one long wait: a signal that another thread takes, as after a suspension, would not end
     # it, and Python runs handlers only in this thread.
+    terminated = False
     while child.poll() is None:
+        if stop.is_set() and not terminated:
+            terminated = True
+            child.terminate()
         time.sleep(_POLL)
     return child.returncode, bool(received) and child.returncode != 0
 

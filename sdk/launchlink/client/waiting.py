@@ -51,7 +51,7 @@ class Wait(Follower):
         self._overall = Retry(timeout)
         self._count = count
         self._launch = launch
-        self._early_exit = launch.unattached if launch and not count else EarlyExit()
+        self._early_exit = launch.unattached if launch and (count or 1) == 1 else EarlyExit()
         self._outage: Retry | None = None
         self._alarm = math.inf  # When the stream times out for the sake of `_give_up_at`.
         self._give_up_at = math.inf

@@ -14,8 +14,12 @@ from launchlink.wire.credentials import Credentials
 
 TIMEOUT = 30.0
 # `launchlink run` sets this variable, and also lists it in LAUNCHLINK_EXPECT. So an engine that
-# does not get it, or is too old to read it, waits for a source of this name and then stops.
+# does not get it, or is too old to read it, stops.
 DECLARATION = "LAUNCHLINK_DECLARATION"
+NOT_HANDED_ON = (
+    f"`launchlink run` sets {DECLARATION}: pass that on to the engine's process, where launchlink "
+    "must be newer than 0.1.0"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Settings:
 
         handed = _declaration(environment.get(DECLARATION))
         expected = [w for w in words("LAUNCHLINK_EXPECT") if not (handed and w == DECLARATION)]
+        if DECLARATION in expected:
+            raise InvalidInput(f"the declaration did not arrive. {NOT_HANDED_ON}")
         return cls(
             fill(template, environment),
             find_address(environment.get("LAUNCHLINK_ADDRESS")),
