@@ -7,6 +7,7 @@ GENERATOR := .build/generator
 LOWEST := .build/lowest
 ENGINES := .build/engines
 TOOLS := .build/tools
+RELEASE := .build/release
 # The commits whose schemas must keep working.
 BASES ?= $(shell git log --format=%H -- proto)
 
@@ -15,7 +16,7 @@ BASES ?= $(shell git log --format=%H -- proto)
 demo: $(DEMO)/done
 	@$(DEMO)/bin/python examples/demo.py
 
-test: $(DEV)/done
+test: $(DEV)/done $(RELEASE)/done
 	$(DEV)/bin/pytest --numprocesses 3
 
 faults: $(DEV)/done
@@ -35,7 +36,7 @@ test-engines: $(ENGINES)/done
 bench: $(ENGINES)/done
 	@PYTHONDONTWRITEBYTECODE= scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
 
-test-lowest: $(LOWEST)/done
+test-lowest: $(LOWEST)/done $(RELEASE)/done
 	$(LOWEST)/bin/pytest --numprocesses 3
 
 test-install:
@@ -72,6 +73,10 @@ $(DEV)/done: pyproject.toml
 $(GENERATOR)/done:
 	$(PYTHON) -m venv $(GENERATOR)
 	$(GENERATOR)/bin/pip install --quiet grpcio-tools==1.66.2 mypy-protobuf==3.6.0
+	@touch $@
+
+$(RELEASE)/done: | $(DEV)/done
+	PYTHON=$(DEV)/bin/python scripts/install-release.sh $(RELEASE)
 	@touch $@
 
 $(TOOLS)/done:

@@ -9,7 +9,7 @@ from functools import partial
 import click
 from rich.console import Console
 
-from benchmarks import against_etcd, growth, in_engines, sides
+from benchmarks import against_etcd, growth, hard_times, in_engines, sides
 from benchmarks.chart import draw
 from launchlink.cli.output import table
 from tests.support import find_tool
@@ -17,22 +17,36 @@ from tests.support import find_tool
 # For each figure: its unit, the ratio that it must reach, and the aim.
 DELIVERY = ("ms", 1.2, 0.6)
 GOALS = {
-    "Delivery to 100 watchers, summaries": DELIVERY,
+    "Delivery to 100 watchers, summaries": ("ms", 1.1, 0.6),
     "Delivery to 100 watchers, full views": DELIVERY,
     "Delivery to 1,000 watchers, summaries": DELIVERY,
     "Delivery to 1,000 watchers, full views": DELIVERY,
     "A burst of 100 changes": ("ms", 0.3, 0.1),
     "Memory with 1,000 watchers": ("MB", 0.5, 0.3),
-    "Durable reports a second": ("/s", 0.5, 1),
+    "Durable reports a second": ("/s", 0.8, 1.2),
     "One get": ("ms", 0.5, 0.2),
     "The plugin in a boot": ("s", 0.01, 0.003),
     "A namespace read": ("ns", 1.5, 1),
     "10,000 engines: one report": ("ms", 1.5, 1),
     "10,000 engines: memory for each": ("kB", 1.5, 1),
     "10,000 engines: sync for each": ("µs", 1.5, 1),
-    "The service's CPU for a renewal": ("µs", None, None),
+    "A declaration above 4,000: CPU for each": ("µs", 1.5, 1),
+    "8,000 dead pods: memory for each": ("kB", 1.5, 1),
+    "8,000 dead pods: memory of a wait": ("MB", 2, 1),
+    **{
+        f"2,000 at once on {store}: {what} for each": ("ms", 1.5, 1)
+        for store in ("SQLite", "etcd")
+        for what in ("boot", "return")
+    },
+    # These have no baseline, and their goals are in their unit.
+    "A killed engine, until a watcher knows": ("s", 2, 0.3),
+    "The service's CPU for 1,000 idle engines": ("cores", 0.05, 0.01),
+    "The service's CPU for 10,000 idle engines": ("cores", 0.5, 0.1),
+    "A real view in the store": ("kB", 12, 4),
+    "etcd after 2,000 boots of one name": ("MB", 256, 128),
+    "etcd after 20,000 boots of one name": ("MB", 256, 128),
 }
-_UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9, "kB": 1e3, "MB": 1e6, "/s": 1}
+_UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9, "kB": 1e3, "MB": 1e6, "/s": 1, "cores": 1}
 
 
 def on_both_sides(measure, turn):
@@ -59,28 +73,29 @@ MEASURES = {
     "burst": partial(on_both_sides, against_etcd.burst),
     "writes": partial(on_both_sides, against_etcd.writes),
     "growth": lambda _: growth.growth(),
+    "kill": lambda _: hard_times.kill(),
+    "size": lambda _: hard_times.stored_size(),
+    "declare": lambda _: hard_times.declaration_above_many(),
+    "dead": lambda _: hard_times.dead_pods(),
+    "loop": lambda _: hard_times.crash_loop(),
+    "herd": lambda _: hard_times.herds("SQLite") | hard_times.herds("etcd"),
 }
+ONCE = ("size", "declare", "dead", "loop", "herd")  # They take minutes, or do not vary.
 
 
 def summarize(name, pairs):
     unit, must, aim = GOALS[name]
     ours, theirs = zip(*pairs, strict=True)
-    row = {"measure": name, "unit": unit, "launchlink": statistics.median(ours) / _UNITS[unit]}
-    if must is None:
-        return row
-    ratios = [a / b for a, b in pairs]
-    ratio = statistics.median(ratios)
-    reached = [goal for goal in (must, aim) if (ratio - goal) * (aim - must) >= 0]
-    return {
-        **row,
-        "baseline": statistics.median(theirs) / _UNITS[unit],
-        "ratio": ratio,
-        "least": min(ratios),
-        "most": max(ratios),
-        "must": must,
-        "aim": aim,
-        "reached": ("nothing", "must", "aim")[len(reached)],
-    }
+    figure = statistics.median(ours) / _UNITS[unit]
+    row = {"measure": name, "unit": unit, "launchlink": figure, "must": must, "aim": aim}
+    if theirs[0] is not None:
+        ratios = [a / b for a, b in pairs]
+        row["baseline"] = statistics.median(theirs) / _UNITS[unit]
+        row |= {"ratio": statistics.median(ratios), "least": min(ratios), "most": max(ratios)}
+    reached = [
+        goal for goal in (must, aim) if (row.get("ratio", figure) - goal) * (aim - must) >= 0
+    ]
+    return {**row, "reached": ("nothing", "must", "aim")[len(reached)]}
 
 
 def cells(row):
@@ -88,11 +103,11 @@ def cells(row):
         value = row[key]
         return f"{value:,.0f} {row['unit']}" if value >= 100 else f"{value:.3g} {row['unit']}"
 
-    if "ratio" not in row:
-        return [row["measure"], figure("launchlink"), *[""] * 6]
-    spread = f"{row['least']:.2g} to {row['most']:.2g}"
-    figures = [figure("launchlink"), figure("baseline"), f"{row['ratio']:.2g}", spread]
-    return [row["measure"], *figures, row["must"], row["aim"], row["reached"]]
+    against = [""] * 3
+    if "ratio" in row:
+        spread = f"{row['least']:.2g} to {row['most']:.2g}"
+        against = [figure("baseline"), f"{row['ratio']:.2g}", spread]
+    return [row["measure"], figure("launchlink"), *against, row["must"], row["aim"], row["reached"]]
 
 
 @click.command(help=__doc__)
@@ -109,7 +124,7 @@ def main(rounds, only, as_json, chart):
         in_engines.sglang()
     found = defaultdict(list)
     for turn in range(rounds):
-        for name in only or MEASURES:
+        for name in (name for name in only or MEASURES if not (turn and name in ONCE)):
             print(f"round {turn + 1} of {rounds}: {name}", file=sys.stderr)
             for figure, pair in MEASURES[name](turn).items():
                 found[figure].append(pair)

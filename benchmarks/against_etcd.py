@@ -16,11 +16,11 @@ _SECONDS = 3
 
 
 @contextlib.contextmanager
-def serving(side, *options):
+def serving(side, *options, **where):
     # Not under /tmp, which is often in memory, where a sync costs nothing.
     with (
         tempfile.TemporaryDirectory(dir=ROOT / ".build") as folder,
-        side.server(Path(folder), *options) as server,
+        side.server(Path(folder), *options, **where) as server,
     ):
         yield server
 

@@ -11,13 +11,13 @@ PROCESSES = 2
 
 
 @contextlib.contextmanager
-def clients(work, count, *arguments):
+def clients(work, count, *arguments, spread=PROCESSES):
     """A function that sends each process a word, and another that gathers their answers."""
     context, pipes, processes = multiprocessing.get_context("spawn"), [], []
     try:
-        for number in range(PROCESSES):
+        for number in range(spread):
             ours, theirs = context.Pipe()
-            share = range(number, count, PROCESSES)
+            share = range(number, count, spread)
             processes.append(context.Process(target=_main, args=[work, theirs, share, *arguments]))
             processes[-1].start()
             theirs.close()

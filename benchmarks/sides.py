@@ -9,14 +9,14 @@ import pickle
 import grpc
 from aetcd import rpc as etcd
 
-from launchlink import AsyncClient, Client, Credentials, ForwardPassMetrics, Origin, require
-from launchlink.engine.attachment import Attachment
+from launchlink import AsyncClient, Client, Credentials, ForwardPassMetrics, Origin, Phase, require
+from launchlink.engine.attachment import PINGS, Attachment
 from launchlink.engine.settings import Settings
 from launchlink.model.resolution import MAX_RUNTIME_HISTORY, Entry, Resolution
 from launchlink.model.view import State
 from launchlink.wire import rpc
 from launchlink.wire.dialer import CHANNEL_OPTIONS
-from launchlink.wire.report import REPORT, ResolutionEncoder
+from launchlink.wire.report import ResolutionEncoder
 from launchlink.wire.state import encode_state
 from launchlink.wire.v1 import service_pb2 as pb
 from tests.etcd import Etcd
@@ -43,12 +43,12 @@ def parts_of(view):
 class Launchlink:
     @staticmethod
     @contextlib.contextmanager
-    def server(folder, *options):
+    def server(folder, *options, listen="127.0.0.1:0", store=None):
         (folder / "tokens").write_text(f"bench launcher,engine * {CREDENTIALS.token}")
         options = ("--tokens", folder / "tokens", *options)
-        with service_process(folder, *options, listen="127.0.0.1:0") as service:
-            with Client(service.address, credentials=CREDENTIALS) as client:
-                client.declare("bench", *WANTS, source="dynamo")
+        with service_process(folder, *options, listen=listen, store=store) as service:
+            with Client(service.address, credentials=CREDENTIALS, timeout=120) as client:
+                client.declare("bench", *WANTS, source="dynamo", next_start=True)
             yield service.address, service.pid
 
     @staticmethod
@@ -85,23 +85,35 @@ class Launchlink:
                 yield int(view.reason)
 
     @staticmethod
-    async def writer(address, name, channel=None):
-        """A function that makes one durable report, which was encoded beforehand."""
-        channel = channel or grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+    async def writer(address, name):
+        """An engine with a session of its own. The function reports, and gives its channel."""
+        channel = grpc.aio.insecure_channel(address, list((dict(CHANNEL_OPTIONS) | PINGS).items()))
         await rpc.ATTACH.start(channel, pb.AttachRequest(name=name, incarnation="one"), 60, TOKEN)
-        send = channel.unary_unary(f"/{rpc.SERVICE}/Report")
-        report = Launchlink.encoded()
-        return lambda n: send(
-            report + pb.ReportRequest(name=name, incarnation="one", sequence=n).SerializeToString(),
-            metadata=TOKEN,
-        )
+        session = channel.stream_stream(rpc.SESSION.path)(metadata=TOKEN)
+
+        async def ask(payload):
+            await session.write(payload)
+            assert not pb.SessionResponse.FromString(await session.read()).refusal
+            return channel
+
+        await ask(pb.SessionRequest(name=name, incarnation="one").SerializeToString())
+        reports = Launchlink.encoded()
+        return lambda n: ask(reports[n % 2] + pb.SessionRequest(sequence=n).SerializeToString())
 
     @staticmethod
     @functools.cache
-    def encoded():
+    def encoded(phase=Phase.READY):
+        """Two reports that differ in one field, as after a weight update."""
         state, resolution = parts_of(view := real_view())
-        fields = ResolutionEncoder(view.namespaces).encode(resolution)
-        return REPORT.request(state=encode_state(state), resolution=fields).SerializeToString()
+        encoder, reports = ResolutionEncoder(view.namespaces), []
+        for version in "12":
+            changed = resolution.extended(
+                [Entry("trainer", {"weight_version": version}, Origin.RUNTIME)]
+            )
+            request = pb.SessionRequest(state=encode_state(dataclasses.replace(state, phase=phase)))
+            request.fields, request.changes = encoder.encode(changed)
+            reports.append(request.SerializeToString())
+        return reports
 
 
 class JsonInEtcd:

@@ -4,6 +4,7 @@ import os
 import queue
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -18,6 +19,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from launchlink import Client
 from launchlink.service import Service, ServiceThread
 from launchlink.wire.dialer import CHANNEL_OPTIONS
+from launchlink.wire.packing import unpack
 from launchlink.wire.status import decode_error
 
 ROOT = Path(__file__).parent.parent
@@ -57,8 +59,12 @@ class Served:
         return list(self.store.parent.glob("store.db*"))
 
     def stored_bytes(self):
+        """The files as they are, and all that is packed in them, unpacked."""
         # Through another process: closing the file in this one would drop SQLite's locks.
-        return subprocess.check_output(["cat", *self.files()])
+        content = subprocess.check_output(["cat", *self.files()])
+        with contextlib.closing(sqlite3.connect(self.store)) as store:
+            packed = store.execute("SELECT changes FROM engines UNION SELECT packed FROM fields")
+            return content + b"".join(unpack(part) for (part,) in packed)
 
 
 def until(condition, seconds=PATIENCE):

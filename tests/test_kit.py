@@ -208,7 +208,7 @@ def test_it_serves_through_an_outage_and_then_reports_its_latest_state(client, s
         assert client.ready("a")["weight_version"] == "2"
 
 
-def test_a_replaced_engine_serves_on_and_stops_reporting(client, caplog):
+def test_a_replaced_engine_serves_on_and_leaves_its_successor_alone(client, caplog):
     launch = client.declare("a", source="s")
     with Engine(PIPELINE, Args(), environment=launch.env) as old, ScriptedEngine(launch.env) as new:
         config = old.publish()

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from launchlink import Client, NoSuchField, Origin, View, require
 from launchlink.compare import check, view_from_json
 from launchlink.model.resolution import Entry, Resolution
-from launchlink.service.records import as_field
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
+from launchlink.wire.packing import as_field, unpack
 from launchlink.wire.report import ResolutionEncoder
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import decode_view
@@ -39,7 +39,7 @@ def test_an_encoder_that_remembers_sends_the_resolution_as_it_stands(steps, reso
         resolution = dataclasses.replace(
             resolution.extended(entries * 2), complete=number >= resolved_at
         )
-        sent = view_pb2.Resolution.FromString(encoder.encode(resolution))
+        sent = view_pb2.Resolution.FromString(b"".join(map(unpack, encoder.encode(resolution))))
         view = decode_view(view_pb2.View(resolution=sent))
         assert repr(dict(view.fields)) == repr(resolution.fields if resolution.complete else {})
         assert (view.raw, view.history) == (resolution.raw, resolution.entries)

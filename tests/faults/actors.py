@@ -1,10 +1,12 @@
 """Launchers, engines and watchers, as processes that print what they did and saw.
 
-Each line is JSON, with times from the host's monotonic clock. `quiet` on stdin ends the work that
-changes things; the end of stdin ends the process.
+Each line is JSON, with times from the host's monotonic clock. On stdin, a number holds the GIL for
+that many seconds, and `quiet` ends the work that changes things. The end of stdin ends the process.
 """
 
+import collections
 import contextlib
+import ctypes
 import itertools
 import json
 import os
@@ -25,6 +27,8 @@ CONTESTED = "contested"
 
 quiet = threading.Event()
 _printing = threading.Lock()
+# A real engine attaches on the thread that later holds the GIL, so never both at once.
+_attaching = collections.defaultdict(threading.Lock)
 
 
 @dataclass(frozen=True)
@@ -103,7 +107,8 @@ def booted(name):
     boot, start = secrets.token_hex(4), time.monotonic()
     environment = {**os.environ, "LAUNCHLINK_ENGINE": name, "LAUNCHLINK_LAUNCH": boot}
     with Engine(Pipeline("faults", "1", []), Record(boot=boot), environment=environment) as engine:
-        config = engine.publish()
+        with _attaching[name]:
+            config = engine.publish()
         values = {source: getattr(config.all, source) for source in SOURCES}
         tell("boot", boot=boot, name=name, values=values, start=start, pid=os.getpid())
         engine.ready(KvDescription(16, 16, 8, "bfloat16"))
@@ -138,6 +143,14 @@ def watcher(name, _):
         tell("saw", watcher=name, **{fact: getattr(view, fact) for fact in facts})
 
 
+def hold_gil(seconds):
+    with contextlib.ExitStack() as held:
+        for lock in list(_attaching.values()):
+            held.enter_context(lock)
+        ctypes.PyDLL(None).sleep(seconds)
+    tell("released")
+
+
 def main(seed, *parts):
     def act(part):
         role, name = part.split(":")
@@ -149,8 +162,8 @@ def main(seed, *parts):
 
     for part in parts:
         threading.Thread(target=act, args=[part], daemon=True).start()
-    for _ in sys.stdin:
-        quiet.set()
+    for line in sys.stdin:
+        quiet.set() if line.strip() == "quiet" else hold_gil(int(line))
     os._exit(0)
 
 

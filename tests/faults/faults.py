@@ -47,6 +47,19 @@ def freeze_engines(fleet, chance):
     return ENGINES_SILENT if seconds > 1 else None
 
 
+def held_gil(fleet, chance):
+    """It excuses nothing, though it may outlast a lease."""
+    before = len(fleet.events("released"))
+    print(chance.choice([1, 1, 13]), file=chance.choice(fleet.engines).stdin, flush=True)
+    until(lambda: len(fleet.events("released")) > before, 60)
+
+
+def cut_connections(fleet, chance):
+    for _ in range(chance.randint(1, 3)):
+        time.sleep(chance.uniform(0, 0.3))
+        chance.choice(fleet.proxies).cut()
+
+
 def freeze_watcher(fleet, chance):
     with frozen(chance.choice(fleet.watchers)):
         time.sleep(chance.uniform(0.5, 2))
@@ -141,6 +154,7 @@ def _replace_store(fleet, backup):
 
 KILLS = {"sqlite": [kill_service], "etcd": [kill_service, kill_leader]}
 _OTHERS = [freeze_engines, freeze_watcher, half_open, full_disk, older_copy, empty_store]
+_OTHERS += [held_gil, cut_connections]
 ALL = {
     "sqlite": [*KILLS["sqlite"], *_OTHERS],
     "etcd": [*KILLS["etcd"], *_OTHERS, freeze_replica, lagging_replica, compaction],

@@ -14,6 +14,7 @@ class Proxy:
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._flowing = threading.Event()
         self._flowing.set()
+        self._open = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self):
@@ -31,6 +32,14 @@ class Proxy:
         finally:
             silenced.set()
 
+    def cut(self):
+        """Ends today's connections at both ends, as a balancer may. Gives how many there were."""
+        sockets = self._open.copy()
+        for end in sockets:
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+        return len(sockets) // 2
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -43,10 +52,12 @@ class Proxy:
         with client, socket.socket(socket.AF_UNIX) as server, contextlib.suppress(OSError):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             server.connect(self._upstream)
+            self._open |= {client, server}
             back = threading.Thread(target=_pump, args=[server, client, flowing], daemon=True)
             back.start()
             _pump(client, server, flowing)
             back.join()
+        self._open -= {client, server}
 
 
 def _pump(source, sink, flowing):

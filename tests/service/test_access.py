@@ -29,6 +29,7 @@ CALLS = {
     rpc.REPORT_EXIT: ("launcher", ENGINE),
     rpc.ATTACH: ("engine", ENGINE),
     rpc.REPORT: ("engine", {**ENGINE, "sequence": 1}),
+    rpc.SESSION: ("engine", ENGINE),
     rpc.RENEW: ("engine", ENGINE),
     rpc.GET: ("launcher reader", {"name": "NAME"}),
     rpc.WATCH: ("launcher reader", {"name": "NAME", "once": True}),

@@ -14,6 +14,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from launchlink import Client, InvalidInput, Overloaded, require
 from launchlink.service import load
 from launchlink.wire import rpc
+from launchlink.wire.packing import pack
 from launchlink.wire.status import TRAILER, decode_error
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import value_pb2, view_pb2
@@ -40,6 +41,9 @@ def send(channel, method, payload):
     path = f"/{rpc.SERVICE}/{method.name}"
     if not method.streams:
         return channel.unary_unary(path)(payload, timeout=PATIENCE)
+    if method is rpc.SESSION:
+        hello = pb.SessionRequest(name="in-session", incarnation="one").SerializeToString()
+        return list(channel.stream_stream(path)(iter([hello, payload]), timeout=PATIENCE))
     stream = channel.unary_stream(path)(payload, timeout=PATIENCE)
     next(stream, None)
     return stream.cancel()
@@ -108,6 +112,25 @@ def test_past_each_limit_is_a_refusal_that_names_it(service):
         client.declare("b", require(x=1), source="s0")
         with pytest.raises(InvalidInput, match="64 sources"):
             client.declare("b", source="one-more")
+
+
+@pytest.mark.parametrize(
+    ("packed", "message"),
+    [
+        (b"not gzip", "not valid gzip"),
+        (pack(bytes(20 << 20), 1), "at most 1024 KiB"),
+        (pack(b"a", 1) * 2, "not one gzip"),
+        (pack(b"\xff", 1), "malformed"),
+    ],
+    ids=["garbage", "bomb", "two", "no-protobuf"],
+)
+def test_a_bad_report_leaves_its_session_open(service, packed, message):
+    requests = [ENGINE, *({"sequence": 1, "state": READY, "fields": f} for f in (packed, b""))]
+    with grpc.insecure_channel(service.address) as channel:
+        session = channel.stream_stream(rpc.SESSION.path, None, pb.SessionResponse.FromString)
+        _, refused, taken = session(pb.SessionRequest(**r).SerializeToString() for r in requests)
+    assert (refused.refusal, taken.sequence) == (pb.REASON_INVALID, 1)
+    assert message in refused.why
 
 
 async def test_a_flood_of_large_reports_fits_in_the_cap(service):
@@ -234,6 +257,12 @@ def test_fuzzed_requests_get_clean_refusals_and_leave_a_store_that_opens(service
                 if method in (rpc.REPORT, rpc.RENEW):  # Or most would stop at the first check.
                     request.name = f"live/{turn}"
                     call(service.address, rpc.ATTACH, name=request.name, incarnation="one")
+                if method is rpc.REPORT and turn % 10 == 0:
+                    request = pb.ReportRequest(**ENGINE, sequence=turn + 1, state=READY)
+                if method is rpc.SESSION and turn % 4:
+                    call(service.address, rpc.ATTACH, name="in-session", incarnation="one")
+                    request.sequence, resolution = turn, view_pb2.Resolution()
+                    request.fields = pack(scramble(resolution, chance, 0.1).SerializeToString(), 1)
                 payload = request.SerializeToString()
                 try:
                     send(channel, method, damaged(payload, chance) if turn % 2 else payload)

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from launchlink import Client, NotFound, require
 from launchlink.cli import main
 from launchlink.service.leases import Leases
+from launchlink.service.server import LEASE
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.support import (
@@ -94,14 +95,14 @@ def test_sigterm_tells_watchers_to_go_elsewhere_and_leaves_a_whole_store(folder)
     assert not (folder / "store.db-wal").exists()
 
 
-def test_a_killed_engine_is_lost_within_15_seconds(client):
+def test_a_killed_engine_is_lost_long_before_its_lease_would_run_out(client):
     env = {**os.environ, **client.declare("a", source="s").env}
     with process(EXAMPLE_ENGINE, env=env) as engine, watching(client.address) as next_view:
         next_view(lambda view: view.phase == "ready")
         engine.kill()
         killed = time.monotonic()
         next_view(lambda view: view.phase == "lost")
-        assert time.monotonic() - killed < 15
+        assert time.monotonic() - killed < LEASE / 2
 
 
 def test_the_manifest_lints_and_the_image_takes_its_command():

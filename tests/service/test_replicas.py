@@ -169,6 +169,47 @@ def test_a_restored_etcd_begins_a_new_epoch(folder):
         assert last.revision > later.revision
 
 
+def test_so_does_one_that_was_restored_while_no_replica_ran(folder):
+    with Etcd(folder) as etcd:
+        with Served(folder, etcd.url) as served, Client(served.address) as client:
+            client.declare("kept", source="s")
+            etcd.kill()
+            shutil.copytree(etcd.data, folder / "backup")
+            etcd.start()
+            lost = [client.declare(f"lost/{number}", source="s") for number in range(3)][-1]
+        etcd.kill()
+        etcd.wipe()
+        (folder / "backup").rename(etcd.data)
+        etcd.start()
+        with Served(folder, etcd.url) as served, Client(served.address) as client:
+            later = client.declare("later", source="s")
+    assert later.revision < lost.revision and later.epoch != lost.epoch
+
+
+def test_a_replica_that_joins_another_keeps_the_epoch(folder, etcd_url):
+    epochs = set()
+    with contextlib.ExitStack() as stack:
+        for name in "ab":
+            replica = service_process(folder, listen=f"unix:{folder}/{name}", store=etcd_url)
+            with Client(stack.enter_context(replica).address) as client:
+                epochs.add(client.declare(name, source="s").epoch)
+    assert len(epochs) == 1
+
+
+def test_history_is_compacted_so_a_crash_loop_never_fills_etcd(folder, monkeypatch):
+    """It writes four times the quota."""
+    monkeypatch.setattr("launchlink.service.stores.etcd_keys.HISTORY_BYTES", 1 << 20)
+    with Etcd(folder, flags=["--quota-backend-bytes=10000000"]) as etcd:
+        etcd.call("KV", "Put", key=b"theirs", value=b"kept")
+        with Served(folder, etcd.url) as served:
+            for boot in map(str, range(400)):
+                fields = {"fields": {"x": {"raw": {"text_value": os.urandom(90_000).hex()}}}}
+                ended = {"sequence": 1, "state": {"phase": "PHASE_FAILED"}, "resolution": fields}
+                call(served.address, rpc.ATTACH, name="a", incarnation=boot)
+                call(served.address, rpc.REPORT, name="a", incarnation=boot, **ended)
+        assert etcd.call("KV", "Range", key=b"theirs").kvs[0].value == b"kept"
+
+
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
@@ -198,7 +239,8 @@ def test_a_store_of_format_1_opens_whole(folder, shared_etcd, etcd_url):
         shared_etcd.call("KV", "Put", key=f"/{prefix}/{key}".encode(), value=bytes.fromhex(value))
     with Served(folder, etcd_url) as served, Client(served.address) as client:
         (declaration,) = client.declarations()
-        view = client.get("prod/0")
+        call(served.address, rpc.RENEW, name="prod/0", incarnation=client.get("prod/0").incarnation)
+        view = until(lambda: (view := client.get("prod/0")).phase == "ready" and view)
     assert (declaration.name, declaration.require) == ("prod", {"page_size": 16})
     assert (view.phase, view.kv.page_size, view.raw["page_size"]) == ("ready", 16, 32)
     assert (view.declarations, view.stale) == ((declaration,), False)

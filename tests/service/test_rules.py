@@ -1,10 +1,12 @@
 """The service's rules, over real sockets: on SQLite, and on two replicas that share an etcd."""
 
 import itertools
+import os
 import pickle
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import grpc
@@ -189,20 +191,22 @@ def test_a_write_that_arrives_late_undoes_nothing(served, client):
 
 
 def test_a_fleet_that_fits_in_no_transaction_goes_stale_and_survives_a_restart(served, client):
-    ballast = {"fields": {"x": {"raw": {"text_value": "x" * 20_000}}}}
+    ballast = {"fields": {"x": {"raw": {"text_value": os.urandom(10_000).hex()}}}}
 
     def start(number):
         attach(served, name=f"fleet/{number}")
-        report(served, 1, name=f"fleet/{number}", resolution=ballast)
+        state = {"phase": "PHASE_STANDBY", "detached": True}  # So it need not be heard again.
+        report(served, 1, state, name=f"fleet/{number}", resolution=ballast)
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(start, range(210)))
     client.declare("fleet", require(x=1), source="s", next_start=True)
+    until(lambda: all(view.stale for view in client.list(summary=True)))
     views = client.list()
     assert [view.stale for view in views] == [True] * 210
     served.stop()
     served.start()
-    assert client.list() == views
+    assert [replace(view, epoch=views[0].epoch) for view in client.list()] == views
 
 
 @pytest.mark.parametrize("names", [("a", "a"), ("a", "a/b"), ("a/b", "a")])

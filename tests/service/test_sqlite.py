@@ -1,4 +1,5 @@
 import contextlib
+import os
 import resource
 import sqlite3
 import stat
@@ -82,11 +83,20 @@ def test_an_older_copy_begins_a_new_epoch_and_its_ghost_gives_way(served, client
     assert after.epoch != before.epoch
 
 
+def test_a_chmod_of_the_lock_file_begins_no_epoch(served, client, folder):
+    before = client.declare("a", source="s")
+    served.stop()
+    lock = folder / "store.db.lock"
+    until(lambda: lock.chmod(0o640) or lock.stat().st_ctime > lock.stat().st_mtime + 3)
+    served.start()
+    assert client.declare("b", source="s").epoch == before.epoch
+
+
 def test_churn_does_not_grow_the_store(folder):
     def pages_after_churn(batch):
         for number in range(50):
             engine = {"name": f"pod-{batch}-{number}", "incarnation": "one"}
-            fields = {"fields": {"x": {"raw": {"text_value": "x" * 30_000}}}}
+            fields = {"fields": {"x": {"raw": {"text_value": os.urandom(15_000).hex()}}}}
             call(served.address, rpc.ATTACH, **engine)
             call(served.address, rpc.REPORT, **engine, sequence=1, state=over, resolution=fields)
         until(lambda: not client.list())
@@ -146,6 +156,7 @@ def test_a_store_of_format_1_opens_whole(folder):
         database.executescript((Path(__file__).parent / "stores" / "format-1.sql").read_text())
     with served, Client(served.address) as client:
         (declaration,) = client.declarations()
+        call(served.address, rpc.RENEW, name="prod/0", incarnation=client.get("prod/0").incarnation)
         view = client.get("prod/0")
     assert (declaration.name, declaration.require) == ("prod", {"page_size": 16})
     assert [feature.kind for feature in declaration.features] == ["snapshot"]

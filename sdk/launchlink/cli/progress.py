@@ -57,6 +57,8 @@ class Progress:
             return
         if view.phase.live:
             self._hint.cancel()
+        elif view.name != self._name and (view.incarnation, "phase") not in self._said:
+            return  # A fleet may have thousands that ended long ago.
         lines: dict[object, str] = {"phase": render.one_line(view)}
         if not view.phase.ended:  # Else the reason says what matters.
             lines |= {

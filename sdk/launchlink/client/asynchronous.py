@@ -18,7 +18,7 @@ from launchlink.client import calls
 from launchlink.client.follow import Follower
 from launchlink.client.waiting import Wait
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import LaunchlinkError, Unreachable
+from launchlink.model.errors import EngineEnded, LaunchlinkError, NotFound, Unreachable
 from launchlink.model.features import Feature
 from launchlink.model.view import View
 from launchlink.wire import rpc
@@ -28,6 +28,8 @@ from launchlink.wire.dialer import AsyncDialer
 from launchlink.wire.retry import Retry
 
 T = TypeVar("T")
+
+_HUNG_UP = "this end hung up"
 
 
 class AsyncClient:
@@ -120,10 +122,26 @@ class AsyncClient:
         launch: calls.Accepted | None = None,
     ) -> builtins.list[View]:
         wait = Wait(self.timeout, name, count, timeout, launch)
-        async with contextlib.aclosing(self._follow(wait)) as views:
-            async for _ in views:
-                return wait.ready
+        try:
+            async with contextlib.aclosing(self._follow(wait)) as enough:
+                async for _ in enough:
+                    whole = {name: await self._whole(name) for name in wait.ready}
+                    if wait.confirms(whole):
+                        return [view for view in whole.values() if view]
+        except EngineEnded as ended:
+            view = await self._whole(ended.view.name)
+            if view and (view.incarnation, view.phase) == (
+                ended.view.incarnation,
+                ended.view.phase,
+            ):
+                ended.view = view
+            raise
         raise LaunchlinkError(calls.CLOSED)
+
+    async def _whole(self, name: str) -> View | None:
+        with contextlib.suppress(NotFound, Unreachable):
+            return await self.get(name)
+        return None
 
     async def _call(self, call: calls.Call[T]) -> T:
         retry = Retry(self.timeout)
@@ -132,7 +150,7 @@ class AsyncClient:
                 with self._dialer.service() as (channel, token):
                     return await self._finish(_attempt(call, channel, retry, token))
             except LaunchlinkError as error:
-                retry.check(error)
+                retry.check(call.explained(error))
             await asyncio.sleep(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
@@ -162,11 +180,19 @@ class AsyncClient:
                     self._watches.remove(stream)
 
     async def _finish(self, work: Coroutine[Any, Any, T]) -> T:
-        """Awaits gRPC in a task of its own.
+        """gRPC raises CancelledError for a call that was closed. Only the caller's own gets out."""
+        # Python 3.10 cannot tell whether a task was asked to cancel, so there gRPC gets its own.
+        if not (cancelling := getattr(asyncio.current_task(), "cancelling", None)):
+            return await self._finish_apart(work)
+        before = cancelling()
+        try:
+            return await work
+        except asyncio.CancelledError:
+            if cancelling() > before:
+                raise
+            raise Unreachable(self.address, _HUNG_UP) from None
 
-        gRPC raises CancelledError when its call is closed. In the caller's task, that could not be
-        told from the caller's own cancellation.
-        """
+    async def _finish_apart(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(work)
         try:
             await asyncio.wait([task])
@@ -174,7 +200,7 @@ class AsyncClient:
             if not task.cancel() and not task.cancelled():
                 task.exception()  # Else asyncio logs it, if the caller was cancelled just now.
         if task.cancelled():
-            raise Unreachable(self.address, "this end hung up")
+            raise Unreachable(self.address, _HUNG_UP)
         return task.result()
 
     def _is_open(self) -> bool:

@@ -17,7 +17,7 @@ from launchlink.client import calls
 from launchlink.client.follow import Follower
 from launchlink.client.waiting import Wait
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import LaunchlinkError
+from launchlink.model.errors import EngineEnded, LaunchlinkError, NotFound, Unreachable
 from launchlink.model.features import Feature
 from launchlink.model.view import View
 from launchlink.wire import rpc
@@ -97,10 +97,26 @@ class Client:
         launch: calls.Accepted | None = None,
     ) -> builtins.list[View]:
         wait = Wait(self.timeout, name, count, timeout, launch)
-        with contextlib.closing(self._follow(wait)) as views:
-            for _ in views:
-                return wait.ready
+        try:
+            with contextlib.closing(self._follow(wait)) as enough:
+                for _ in enough:
+                    whole = {name: self._whole(name) for name in wait.ready}
+                    if wait.confirms(whole):
+                        return [view for view in whole.values() if view]
+        except EngineEnded as ended:
+            view = self._whole(ended.view.name)
+            if view and (view.incarnation, view.phase) == (
+                ended.view.incarnation,
+                ended.view.phase,
+            ):
+                ended.view = view
+            raise
         raise LaunchlinkError(calls.CLOSED)
+
+    def _whole(self, name: str) -> View | None:
+        with contextlib.suppress(NotFound, Unreachable):
+            return self.get(name)
+        return None
 
     def _call(self, call: calls.Call[T]) -> T:
         retry = Retry(self.timeout)
@@ -113,7 +129,7 @@ class Client:
                     answer = call.method.start(channel, call.request, retry.timeout, token)
                     return call.read([*answer] if call.method.streams else answer)
             except LaunchlinkError as error:
-                retry.check(error)
+                retry.check(call.explained(error))
             self._closed.wait(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import InvalidInput, NotTaken
+from launchlink.model.errors import InvalidInput, LaunchlinkError, NotTaken, Unreachable
 from launchlink.model.features import Feature, ForwardPassMetrics
 from launchlink.model.names import check_name, check_prefix, check_word
 from launchlink.model.phases import Phase
@@ -41,6 +41,12 @@ class Call(Generic[T]):
     def needs_basis(self) -> bool:
         """A new one for each attempt, so that one which arrives late undoes nothing."""
         return self.method in (rpc.DECLARE, rpc.WITHDRAW)
+
+    def explained(self, error: LaunchlinkError) -> LaunchlinkError:
+        """The error with which to give up."""
+        if isinstance(error, Unreachable) and self.needs_basis and self.request.HasField("basis"):
+            return Unreachable(error.address, error.cause, sent=True)
+        return error
 
 
 def check_timeout(seconds: float) -> float:
@@ -116,8 +122,8 @@ class Accepted:
     def counts(self, view: View) -> bool:
         """Whether this incarnation is today's: it attached later, or runs with the declaration."""
         taken = has_taken(view.declarations, self.declaration)
-        if view.epoch != self.epoch:  # The store was lost since, and revisions say nothing.
-            return taken
+        if view.epoch != self.epoch:  # Revisions say nothing, and an old failure is not its own.
+            return view.launch_id == self.id or (taken and view.phase.live)
         later = view.attached_revision > self.revision
         # A restored engine may have taken the same under another name.
         alike = self.declaration in [replace(d, name=self.name) for d in view.declarations]

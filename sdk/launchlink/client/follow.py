@@ -34,10 +34,10 @@ class Follower:
     def __init__(self, patience: float, name: str, summary: bool) -> None:
         self.request = pb.WatchRequest(name=check_prefix(name), summary=summary)
         self.views: dict[str, View] = {}
-        self.synced = False
+        self.reached = self.synced = False
         self._denied: Retry | None = None
         self._retry = Retry(patience)
-        self._stamps: dict[str, tuple[int, str, str]] = {}
+        self._stamps: dict[str, tuple[int, str, str, int]] = {}
         self._unconfirmed: set[str] = set()
 
     @contextlib.contextmanager
@@ -51,10 +51,15 @@ class Follower:
 
     def feed(self, response: pb.WatchResponse) -> list[View]:
         """The views that this response changed."""
+        if not self.reached:
+            self.reached, self._retry = True, Retry(None)
         match response.WhichOneof("event"):
             case "view":
                 sent = response.view
-                name, stamp = sent.name, (sent.revision, sent.epoch, sent.incarnation)
+                name, stamp = (
+                    sent.name,
+                    (sent.revision, sent.epoch, sent.incarnation, sent.state.phase),
+                )
                 self._unconfirmed.discard(name)
                 if self._stamps.get(name) == stamp:
                     return []
@@ -71,7 +76,7 @@ class Follower:
 
     def broke(self, error: LaunchlinkError | None) -> float:
         """Seconds to sleep before the next stream. Raises if there should be none."""
-        if self.synced and isinstance(error, Unauthenticated):
+        if self.reached and isinstance(error, Unauthenticated):
             self._denied = self._denied or Retry(_ROTATION)
             if self._denied.expired:
                 raise error from None
@@ -79,6 +84,10 @@ class Follower:
             self._retry.check(error)
         self._unconfirmed = set(self.views)
         return self._retry.pause()
+
+    def forget(self, name: str) -> None:
+        """The next stream yields this engine again, even if it has not changed."""
+        self._stamps.pop(name, None)
 
     def _vanish(self, name: str) -> list[View]:
         view = self.views.pop(name, None)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +47,7 @@ class Wait(Follower):
         if count is not None and count < 1:
             raise InvalidInput(f"count must be at least 1, not {count}")
         self._timeout = math.inf if timeout is None else check_timeout(timeout)
-        super().__init__(min(patience, self._timeout), name if count else check_name(name), False)
+        super().__init__(min(patience, self._timeout), name if count else check_name(name), True)
         self._overall = Retry(timeout)
         self._count = count
         self._launch = launch
@@ -65,8 +65,18 @@ class Wait(Follower):
         self._most_ready = 0
 
     @property
-    def ready(self) -> list[View]:
-        return [self._ready[name] for name in sorted(self._ready)]
+    def ready(self) -> list[str]:
+        return sorted(self._ready)
+
+    def confirms(self, whole: Mapping[str, View | None]) -> bool:
+        """The watch has only summaries. Whether the whole views, read since, are still ready."""
+        for name, view in whole.items():
+            seen = self._ready[name].incarnation, Phase.READY
+            if not view or (view.incarnation, view.phase) != seen:
+                self._booting[name] = self._ready.pop(name)
+                self.forget(name)
+                self.outdated = True
+        return self._ready.keys() == whole.keys()
 
     @contextlib.contextmanager
     def streaming(self, start: Callable[[float | None], Any]) -> Iterator[Any]:
@@ -81,12 +91,12 @@ class Wait(Follower):
                 self._early_exit.interrupts.discard(stream.cancel)
 
     def feed(self, response: pb.WatchResponse) -> list[View]:
-        """Nothing, until enough engines are ready."""
+        """Nothing until enough engines are ready, and then any one of them."""
         for view in super().feed(response):
             if self._count or view.name == self.request.name:
                 self._see(view)
         if len(self._ready) >= (self._count or 1):
-            return self.ready
+            return [next(iter(self._ready.values()))]
         self._current |= response.HasField("synced")
         if self._current:
             self._outage = None
@@ -94,10 +104,10 @@ class Wait(Follower):
         return []
 
     def broke(self, error: LaunchlinkError | None) -> float:
-        if self.synced and self._overall.expired:
+        if self.reached and self._overall.expired:
             seen = [view for view in self.views.values() if self._counts(view)]
             raise NotReady(self.request.name, self._timeout, seen) from None
-        if self.synced and error and self._timeout == math.inf:
+        if self.reached and error and self._timeout == math.inf:
             self._outage = self._outage or Retry(OUTAGE)
             if self._outage.expired:
                 raise error from None
@@ -115,7 +125,7 @@ class Wait(Follower):
         name = view.name
         before = self._ready.pop(name, None) or self._booting.pop(name, None)
         gone = self._gone.pop(name, None)
-        if not self._counts(view):
+        if not (self._counts(view) or (before and before.incarnation == view.incarnation)):
             return
         # A watch skips views, so the end of one incarnation may show only in the next.
         if before and before.incarnation != view.incarnation and view.previous:

@@ -5,13 +5,15 @@ It uses the blocking API on a thread of its own, because building an engine bloc
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import os
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
+from launchlink.engine.session import Ended, Session
 from launchlink.engine.settings import Settings
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
@@ -20,23 +22,37 @@ from launchlink.model.errors import (
     NameInUse,
     Overloaded,
     Replaced,
+    ServiceError,
     SourcesMissing,
     Unreachable,
 )
+from launchlink.model.phases import Phase
 from launchlink.model.resolution import Resolution
 from launchlink.model.view import State
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.dialer import Dialer
-from launchlink.wire.report import REPORT, ResolutionEncoder, drop_fields, drop_long_text
+from launchlink.wire.report import ResolutionEncoder, drop_fields, drop_long_text
 from launchlink.wire.retry import Retry
-from launchlink.wire.state import encode_state
+from launchlink.wire.state import decode_word, encode_state
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 
 log = logging.getLogger("launchlink")
 
-_CALL_TIMEOUT = 5.0
+# A service that answers pings, or says that it is busy, is there. A boot waits this long for it,
+# whatever LAUNCHLINK_TIMEOUT says.
+_BUSY = 120.0
+_ASK_FOR_NAME_EVERY = 2.5
+_LEAVE_FOR_FORK_WITHIN = 0.5
+_OPEN_WITHIN = 1.0
+# A little more often than the service would ping. The answer has as long as there: see its server.
+PINGS = {
+    "grpc.keepalive_time_ms": 3000,
+    "grpc.keepalive_timeout_ms": 6000,
+    "grpc.http2.ping_timeout_ms": 6000,
+    "grpc.min_reconnect_backoff_ms": 5000,  # The time to connect, which in a herd is seconds.
+}
 # The longest that a service in trouble can delay an engine's exit.
 _FAREWELL = 2.0
 
@@ -55,11 +71,15 @@ class Attachment:
             version=state.version,
             expect=settings.expect,
         )
-        self._dialer = Dialer(settings.address, settings.credentials)
+        self._dialer = Dialer(settings.address, settings.credentials, **PINGS)
         self._changed = threading.Condition()
         self._latest: tuple[view_pb2.EngineState, Resolution] | None = None
         self._sequence = self._acknowledged = 0
         self._closed = False
+        self._displaced = False
+        self._forks = 0  # Under way.
+        self._calling = False
+        self._opened = threading.Event()
 
     @property
     def name(self) -> str:
@@ -82,6 +102,11 @@ class Attachment:
         self._closed = False
         self._thread = threading.Thread(target=self._keep_up, name="launchlink", daemon=True)
         self._thread.start()
+        _running.add(self)
+
+    def await_session(self) -> None:
+        """Until it is open, a long call that holds the GIL would cost the engine its lease."""
+        self._opened.wait(_OPEN_WITHIN)
 
     def report(self, state: State, resolution: Resolution) -> None:
         """Returns at once. Only the latest state is sent."""
@@ -93,101 +118,188 @@ class Attachment:
     def flush(self, timeout: float = _FAREWELL) -> bool:
         """Whether the service has the latest state, after waiting for that."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or not self._behind(), timeout)
+            self._changed.wait_for(
+                lambda: self._closed or self._displaced or not self._behind(), timeout
+            )
             return not self._behind()
 
     def close(self) -> None:
+        _running.discard(self)
         with self._changed:
             self._closed = True
             self._changed.notify_all()
         self._dialer.hang_up()
         self._thread.join(_FAREWELL)
 
-    def _identity(self) -> dict[str, Any]:
-        return {"name": self.name, "incarnation": self._request.incarnation}
+    def before_fork(self) -> None:
+        """Hangs up until the fork is over. The service allows a whole lease for that.
+
+        A child would keep the socket open after its parent's death. And gRPC does not prepare a
+        child for calls of its own while a call is under way.
+        """
+        with self._changed:
+            self._forks += 1
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._calling, _LEAVE_FOR_FORK_WITHIN)
+
+    def after_fork(self) -> None:
+        with self._changed:
+            self._forks = max(0, self._forks - 1)
+            self._changed.notify_all()
 
     def _behind(self) -> bool:
         return self._acknowledged < self._sequence
 
     def _attach_in_time(self) -> None:
-        retry = Retry(self._settings.timeout)
+        retry, busy = Retry(self._settings.timeout), Retry(self._settings.timeout + _BUSY)
         quiet, told = Retry(1.0), None
         while True:
             try:
                 return self._attach()
             except (Unreachable, Overloaded, NameInUse, SourcesMissing) as error:
-                if retry.expired:
+                patience = busy if isinstance(error, Overloaded) else retry
+                if patience.expired:
                     raise
                 if quiet.expired and told is not type(error):
                     told = type(error)
                     log.warning("launchlink waits up to %g s: %s", self._settings.timeout, error)
-            time.sleep(retry.pause())
+            time.sleep(patience.pause())
 
     def _attach(self) -> None:
         try:
-            response = self._call(rpc.ATTACH, self._request)
+            response = self._call_attach()
         except Replaced:
             if self._request.resume.epoch or self.name != self._settings.name:
                 raise
             # Another copy of the same snapshot has the name.
             self._request.name += f"-{self._request.incarnation[:8]}"
-            response = self._call(rpc.ATTACH, self._request)
+            response = self._call_attach()
         self._request.resume.CopyFrom(response.seal)  # For the day on which the store is lost.
 
+    def _call_attach(self) -> pb.AttachResponse:
+        with self._dialer.service() as (channel, token):
+            response: pb.AttachResponse = rpc.ATTACH.start(channel, self._request, _BUSY, token)
+        return response
+
     def _keep_up(self) -> None:
-        outage: Retry | None = None
-        while not self._closed:
+        """Holds one session after another."""
+        known = bool(self._request.resume.epoch)  # To the service.
+        self._retry, self._failures = Retry(None), 0
+        while self._await_turn():
+            pause = 0.0
             try:
-                self._exchange()
-            except Replaced:
-                log.warning("launchlink: %s was replaced; it serves on unlisted", self.name)
+                if not known:
+                    self._attach()
+                    known, self._displaced = True, False
+                self._hold_session()
+            except Replaced:  # Or merely unknown to a new store. Only Attach can tell.
+                if known and self._has_ended():
+                    break
+                if not (known or self._displaced):
+                    log.warning("launchlink: %s was replaced; it serves on unlisted", self.name)
+                self._displaced, known = not known, False
+                pause = _ASK_FOR_NAME_EVERY * self._displaced
+            except (LaunchlinkError, Ended) as error:
+                pause = self._failed(error)
+            if self._forks:
+                self._dialer.hang_up()
+            with self._changed:
+                self._calling = False
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._closed, pause)
+            if self._displaced and self._has_ended():
                 break
-            except LaunchlinkError as error:
-                if not outage and not self._closed:
-                    log.warning("launchlink: serving on, and reporting later: %s", error)
-                outage = outage or Retry(None)
-                with self._changed:
-                    self._changed.wait_for(lambda: self._closed, outage.pause())
-            else:
-                outage = None
-                with self._changed:
-                    self._changed.wait_for(lambda: self._closed or self._behind(), self._lease / 4)
         with self._changed:
-            self._closed = True
+            self._closed, self._calling = True, False
             self._changed.notify_all()
         self._dialer.hang_up()
 
-    def _exchange(self) -> None:
-        try:
-            if self._behind():
-                acknowledged = self._send()
-            else:
-                acknowledged = self._call(rpc.RENEW, pb.RenewRequest(**self._identity())).sequence
-        except Replaced:  # Or merely unknown to a new store. Only Attach can tell.
-            self._attach()
-            acknowledged = 0
+    def _await_turn(self) -> bool:
         with self._changed:
-            self._acknowledged = acknowledged
+            self._changed.wait_for(lambda: self._closed or not self._forks)
+            self._calling = not self._closed
+            return self._calling
+
+    def _has_ended(self) -> bool:
+        return bool(self._latest and decode_word(Phase, self._latest[0].phase).ended)
+
+    def _failed(self, error: Exception) -> float:
+        """Seconds to wait. One failure is not worth a line: a balancer cuts connections at will."""
+        self._failures += 1
+        if self._failures == 2 and not self._closed:
+            log.warning("launchlink: serving on, and reporting later: %s", error)
+        return self._retry.pause()
+
+    def _hold_session(self) -> None:
+        with (
+            self._dialer.service() as (channel, token),
+            contextlib.closing(Session(channel, token, self._wake)) as session,
+        ):
+            hello = pb.SessionRequest(name=self.name, incarnation=self._request.incarnation)
+            self._acknowledge(session.ask(hello))
+            self._opened.set()
+            while not self._closed:
+                if session.ended:
+                    session.receive()  # Raises the reason.
+                if self._forks:
+                    return session.pause()
+                pause = None
+                try:
+                    if self._behind():
+                        self._acknowledge(self._send(session))
+                except (InvalidInput, ServiceError) as refusal:
+                    pause = self._failed(refusal)
+                self._await_news(session, pause)
+        return None
+
+    def _await_news(self, session: Session, pause: float | None) -> None:
+        """After a refusal, the report is tried again only when the pause is over."""
+
+        def news() -> bool:
+            due = pause is None and self._behind()
+            return bool(due or self._closed or self._forks or session.ended)
+
+        with self._changed:
+            self._changed.wait_for(news, pause)
+
+    def _wake(self) -> None:
+        with self._changed:
             self._changed.notify_all()
 
-    def _send(self) -> int:
+    def _acknowledge(self, sequence: int) -> None:
+        self._retry, self._failures = Retry(None), 0
+        with self._changed:
+            self._acknowledged = sequence
+            self._changed.notify_all()
+
+    def _send(self, session: Session) -> int:
         with self._changed:
             assert self._latest
             sequence, (state, resolution) = self._sequence, self._latest
-        request = REPORT.request(**self._identity(), sequence=sequence, state=state)
-        request.resolution = self._encoder.encode(resolution)
+        request = pb.SessionRequest(sequence=sequence, state=state)
+        request.fields, request.changes = self._encoder.encode(resolution)
         # If it is too large, its phase, outcomes and KV description still matter.
         for shorten in (drop_fields, drop_long_text):
             try:
-                self._call(REPORT, request)
-                return sequence
+                return session.ask(request)
             except InvalidInput as error:
                 shorten(request, error)
-        self._call(REPORT, request)
-        return sequence
+        return session.ask(request)
 
-    def _call(self, method: rpc.Rpc[Any, Any], request: Any) -> Any:
-        with self._dialer.service() as (channel, token):
-            response = method.start(channel, request, _CALL_TIMEOUT, token)
-        self._lease: float = response.lease_ms / 1000
-        return response
+
+_running: set[Attachment] = set()
+
+
+def _for_each(step: Callable[[Attachment], None]) -> Callable[[], None]:
+    def run() -> None:
+        for attachment in _running.copy():
+            step(attachment)
+
+    return run
+
+
+os.register_at_fork(
+    before=_for_each(Attachment.before_fork),
+    after_in_parent=_for_each(Attachment.after_fork),
+    after_in_child=_running.clear,
+)

@@ -83,6 +83,7 @@ class Boot:
                 launch_declaration=self._own and self._hidden(self._own),
             )
             self._start()
+            self._attachment.await_session()
             atexit.register(self._at_exit)
 
     @property

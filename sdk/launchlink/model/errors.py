@@ -30,10 +30,13 @@ class InvalidInput(LaunchlinkError, ValueError):
 class Unreachable(LaunchlinkError):
     """No answer in time. A write may have happened, and is safe to repeat."""
 
-    def __init__(self, address: str, cause: str) -> None:
+    def __init__(self, address: str, cause: str, *, sent: bool = False) -> None:
         also = "" if address.startswith("unix:") else " and the LAUNCHLINK_TLS_* settings"
         super().__init__(
-            f"no launchlink service answers at {address}: {cause}. "
+            f"the service at {address} did not confirm the change: {cause}. It may have been "
+            "stored, and is safe to repeat"
+            if sent
+            else f"no launchlink service answers at {address}: {cause}. "
             f"Start one with `launchlink serve`, or check LAUNCHLINK_ADDRESS{also}"
         )
         self.address = address

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from launchlink.model.declarations import Declaration
-from launchlink.model.names import covers
+from launchlink.model.names import covers, lineage
 from launchlink.model.values import Untyped, Value, same, show
 
 
@@ -42,7 +43,7 @@ def same_seal(a: Sequence[Declaration], b: Sequence[Declaration]) -> bool:
         # Between sources, order only decides among preferences.
         return sorted(nameless, key=lambda d: d.source), [d for d in nameless if d.prefer]
 
-    return essence(a) == essence(b)
+    return a == b or essence(a) == essence(b)
 
 
 def has_taken(sealed: Iterable[Declaration], declaration: Declaration) -> bool:
@@ -52,30 +53,49 @@ def has_taken(sealed: Iterable[Declaration], declaration: Declaration) -> bool:
 
 
 def clashes(new: Declaration, existing: Sequence[Declaration]) -> list[Clash]:
-    """The disagreements that declaring `new` would add, at its name or anywhere below."""
-    others = [d for d in existing if (d.name, d.source) != (new.name, new.source)]
+    """The disagreements that declaring `new` would add, at its name or anywhere below.
+
+    Below it, a name differs from its parent only in the fields that are declared at that name. So
+    only those are looked at there, which keeps the work linear.
+    """
+    before: dict[str, list[_Claims]] = {}
+    for declaration in existing:
+        before.setdefault(declaration.name, []).append(_claims(declaration))
+    ours, beside = _claims(new), before.get(new.name, [])
+    after = {**before, new.name: [*(c for c in beside if c.source != new.source), ours]}
+    touched = {key for c in (*beside, ours) if c.source == new.source for key in c.fields}
     found: dict[tuple[str, str, str, str], Clash] = {}
-    for name in sorted({new.name} | {d.name for d in others if covers(new.name, d.name)}):
-        # A withdrawal can uncover a disagreement. That one is not this declaration's doing.
-        before = list(_clashes_at(name, new.source, existing))
-        for clash in _clashes_at(name, new.source, [*others, new]):
-            if clash not in before:
-                found[clash.field, clash.ours.name, clash.theirs.source, clash.theirs.name] = clash
+    for name in sorted(name for name in after if covers(new.name, name)):
+        named = touched if name == new.name else {key for c in after[name] for key in c.fields}
+        if not (keys := named & touched):
+            continue
+        then, now = ([c for n in lineage(name) for c in at.get(n, ())] for at in (before, after))
+        for key in sorted(keys):
+            # A withdrawal can uncover a disagreement. That one is not this declaration's doing.
+            known = _clashes_in(key, new.source, then)
+            for clash in _clashes_in(key, new.source, now):
+                if clash not in known:
+                    found[key, clash.ours.name, clash.theirs.source, clash.theirs.name] = clash
     return list(found.values())
 
 
-def _clashes_at(name: str, source: str, declarations: Sequence[Declaration]) -> Iterator[Clash]:
-    claims: dict[str, dict[str, Claim]] = {}
-    for declaration in seal(name, declarations):  # The narrower name overwrites.
-        held = claims.setdefault(declaration.source, {})
-        for field in declaration.prefer:
-            held.pop(field, None)
-        for field, value in _requirements(declaration):
-            held[field] = Claim(declaration.source, declaration.name, value)
-    for field, ours in sorted(claims.pop(source, {}).items()):
-        for held in claims.values():
-            if field in held and not _agree(ours.value, held[field].value):
-                yield Clash(field, ours, held[field])
+class _Claims(NamedTuple):
+    source: str
+    fields: dict[str, Claim | None]
+    """None for a preference, which takes the place of its source's broader requirement."""
+
+
+def _claims(declaration: Declaration) -> _Claims:
+    source, name = declaration.source, declaration.name
+    required = {key: Claim(source, name, value) for key, value in _requirements(declaration)}
+    return _Claims(source, {**dict.fromkeys(declaration.prefer), **required})
+
+
+def _clashes_in(key: str, source: str, broadest_first: Iterable[_Claims]) -> list[Clash]:
+    held = {c.source: c.fields[key] for c in broadest_first if key in c.fields}
+    if not (ours := held.pop(source, None)):
+        return []
+    return [Clash(key, ours, c) for c in held.values() if c and not _agree(ours.value, c.value)]
 
 
 def _agree(a: Value, b: Value) -> bool:

@@ -23,6 +23,8 @@ class Watcher:
 
     def __init__(self, grant: Grant) -> None:
         self.grant = grant
+        self.withheld: set[str] = set()
+        """Engines that it was not sent, since they were unheard."""
         self._changed: OrderedDict[str, None] = OrderedDict()
         self._waiting: asyncio.Future[None] | None = None
         self._ending: LaunchlinkError | None = None
@@ -59,6 +61,7 @@ class Fanout:
     def __init__(self) -> None:
         self._watchers: dict[str, set[Watcher]] = {}
         self._resting: dict[str, bool] = {}  # Whether it has changed again meanwhile.
+        self._withheld: set[str] = set()
 
     def __iter__(self) -> Iterator[Watcher]:
         return (watcher for watchers in self._watchers.values() for watcher in watchers)
@@ -86,13 +89,28 @@ class Fanout:
         if name in self._resting:
             self._resting[name] = True
             return
-        audience = [w for prefix in ("", *lineage(name)) for w in self._watchers.get(prefix, ())]
+        audience = self._audience(name)
         for watcher in audience:
             watcher.mark(name)
         if len(audience) >= _MANY:
             self._resting[name] = False
             rest = min(len(audience) * _REST_FOR_EACH, _LONGEST_REST)
             asyncio.get_running_loop().call_later(rest, self._end_rest, name)
+
+    def withhold(self, watcher: Watcher, name: str) -> None:
+        watcher.withheld.add(name)
+        self._withheld.add(name)
+
+    def release(self, name: str) -> None:
+        """Tells the watchers from which this engine was withheld."""
+        if name in self._withheld:
+            self._withheld.remove(name)
+            for watcher in self._audience(name):
+                if name in watcher.withheld:
+                    watcher.mark(name)
+
+    def _audience(self, name: str) -> list[Watcher]:
+        return [w for prefix in ("", *lineage(name)) for w in self._watchers.get(prefix, ())]
 
     def _end_rest(self, name: str) -> None:
         if self._resting.pop(name):

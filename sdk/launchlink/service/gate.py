@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import grpc
@@ -13,41 +11,43 @@ from google.protobuf.message import DecodeError, Message
 from launchlink.model.errors import InvalidInput, LaunchlinkError, Unauthenticated
 from launchlink.service.access import Grant, Role, digest
 from launchlink.service.journal import note
-from launchlink.service.keeper import Keeper
 from launchlink.service.load import Load
 from launchlink.service.metrics import Metrics
+from launchlink.service.mirror import Mirror
 from launchlink.service.rotating import Rotating
+from launchlink.service.sessions import Link
 from launchlink.wire import rpc
 from launchlink.wire.status import encode_error
 
 Reply = Message | bytes
-Methods = Mapping[rpc.Rpc[Any, Any], tuple[Role, Callable[[Any, Grant], Any]]]
+Send = Callable[[Reply], Awaitable[None]]
+Methods = Mapping[rpc.Rpc[Any, Any], tuple[Role, Callable[..., Any]]]
 
 _REVOKED = "the token was revoked, or its rights changed"
 
 
 class Gate:
     def __init__(
-        self, tokens: Rotating[Mapping[bytes, Grant]] | None, keeper: Keeper, metrics: Metrics
+        self, tokens: Rotating[Mapping[bytes, Grant]] | None, mirror: Mirror, metrics: Metrics
     ) -> None:
         self._tokens = tokens
-        self._keeper = keeper
+        self._mirror = mirror
         self._metrics = metrics
-        self._loads: defaultdict[str, Load] = defaultdict(Load)
-        metrics.watches.set_function(lambda: sum(c.watches for c in list(self._loads.values())))
+        self._loads: dict[tuple[str, bool], Load] = {}
+        metrics.watches.set_function(
+            lambda: sum(load.under_way["watches"] for load in list(self._loads.values()))
+        )
 
     def before(self, methods: Methods) -> grpc.GenericRpcHandler:
         handlers = {method.name: self._handler(method, *rest) for method, rest in methods.items()}
         return grpc.method_handlers_generic_handler(rpc.SERVICE, handlers)
 
-    def end_revoked_watches(self) -> None:
-        for watcher in self._keeper.mirror.fanout:
-            if not self._holds(watcher.grant):
-                watcher.end(Unauthenticated(_REVOKED))
+    def end_revoked_streams(self) -> None:
+        for stream in (*self._mirror.fanout, *self._mirror.leases.sessions.values()):
+            if not self._holds(stream.grant):
+                stream.end(Unauthenticated(_REVOKED))
 
-    def _handler(
-        self, method: rpc.Rpc[Any, Any], role: Role, answer: Callable[[Any, Grant], Any]
-    ) -> Any:
+    def _handler(self, method: rpc.Rpc[Any, Any], role: Role, answer: Callable[..., Any]) -> Any:
         succeeded = self._metrics.requests.labels(method.name, "OK")
 
         # Each is taken for a stream of requests, or gRPC would read the request before the checks.
@@ -56,13 +56,19 @@ class Gate:
             try:
                 grant = self._identify(context)
                 grant.check_role(role)
-                self._keeper.check_present()
-                with self._loads[grant.caller].call(grant.caller, method) as receive:
-                    answering = answer(_parse(method, await receive(context.read)), grant)
-                    if method.streams:
-                        await self._stream(answering, grant, context)
-                    else:
-                        reply = await answering
+                self._mirror.check_present()
+                key = grant.caller, role is Role.ENGINE
+                load = self._loads.get(key) or self._loads.setdefault(key, Load(*key))
+                with load.call(method):
+                    payload = await load.receive(method, context.read)
+                    request = _parse(method, payload)
+                    with load.holding(len(payload)):
+                        if method is rpc.SESSION:
+                            await answer(request, grant, _link(method, load, context))
+                        elif method.streams:
+                            await answer(request, grant, context.write)
+                        else:
+                            reply = await answer(request, grant)
             except LaunchlinkError as error:
                 self._refuse(method, grant, error, context)
             else:
@@ -86,13 +92,6 @@ class Gate:
         context.set_trailing_metadata(trailers)
         error.__traceback__ = None
 
-    async def _stream(self, replies: Any, grant: Grant, context: Any) -> None:
-        async with contextlib.aclosing(replies):
-            async for reply in replies:
-                if not self._holds(grant):
-                    raise Unauthenticated(_REVOKED)
-                await context.write(reply)
-
     def _identify(self, context: Any) -> Grant:
         if not self._tokens:  # It could open the socket, or has shown a certificate.
             (name, *_) = context.auth_context().get("x509_common_name") or [b"anonymous"]
@@ -108,6 +107,14 @@ class Gate:
     def _holds(self, grant: Grant) -> bool:
         now = self._tokens.value.get(grant.digest) if self._tokens else grant
         return now is grant or now == grant
+
+
+def _link(method: rpc.Rpc[Any, Any], load: Load, context: Any) -> Link:
+    async def read() -> Any:
+        payload = await context.read()
+        return _parse(method, payload) if isinstance(payload, bytes) else None
+
+    return Link(read, context.write, lambda request: load.holding(request.ByteSize()))
 
 
 def _parse(method: rpc.Rpc[Any, Any], payload: bytes) -> Any:

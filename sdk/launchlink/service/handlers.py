@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from launchlink.model.errors import NotFound, Replaced, ServiceError
@@ -12,23 +13,28 @@ from launchlink.model.phases import Phase
 from launchlink.model.view import MAX_REASON
 from launchlink.service import limits
 from launchlink.service.access import Grant, Role
-from launchlink.service.gate import Methods, Reply
+from launchlink.service.gate import Methods, Reply, Send
 from launchlink.service.journal import note
 from launchlink.service.keeper import Keeper
+from launchlink.service.reader import Reader
 from launchlink.service.records import Change
 from launchlink.service.registry import Registry
+from launchlink.service.sessions import Link, Session
+from launchlink.service.unary_report import REPORT, as_in_a_session
 from launchlink.wire import rpc
 from launchlink.wire.declarations import check_declaration, encode_declaration
-from launchlink.wire.report import REPORT
 from launchlink.wire.v1 import service_pb2 as pb
+
+_MARK_WITHIN = 1.5
 
 
 class Handlers:
-    def __init__(self, keeper: Keeper) -> None:
+    def __init__(self, keeper: Keeper, reader: Reader) -> None:
+        self._reader = reader
         self._keeper = keeper
         self._mirror = keeper.mirror
         self._write = keeper.writer.write
-        self._lease_ms = round(keeper.lease * 1000)
+        self._lease_ms = round(keeper.mirror.leases.length * 1000)
 
     def methods(self) -> Methods:
         return {
@@ -37,6 +43,7 @@ class Handlers:
             rpc.WITHDRAW: (Role.LAUNCHER, self.withdraw),
             rpc.REPORT_EXIT: (Role.LAUNCHER, self.report_exit),
             rpc.ATTACH: (Role.ENGINE, self.attach),
+            rpc.SESSION: (Role.ENGINE, self.session),
             REPORT: (Role.ENGINE, self.report),
             rpc.RENEW: (Role.ENGINE, self.renew),
             rpc.GET: (Role.READER, self.get),
@@ -52,6 +59,8 @@ class Handlers:
         grant.check_name(request.declaration.name)
         declared = check_declaration(request.declaration)
         response = pb.DeclareResponse()
+        if not request.next_start and self._mirror.leases.unheard:  # It is not late for the dead.
+            await self._reader.await_word(self._mirror.registry.engines.names_under(declared.name))
 
         def decide(registry: Registry) -> Change | None:
             change = registry.declare(declared, request.next_start, request.basis)
@@ -82,8 +91,9 @@ class Handlers:
 
     async def _mark_stale(self) -> None:
         # The declaration is stored, so this must not pass for a refusal. The keeper catches up.
-        with contextlib.suppress(ServiceError):
-            await self._keeper.mark_stale()
+        if self._mirror.registry.misjudged:
+            with contextlib.suppress(ServiceError, asyncio.TimeoutError):
+                await asyncio.wait_for(self._keeper.mark_stale(), _MARK_WITHIN)
 
     async def report_exit(self, request: pb.ReportExitRequest, grant: Grant) -> Reply:
         name, reason = grant.check_name(request.name), request.reason[:MAX_REASON]
@@ -99,16 +109,18 @@ class Handlers:
                 return None
             return registry.end(name, phase, reason)
 
-        await self._write(end, name)
+        await self._write(end)
         return pb.ReportExitResponse()
 
     async def attach(self, request: pb.AttachRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
         limits.check_attach(request)
+        if not request.HasField("resume"):  # The holder of the name may have just died.
+            await self._reader.await_word([name])
         if await self._write(lambda registry: registry.attach(request), name):
             note("attached", caller=grant.caller, name=name, incarnation=request.incarnation)
-        view = self._mirror.registry.holder(name, request.incarnation).view
-        self._mirror.leases.renew(name)
+        view = self._mirror.registry.holder(name, request.incarnation).view()
+        self._mirror.leases.renew(name, connecting=True)
         seal = pb.Seal(
             declarations=view.declarations,
             epoch=view.epoch,
@@ -117,15 +129,23 @@ class Handlers:
         )
         return pb.AttachResponse(seal=seal, lease_ms=self._lease_ms)
 
+    async def session(self, first: pb.SessionRequest, grant: Grant, link: Link) -> None:
+        name, incarnation = grant.check_name(first.name), first.incarnation
+        # If the mirror is behind, the engine attaches or reports again, which does no harm.
+        session = Session(self._mirror, name, incarnation, grant)
+        await session.serve(link, partial(self._report, name, incarnation))
+
     async def report(self, request: Any, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
         with contextlib.suppress(Replaced):  # Even a report that is refused shows that it lives.
             self._mirror.registry.holder(name, request.incarnation)
             self._mirror.leases.renew(name)
-        limits.check_report(request)
-        if await self._write(lambda registry: registry.report(request), name):
-            self._mirror.leases.renew(name)
+        await self._report(name, request.incarnation, as_in_a_session(request))
         return pb.ReportResponse(lease_ms=self._lease_ms)
+
+    async def _report(self, name: str, incarnation: str, request: pb.SessionRequest) -> None:
+        limits.check_report(request)
+        await self._write(lambda registry: registry.report(name, incarnation, request), name)
 
     async def renew(self, request: pb.RenewRequest, grant: Grant) -> Reply:
         # If the mirror is behind, the engine attaches or reports again, which does no harm.
@@ -136,28 +156,29 @@ class Handlers:
 
     async def get(self, request: pb.GetRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
-        if not (engine := (await self._keeper.current()).engines.get(name)):
+        await self._keeper.current()
+        if not (found := [frame async for frame in self._reader.settled([name], request.summary)]):
             raise NotFound(name)
-        return engine.frame(request.summary)
+        return found[0]
 
-    async def watch(self, request: pb.WatchRequest, grant: Grant) -> AsyncIterator[Reply]:
-        prefix, summary = grant.check_prefix(request.name), request.summary
-        registry = await self._keeper.current()
+    async def watch(self, request: pb.WatchRequest, grant: Grant, send: Send) -> None:
+        prefix, registry = grant.check_prefix(request.name), await self._keeper.current()
+        synced = pb.WatchResponse(
+            synced=pb.Synced(epoch=registry.epoch, revision=registry.revision)
+        )
+        names = list(filter(grant.covers, registry.engines.names_under(prefix)))
         with self._mirror.fanout.watch(prefix, grant) as watcher:
-            synced = pb.Synced(epoch=registry.epoch, revision=registry.revision)
-            for name in filter(grant.covers, registry.engines.names_under(prefix)):
+            if not request.once:
+                return await self._reader.follow(watcher, names, request.summary, synced, send)
+            async for frame in self._reader.settled(names, request.summary):
                 watcher.check()
-                if engine := registry.engines.get(name):
-                    yield engine.frame(summary)
-            yield pb.WatchResponse(synced=synced)
-            while not request.once:
-                engine = registry.engines.get(name := await watcher.next())
-                yield engine.frame(summary) if engine else pb.WatchResponse(removed=name)
+                await send(frame)
+            return await send(synced)
 
     async def list_declarations(
-        self, request: pb.ListDeclarationsRequest, grant: Grant
-    ) -> AsyncIterator[Reply]:
+        self, request: pb.ListDeclarationsRequest, grant: Grant, send: Send
+    ) -> None:
         prefix = grant.check_prefix(request.name)
         for declaration in (await self._keeper.current()).declarations(prefix):
             if grant.covers(declaration.name):
-                yield pb.ListDeclarationsResponse(declaration=encode_declaration(declaration))
+                await send(pb.ListDeclarationsResponse(declaration=encode_declaration(declaration)))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
-from launchlink.model.errors import Unavailable
+from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.model.phases import Phase
 from launchlink.service.journal import note, note_fault
 from launchlink.service.metrics import Metrics
@@ -15,88 +16,124 @@ from launchlink.service.mirror import Mirror
 from launchlink.service.records import Change
 from launchlink.service.registry import Registry
 from launchlink.service.stores import Store
-from launchlink.service.writer import Writer
+from launchlink.service.writer import GROUP, Writer
 
-_LONGEST_TICK = 0.5  # Other replicas take this one for dead after a few.
-_DETACHED_LEASE = 24 * 3600.0
-_STOPPING = "the service is stopping"
+MAX_ENDED = 20_000
+_LONGEST_TICK = 0.1
+_STALL = 0.5  # A tick that takes longer shows that the service could not hear engines.
+_DOUBT_AFTER = 0.25  # Readers do not wait longer for the store to say that an engine is lost.
+_RECOVERY = 1.0  # Once the store writes again, for other replicas to say whom they hear.
 
 
 class Keeper:
-    def __init__(
-        self, store: Store, mirror: Mirror, metrics: Metrics, lease: float, retention: float
-    ) -> None:
+    """Leases have a loop of their own, so that no slow write holds them up."""
+
+    def __init__(self, store: Store, mirror: Mirror, metrics: Metrics, retention: float) -> None:
         self.mirror = mirror
         self.writer = Writer(store, mirror, metrics)
-        self.lease = lease
-        self._step = min(lease / 20, _LONGEST_TICK)
+        self._step = min(mirror.leases.length / 20, _LONGEST_TICK)
         self._store = store
         self._retention = retention
-        self._absence = ""  # Why callers should go to another replica.
-        self._swept = time.monotonic()
-
-    def check_present(self) -> None:
-        if self._absence:
-            raise Unavailable(self._absence)
-
-    def leave(self, why: str = _STOPPING) -> None:
-        self._absence = why
-        self.mirror.fanout.end(Unavailable(why))
+        self._failing: set[object] = set()
+        self._failed_at = 0.0
+        self._ticked = self._swept = time.monotonic()
+        self._losing: asyncio.Task[None] | None = None
+        self._marking = asyncio.Lock()
 
     async def current(self) -> Registry:
         """With every write that any replica has acknowledged."""
         await self._store.catch_up()
-        self.check_present()
+        self.mirror.check_present()
         return self.mirror.registry
 
     async def mark_stale(self) -> None:
         """Apart from the declaration, since a fleet's views do not fit in one transaction."""
-        await self._for_each(self.mirror.registry.misjudged, Registry.judge)
+        if self.mirror.registry.misjudged:
+            async with self._marking:
+                await self._for_each(self.mirror.registry.misjudged, Registry.judge)
 
     async def run(self, set_health: Callable[[bool], Awaitable[None]]) -> None:
-        healthy = True
-        while True:
-            await asyncio.sleep(self._step)
-            was_healthy = healthy
-            try:
-                await self._tick(was_healthy)
-                healthy = True
-            except Exception as error:
-                if isinstance(error, Unavailable):
-                    self.leave(str(error))
-                if healthy:
-                    note_fault("unhealthy", error)
-                healthy = False
-            if healthy != was_healthy:
-                await set_health(healthy)
+        async def repeat(work: Callable[[], Awaitable[None]], every: float) -> None:
+            while True:
+                await asyncio.sleep(every)
+                was_healthy = not self._failing
+                try:
+                    await work()
+                    self._failing.discard(work)
+                except Exception as error:
+                    if not self._failing:
+                        note_fault("unhealthy", error)
+                    self._failing.add(work)
+                    self._failed_at = time.monotonic()
+                if was_healthy == bool(self._failing):
+                    await set_health(not self._failing)
+                    if not self._failing:
+                        note("healthy")
 
-    async def _tick(self, was_healthy: bool) -> None:
-        await self._store.catch_up()
-        self._absence = ""
-        await self._store.claim(self.mirror.leases.callers())
-        if self.writer.failed:  # Only a write can tell whether that is over.
-            await self.writer.write(lambda registry: Change(registry.revision + 1))
-        if not was_healthy:  # It is the service that was away.
-            self.mirror.leases.grant_all()
-        silent = self.mirror.leases.tick(self._step, self.lease)
-        await self._for_each(filter(self._is_lost, silent), self._lose)
-        await self.mark_stale()
-        await self._sweep()
-        if not was_healthy:
-            note("healthy")
+        self._ticked = time.monotonic()
+        try:
+            await asyncio.gather(repeat(self._tick, self._step), repeat(self._tidy, 5 * self._step))
+        finally:
+            if self._losing:
+                self._losing.cancel()
 
-    def _is_lost(self, name: str) -> bool:
-        engine, silence = self.mirror.registry.engines.get(name), self.mirror.leases.silence(name)
-        return silence > (self.lease if engine and engine.holds_name else _DETACHED_LEASE)
+    async def _tick(self) -> None:
+        mirror, leases = self.mirror, self.mirror.leases
+        callers, leases.callers = leases.callers, set()
+        try:
+            await self._store.catch_up()
+            if mirror.absence:
+                mirror.absence = ""
+                mirror.start_over()
+            self._judge_leases()
+            await self._store.claim(callers, mirror.doubted)
+        except ServiceError as error:
+            leases.callers |= callers & leases.sessions.keys()
+            if isinstance(error, Unavailable):
+                mirror.leave(str(error))
+            raise
+
+    def _judge_leases(self) -> None:
+        leases, now = self.mirror.leases, time.monotonic()
+        elapsed, self._ticked = now - self._ticked, now
+        if elapsed > _STALL:
+            leases.pause(min(elapsed, leases.length))
+        overdue = leases.tick(min(elapsed, 1.5 * self._step))  # A busy service counts more slowly.
+        for name in overdue:
+            if leases.overdue(name) > _DOUBT_AFTER:
+                self.mirror.doubt(name)
+        writable = not self._failing and now > self._failed_at + _RECOVERY
+        if overdue and writable and not (self._losing and not self._losing.done()):
+            self._losing = asyncio.create_task(self._lose_all(overdue))
+
+    async def _lose_all(self, names: Iterable[str]) -> None:
+        with contextlib.suppress(ServiceError):  # `_tidy` finds that the store fails.
+            await self._for_each(names, self._lose)
 
     def _lose(self, registry: Registry, name: str) -> Change | None:
-        return registry.end(name, Phase.LOST, "its lease ran out") if self._is_lost(name) else None
+        leases = self.mirror.leases
+        return (
+            registry.end(name, Phase.LOST, leases.why_lost(name)) if leases.overdue(name) else None
+        )
+
+    async def _tidy(self) -> None:
+        if self.writer.failed:  # Only a write can tell whether that is over.
+            await self.writer.write(lambda registry: Change(registry.revision + 1))
+        await self.mark_stale()
+        if time.monotonic() > self._swept + self.mirror.leases.length:
+            self._swept = time.monotonic()
+            await self._sweep()
 
     async def _sweep(self) -> None:
-        if time.monotonic() > self._swept + self.lease:
-            self._swept, before = time.monotonic(), time.time() - self._retention
-            old = (n for n, e in self.mirror.registry.engines.items() if e.is_over(before))
-            await self._for_each(old, lambda registry, name: registry.forget(name, before))
+        engines = self.mirror.registry.engines.items()
+        ends = sorted(engine.changed_at for _, engine in engines if not engine.phase.live)
+        before = max(time.time() - self._retention, ends[-MAX_ENDED] if ends[MAX_ENDED:] else 0)
+        old = (name for name, engine in engines if engine.is_over(before))
+        await self._for_each(old, lambda registry, name: registry.forget(name, before))
 
     async def _for_each(self, names: Iterable[str], decide: Callable[..., Change | None]) -> None:
-        await asyncio.gather(*[self.writer.write(partial(decide, name=n), n) for n in names])
+        """A commit's worth at a time, so that engines' own writes get in between."""
+        left = list(names)
+        for start in range(0, len(left), GROUP):
+            some = left[start : start + GROUP]
+            await asyncio.gather(*[self.writer.write(partial(decide, name=n), n) for n in some])

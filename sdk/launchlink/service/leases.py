@@ -1,59 +1,172 @@
-"""How long each live engine has been silent."""
+"""Which engines are known to be alive.
 
-from collections import OrderedDict
-from itertools import takewhile
+An engine is alive while it holds a session here, or while another replica says that it hears it.
+Otherwise it has a lease, which each of its calls renews. A session that breaks leaves a short one:
+the engine may have died, or only lost its connection.
+
+An engine is *unheard* from when its session breaks, or the service starts, until it calls. Readers
+are not told that it is alive meanwhile. It is *overdue* once its lease has run out.
+
+Leases run in ticks, not by the clock, so a service that was frozen loses no engine for it. They all
+but stand still while many engines are connecting at once, since each then has to wait its turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from launchlink.model.errors import LaunchlinkError
+from launchlink.service.access import Grant
+
+RECONNECT = 1.5
+"""Seconds for an engine whose session broke."""
+DETACHED = 24 * 3600.0
+
+# How long leases stand still when an engine connects or is cut off: for each that is awaited, and
+# at most. They do move a little, so that no stream of engines can keep a dead one alive.
+_PAUSE_FOR_EACH = 0.01
+_LONGEST_PAUSE = 2.0
+_CRAWL = 0.05
+
+
+class Session(Protocol):
+    grant: Grant
+
+    def end(self, why: LaunchlinkError) -> None: ...
+
+
+@dataclass(slots=True)
+class _Lease:
+    since: float
+    cut: bool = False
+    detached: bool = False
 
 
 class Leases:
-    """They run in ticks, not by the clock: a service that was frozen loses no engine for it."""
-
-    def __init__(self) -> None:
-        self._now = 0.0
-        self._heard: OrderedDict[str, float] = OrderedDict()  # The longest silent first.
-        self._called: set[str] = set()
+    def __init__(self, length: float, on_heard: Callable[[str], None]) -> None:
+        self.length = length
+        self.sessions: dict[str, Session] = {}
+        self.unheard: set[str] = set()
+        self.callers: set[str] = set()
+        """Those that this replica hears, and has yet to tell the others of."""
+        self._on_heard = on_heard
+        self._now = self._pause = 0.0
+        self._live: dict[str, _Lease] = {}
+        self._running: set[str] = set()  # Of those, the ones with no session, here or elsewhere.
+        self._awaited: set[str] = set()  # Those that are expected to connect any moment.
         self._elsewhere: set[str] = set()
 
-    def grant(self, name: str) -> None:
-        self._heard[name] = self._now
-        self._heard.move_to_end(name)
-
-    def grant_all(self) -> None:
-        self._heard = OrderedDict.fromkeys(self._heard, self._now)
+    def grant(self, name: str, *, new: bool, detached: bool) -> None:
+        """The store has a word from the engine itself: its first if `new`."""
+        lease = self._live.get(name)
+        # Its last report may be stored after its session broke.
+        if new or detached or not (lease and lease.cut):
+            self._live[name] = _Lease(self._now, detached=detached)
+            self._heard(name)
 
     def drop(self, name: str) -> None:
-        self._heard.pop(name, None)
+        self._live.pop(name, None)
+        for names in (self._running, self._awaited, self.unheard):
+            names.discard(name)
 
-    def renew(self, name: str) -> None:
-        """The engine called this replica."""
-        if name in self._heard:
-            self.grant(name)
-            self._called.add(name)
+    def start_over(self, live: dict[str, bool]) -> None:
+        """The service was away. `live` tells of each live engine whether it is detached."""
+        for name in list(self._live):
+            self.drop(name)
+        for name, detached in live.items():
+            self._live[name] = _Lease(self._now, detached=detached)
+            self._lose_sight(name)
 
-    def hand_over(self, name: str, elsewhere: bool) -> None:
-        """Another replica keeps this lease from now on, or no longer does."""
+    def renew(self, name: str, *, connecting: bool = False) -> None:
+        """The engine called this replica. If it is `connecting`, it is about to call again."""
+        self.callers.add(name)
+        if lease := self._live.get(name):
+            lease.since, lease.cut = self._now, False
+            self._heard(name)
+            if connecting and name not in self.sessions:
+                self._await(name)
+
+    def open(self, name: str, session: Session) -> None:
+        self.sessions[name] = session
+        self.renew(name)
+
+    def close(self, name: str, session: Session, *, cut: bool) -> None:
+        if self.sessions.get(name) is not session:
+            return
+        del self.sessions[name]
+        if lease := self._live.get(name):
+            lease.since, lease.cut = self._now, cut
+            self._lose_sight(name) if cut else self._heard(name)
+
+    def hand_over(self, name: str, *, ours: bool, elsewhere: bool) -> None:
+        """Says which replica, if any, the store now names as the one that hears this engine."""
+        if name in self.sessions and not ours:
+            self.callers.add(name)
+        was_elsewhere = name in self._elsewhere
+        (self._elsewhere.add if elsewhere else self._elsewhere.discard)(name)
+        if not (lease := self._live.get(name)):
+            return
         if elsewhere:
-            self._elsewhere.add(name)
-        elif name in self._elsewhere:
-            self._elsewhere.remove(name)
-            if name in self._heard:
-                self.grant(name)
+            lease.cut = False
+            self._heard(name)
+        elif was_elsewhere and ours:
+            self._lose_sight(name) if lease.cut else self._heard(name)
+        elif was_elsewhere:
+            lease.since, lease.cut = self._now, False
+            self._lose_sight(name)
 
-    def callers(self) -> set[str]:
-        """The engines that called this replica since this was last asked."""
-        called, self._called = self._called, set()
-        return called
+    def forget_replicas(self) -> None:
+        self._elsewhere.clear()
+
+    def pause(self, seconds: float) -> None:
+        self._pause = max(self._pause, seconds)
+
+    def tick(self, seconds: float) -> list[str]:
+        """The engines that are overdue."""
+        self._now += seconds * (_CRAWL if self._pause > seconds / 2 else 1)
+        self._pause = max(0.0, self._pause - seconds)
+        return [name for name in self._running if self.overdue(name)]
 
     def silence(self, name: str) -> float:
-        """In seconds. 0 where it is not this replica's to judge."""
-        if name in self._elsewhere:
-            return 0
-        return self._now - self._heard.get(name, self._now)
+        """In seconds. 0 for an engine that holds a session."""
+        return self._now - self._live[name].since if name in self._running else 0
 
-    def tick(self, seconds: float, lease: float) -> list[str]:
-        """The engines that have now been silent for over a lease."""
-        self._now += seconds
-        since = self._now - lease
-        silent = list(takewhile(lambda name: self._heard[name] < since, self._heard))
-        for name in self._elsewhere.intersection(silent):
-            self.grant(name)
-        return [name for name in silent if self.silence(name)]
+    def overdue(self, name: str) -> float:
+        """By how many seconds, or 0."""
+        if not (lease := self._live.get(name)):
+            return 0
+        short = min(RECONNECT, self.length)
+        allowed = DETACHED if lease.detached else short if lease.cut else self.length
+        return max(0.0, self.silence(name) - allowed)
+
+    def why_lost(self, name: str) -> str:
+        if self._live[name].cut:
+            return "its connection ended, and it did not come back"
+        return "its lease ran out" if self.overdue(name) else "it has not been heard from again"
+
+    def _heard(self, name: str) -> None:
+        self._place(name)
+        if name in self._awaited:
+            self._make_way()
+            self._awaited.remove(name)
+        self.unheard.discard(name)
+        self._on_heard(name)
+
+    def _lose_sight(self, name: str) -> None:
+        self._place(name)
+        if name in self._running and not self._live[name].detached:
+            self.unheard.add(name)
+            self._await(name)
+
+    def _place(self, name: str) -> None:
+        held = name in self.sessions or name in self._elsewhere
+        (self._running.discard if held else self._running.add)(name)
+
+    def _await(self, name: str) -> None:
+        self._awaited.add(name)
+        self._make_way()
+
+    def _make_way(self) -> None:
+        self.pause(min(_PAUSE_FOR_EACH * len(self._awaited), _LONGEST_PAUSE))

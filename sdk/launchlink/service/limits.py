@@ -1,7 +1,6 @@
 """How much one request may hold."""
 
 from collections.abc import Sized
-from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -12,9 +11,11 @@ from launchlink.model.phases import Phase
 from launchlink.model.resolution import Origin, Outcome
 from launchlink.model.view import MAX_REASON
 from launchlink.wire.declarations import encode_declaration
+from launchlink.wire.packing import as_field, unpack, unpacked_size
 from launchlink.wire.rpc import MAX_REPORT, MAX_VIEW
 from launchlink.wire.state import check_word_known
 from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.v1 import view_pb2
 
 MAX_SOURCES = 64  # At one name.
 _MAX_SEALED = 1024
@@ -58,7 +59,7 @@ def _words(request: pb.AttachRequest) -> tuple[str, ...]:
     return request.kind, request.version, request.launch_id
 
 
-def check_report(request: Any) -> None:
+def check_report(request: pb.SessionRequest) -> None:
     if not 0 < request.sequence < 2**63:
         raise InvalidInput("a report's sequence is from 1 to 2^63")
     state = request.state
@@ -72,12 +73,21 @@ def check_report(request: Any) -> None:
         check_word_known(Outcome, receipt.outcome)
 
 
-def check_view(full: bytes) -> None:
+def check_size(summary: bytes, *packed: bytes) -> None:
     """Refuses a view that would break every watch that it appears in."""
-    if len(full) > MAX_VIEW:
-        raise InvalidInput(f"a view has at most {MAX_VIEW} bytes, not {len(full)}")
+    if (resolution := sum(map(unpacked_size, packed))) > MAX_REPORT:
+        raise InvalidInput(
+            f"a resolution has at most {MAX_REPORT >> 10} KiB, not {resolution} bytes"
+        )
+    if (size := len(summary) + resolution) > MAX_VIEW:
+        raise InvalidInput(f"a view has at most {MAX_VIEW} bytes, not {size}")
+
+
+def check_resolution(packed: bytes) -> None:
+    # Inside a response, so that it is as deeply nested as for a reader.
+    framed = as_field(1, as_field(view_pb2.View.RESOLUTION_FIELD_NUMBER, unpack(packed)))
     try:
-        resolution = pb.GetResponse.FromString(full).view.resolution
+        resolution = pb.GetResponse.FromString(framed).view.resolution
     except DecodeError:
         raise InvalidInput("the resolution is malformed, or a value is nested too deeply") from None
     _at_most(_MAX_FIELDS, "fields", resolution.fields)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -13,18 +13,21 @@ from launchlink.wire.rpc import Rpc
 
 MAX_WATCHES = 10_000
 MAX_REQUESTS = 1000
+MAX_ENGINE_CALLS = 100_000  # A fleet's engines may share one token.
 _MAX_BYTES = 16 << 20
+_SMALL = 1024  # These are not counted, so that no flood of reports costs an engine its lease.
 # A request's size is not known until it has been read.
 _READ_AT_ONCE = 32
 _TIME_TO_ARRIVE = 5
 
-Read = Callable[[], Awaitable[object]]
-
 
 class Load:
-    def __init__(self) -> None:
-        self.watches = 0
-        self._requests = 0
+    """A caller has one as an engine, and another for all else."""
+
+    def __init__(self, caller: str, of_engines: bool) -> None:
+        self.under_way: Counter[str] = Counter()
+        self._caller = caller
+        self._of_engines = of_engines
         self._bytes = 0
         # For each method, so that no report holds up a renewal.
         self._reading: dict[str, asyncio.Semaphore] = defaultdict(
@@ -32,37 +35,38 @@ class Load:
         )
 
     @contextlib.contextmanager
-    def call(
-        self, caller: str, method: Rpc[Any, Any]
-    ) -> Iterator[Callable[[Read], Awaitable[bytes]]]:
-        """Counts a call while it lasts. Gives the function with which to receive its request."""
-        streams = method.streams
-        held, most = (self.watches, MAX_WATCHES) if streams else (self._requests, MAX_REQUESTS)
-        if held >= most:
-            what = "watches" if streams else "requests"
-            raise Overloaded(f"{caller} has {most} {what} under way, the most that one caller may")
-        size = 0
-
-        async def receive(read: Read) -> bytes:
-            nonlocal size
-            with _in_time():
-                async with self._reading[method.name]:
-                    payload = await read()
-            if not isinstance(payload, bytes):
-                raise InvalidInput("the request is missing, or too large")
-            if self._bytes + len(payload) > _MAX_BYTES:
-                raise Overloaded(f"{caller} has {_MAX_BYTES >> 20} MiB of requests under way")
-            size = len(payload)
-            self._bytes += size
-            return payload
-
-        self.watches += streams
-        self._requests += not streams
+    def call(self, method: Rpc[Any, Any]) -> Iterator[None]:
+        """Counts a call while it lasts."""
+        what, most = ("watches", MAX_WATCHES) if method.streams else ("requests", MAX_REQUESTS)
+        if self._of_engines:
+            what, most = "engines' calls", MAX_ENGINE_CALLS
+        if self.under_way[what] >= most:
+            raise Overloaded(f"{self._caller} has {most} {what} under way, the most that it may")
+        self.under_way[what] += 1
         try:
-            yield receive
+            yield
         finally:
-            self.watches -= streams
-            self._requests -= not streams
+            self.under_way[what] -= 1
+
+    async def receive(self, method: Rpc[Any, Any], read: Callable[[], Awaitable[object]]) -> bytes:
+        """A call's first request."""
+        with _in_time():
+            async with self._reading[method.name]:
+                payload = await read()
+        if not isinstance(payload, bytes):
+            raise InvalidInput("the request is missing, or too large")
+        return payload
+
+    @contextlib.contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        """Counts a request's bytes while it is dealt with."""
+        size *= size > _SMALL
+        if size and self._bytes + size > _MAX_BYTES:
+            raise Overloaded(f"{self._caller} has {_MAX_BYTES >> 20} MiB of requests under way")
+        self._bytes += size
+        try:
+            yield
+        finally:
             self._bytes -= size
 
 

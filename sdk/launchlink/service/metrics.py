@@ -51,13 +51,13 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         registry = self._mirror.registry
-        engines = [engine for _, engine in registry.engines.items()]
+        engines = [self._mirror.doubted.get(name, e) for name, e in registry.engines.items()]
         phases = Tally(engine.phase for engine in engines)
         by_phase = GaugeMetricFamily("launchlink_engines", "Engines, by phase.", labels=["phase"])
         for phase in (p for p in Phase if p is not Phase.UNKNOWN):
             by_phase.add_metric([phase.value], phases[phase])
         yield by_phase
-        stale = sum(engine.view.stale and engine.phase.live for engine in engines)
+        stale = sum(engine.stale and engine.phase.live for engine in engines)
         yield GaugeMetricFamily("launchlink_stale_engines", "Live engines that are stale.", stale)
         yield GaugeMetricFamily("launchlink_revision", "The last change.", registry.revision)
         yield GaugeMetricFamily("launchlink_healthy", "1 while the store works.", self.healthy)

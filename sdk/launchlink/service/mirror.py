@@ -1,34 +1,84 @@
 """What this replica knows. The store keeps it up to date, and every read is answered from it."""
 
-from launchlink.model.errors import Unavailable
+from launchlink.model.errors import LaunchlinkError, Unavailable
 from launchlink.service.fanout import Fanout
 from launchlink.service.journal import note
 from launchlink.service.leases import Leases
-from launchlink.service.records import Change
+from launchlink.service.records import Change, EngineRecord
 from launchlink.service.registry import Registry
 
 
 class Mirror:
-    def __init__(self) -> None:
+    def __init__(self, lease: float) -> None:
         self.registry = Registry("", Change(0))
-        self.leases = Leases()
+        self.leases = Leases(lease, self._heard)
         self.fanout = Fanout()
+        self.absence = ""
+        """Why callers should go to another replica."""
+        self.doubted: dict[str, EngineRecord] = {}
+        """What readers get of engines that are lost, for as long as the store does not say so."""
 
     def load(self, epoch: str, everything: Change) -> None:
-        self.fanout.end(Unavailable("the service read its store anew: start over"))
+        self._send_away(Unavailable("the service read its store anew: start over"))
         self.registry = Registry(epoch, everything)
-        self.leases = Leases()
-        for name, engine in self.registry.engines.items():
-            if engine.phase.live:
-                self.leases.grant(name)
+        self.leases.forget_replicas()
+        self.start_over()
         note("loaded", epoch=epoch, revision=everything.revision)
 
+    def check_present(self) -> None:
+        if self.absence:
+            raise Unavailable(self.absence)
+
+    def leave(self, why: str) -> None:
+        self.absence = why
+        self._send_away(Unavailable(why))
+
+    def _send_away(self, why: LaunchlinkError) -> None:
+        """Ends every watch and session."""
+        self.fanout.end(why)
+        while self.leases.sessions:
+            self.leases.sessions.popitem()[1].end(why)
+
+    def start_over(self) -> None:
+        """No engine counts as heard, and each has a whole lease."""
+        self.doubted.clear()
+        engines = self.registry.engines.items()
+        self.leases.start_over({name: e.detached for name, e in engines if e.phase.live})
+
     def apply(self, change: Change) -> None:
+        before = {name: self.registry.engines.get(name) for name in change.engines}
+        self.registry.apply(change)
         for name, engine in change.engines.items():
-            before = self.registry.engines.get(name)
+            old = before[name]
+            new = not (old and engine and old.incarnation == engine.incarnation)
+            reported = bool(old and engine and old.sequence != engine.sequence)
+            if new or not (engine and (engine.phase.live or reported)):
+                self._end_session(name)
             if not (engine and engine.phase.live):
                 self.leases.drop(name)
-            elif not (before and before.phase.live and before.last_word == engine.last_word):
-                self.leases.grant(name)
+                self.doubted.pop(name, None)
+                self.fanout.release(name)
+            elif new or reported or not (old and old.phase.live):
+                self.leases.grant(name, new=new, detached=engine.detached)
+            if self.doubted.pop(name, None):
+                self.doubt(name)
             self.fanout.notify(name)
-        self.registry.apply(change)
+
+    def doubt(self, name: str) -> None:
+        if name not in self.doubted and (engine := self.registry.engines.get(name)):
+            self.doubted[name] = engine.as_lost(self.leases.why_lost(name))
+            self.fanout.notify(name)
+
+    def is_withheld(self, name: str) -> bool:
+        """Whether it is too early to say that the engine lives, or that it is lost."""
+        return name in self.leases.unheard and name not in self.doubted
+
+    def _heard(self, name: str) -> None:
+        if self.doubted.pop(name, None):
+            self.fanout.notify(name)
+        self.fanout.release(name)
+
+    def _end_session(self, name: str) -> None:
+        """If the engine lives, it opens another, and learns from that what to do."""
+        if session := self.leases.sessions.pop(name, None):
+            session.end(Unavailable("the engine's view was changed by another: start over"))

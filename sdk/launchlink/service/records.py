@@ -11,6 +11,7 @@ from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
 from launchlink.service.limits import weight
 from launchlink.wire.declarations import decode_declaration, encode_declaration
+from launchlink.wire.packing import SMALL, as_field, pack, unpack
 from launchlink.wire.remembering import remembering
 from launchlink.wire.state import check_word_known, decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
@@ -39,81 +40,75 @@ class DeclarationRecord:
         return encode_declaration(self.declaration).SerializeToString()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class EngineRecord:
-    """A view, serialized once for all of its readers.
+    """An engine's view without its fields, which are large, change rarely, and are kept apart."""
 
-    Its bytes are a GetResponse and a WatchResponse alike, since both hold the view as field 1.
-    """
-
-    full: bytes
     summary: bytes
-    resolution_size: int
-    """The resolution is that many bytes at the end of `full`."""
+    """A GetResponse and a WatchResponse alike, since both hold the view as field 1."""
+    changes: bytes
+    """Packed: its history, and the fields that have changed since they were stored."""
     sequence: int
     changed_at: float
+    # From the summary, which would take kilobytes if it were kept parsed.
+    phase: Phase
+    incarnation: str
+    stale: bool
+    detached: bool
 
     @classmethod
     def of(
-        cls, summary: view_pb2.View, resolution: bytes, sequence: int, changed_at: float
+        cls, view: view_pb2.View, changes: bytes, sequence: int, changed_at: float
     ) -> EngineRecord:
-        head = summary.SerializeToString()
-        tail = as_field(view_pb2.View.RESOLUTION_FIELD_NUMBER, resolution) if resolution else b""
-        full = as_field(1, head + tail)
-        return cls(full, as_field(1, head), len(resolution), sequence, changed_at)
+        summary, state = as_field(1, view.SerializeToString()), view.state
+        facts = decode_word(Phase, state.phase), view.incarnation, view.stale, state.detached
+        return cls(summary, changes, sequence, changed_at, *facts)
 
     @classmethod
-    def load(cls, full: bytes, epoch: str, sequence: int, changed_at: float) -> EngineRecord:
-        view = service_pb2.GetResponse.FromString(full).view
+    def load(
+        cls, summary: bytes, changes: bytes, epoch: str, sequence: int, changed_at: float
+    ) -> EngineRecord:
+        view = service_pb2.GetResponse.FromString(summary).view
         check_word_known(Phase, view.state.phase)
-        view.epoch = epoch  # It may have been written before the store was restored.
-        resolution = view.resolution.SerializeToString()
-        view.ClearField("resolution")
-        return cls.of(view, resolution, sequence, changed_at)
+        view.epoch = epoch  # It may have been written in an earlier one.
+        return cls.of(view, changes, sequence, changed_at)
 
-    def frame(self, summary: bool) -> bytes:
-        return self.summary if summary else self.full
-
-    def draft(self) -> view_pb2.View:
-        """A copy of the summary, to change."""
+    def view(self) -> view_pb2.View:
+        """A copy of the summary."""
         return service_pb2.GetResponse.FromString(self.summary).view
 
-    @property
-    def resolution(self) -> bytes:
-        return self.full[len(self.full) - self.resolution_size :]
+    def sealed(self) -> tuple[Declaration, ...]:
+        return sealed_in(self.view())
 
-    @cached_property
-    def view(self) -> view_pb2.View:
-        return self.draft()
+    def as_lost(self, reason: str) -> EngineRecord:
+        view = self.view()
+        view.state.phase, view.state.reason = view_pb2.PHASE_LOST, reason
+        return self.of(view, self.changes, self.sequence, self.changed_at)
 
-    @cached_property
-    def phase(self) -> Phase:
-        return decode_word(Phase, self.view.state.phase)
+    def full(self, fields: bytes) -> bytes:
+        """The summary with the resolution. Protobuf merges messages that are joined."""
+        resolution = unpack(fields) + unpack(self.changes)
+        within = as_field(view_pb2.View.RESOLUTION_FIELD_NUMBER, resolution)
+        return self.summary + as_field(1, within) if resolution else self.summary
 
     @property
     def holds_name(self) -> bool:
-        return self.phase.live and not self.view.state.detached
-
-    @property
-    def last_word(self) -> tuple[str, int]:
-        """Changes only when the engine itself was heard."""
-        return self.view.incarnation, self.sequence
+        return self.phase.live and not self.detached
 
     def is_over(self, since: float) -> bool:
         return self.changed_at < since and not self.phase.live
 
-    @cached_property
-    def sealed(self) -> tuple[Declaration, ...]:
-        return tuple(map(_declaration, self.view.declarations))
+
+def sealed_in(view: view_pb2.View) -> tuple[Declaration, ...]:
+    return tuple(map(_declaration, view.declarations))
 
 
-def as_field(number: int, message: bytes) -> bytes:
-    """Protobuf's framing of a message inside another: a tag, then its length as a varint."""
-    framing, size = [number << 3 | 2], len(message)
-    while size > 127:
-        framing.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*framing, size]) + message
+def split_format_1(full: bytes) -> tuple[bytes, bytes]:
+    """The summary and the packed fields, of a view as store format 1 kept it: in one piece."""
+    response = service_pb2.GetResponse.FromString(full)
+    fields = pack(response.view.resolution.SerializeToString(), SMALL)
+    response.view.ClearField("resolution")
+    return response.SerializeToString(), fields
 
 
 @dataclass(frozen=True)
@@ -124,10 +119,13 @@ class Change:
     declarations: Mapping[tuple[str, str], DeclarationRecord | None] = field(default_factory=dict)
     """By name and source."""
     engines: Mapping[str, EngineRecord | None] = field(default_factory=dict)
+    fields: Mapping[str, bytes] = field(default_factory=dict)
+    """Packed, for those of the engines whose fields are new. Empty bytes remove them."""
 
     @property
     def size(self) -> int:
-        return sum(len(name) + len(e.full if e else "") for name, e in self.engines.items())
+        views = (len(n) + len(e.summary) + len(e.changes) for n, e in self.engines.items() if e)
+        return sum(views) + sum(map(len, self.fields.values()))
 
     @classmethod
     def merged(cls, changes: Sequence[Change]) -> Change:
@@ -136,4 +134,5 @@ class Change:
             changes[0].revision,
             {key: record for change in changes for key, record in change.declarations.items()},
             {name: engine for change in changes for name, engine in change.engines.items()},
+            {name: packed for change in changes for name, packed in change.fields.items()},
         )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections import OrderedDict
 from collections.abc import Iterable
-from typing import Any
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
@@ -22,9 +21,9 @@ from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import clashes, has_taken, same_seal, seal
 from launchlink.model.resolution import pending, unanswered
 from launchlink.model.view import State
-from launchlink.service.limits import MAX_SOURCES, check_view, check_weight
+from launchlink.service.limits import MAX_SOURCES, check_resolution, check_size, check_weight
 from launchlink.service.name_map import NameMap
-from launchlink.service.records import Change, DeclarationRecord, EngineRecord
+from launchlink.service.records import Change, DeclarationRecord, EngineRecord, sealed_in
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
@@ -40,6 +39,8 @@ class Registry:
         self.epoch = epoch
         self.engines: NameMap[EngineRecord] = NameMap()
         self._declarations: NameMap[dict[str, DeclarationRecord]] = NameMap()
+        self.fields: dict[str, bytes] = {}
+        """Packed, of live engines only. What is not here is read from the store."""
         self.misjudged: set[str] = set()
         """The engines whose `stale` is out of date."""
         self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
@@ -65,24 +66,29 @@ class Registry:
             self._forgotten = self._withdrawn.popitem(last=False)[1]
         for name, engine in change.engines.items():
             self.engines.put(name, engine)
+            if not (engine and engine.phase.live):
+                self.fields.pop(name, None)
+            elif name in change.fields:
+                self.fields[name] = change.fields[name]
 
     def _review(self, names: Iterable[str]) -> None:
         for name in names:
             engine = self.engines.get(name)
-            if engine and not engine.phase.ended and self._is_stale(engine) != engine.view.stale:
+            if engine and not engine.phase.ended and self._is_stale(name) != engine.stale:
                 self.misjudged.add(name)
             else:
                 self.misjudged.discard(name)
 
-    def _is_stale(self, engine: EngineRecord) -> bool:
-        name = engine.view.name
-        return not same_seal(engine.sealed, seal(name, self.declarations(name)))
+    def _is_stale(self, name: str) -> bool:
+        engine = self.engines.get(name)
+        return bool(engine and not same_seal(engine.sealed(), seal(name, self._at(lineage(name)))))
 
     def declarations(self, name: str) -> list[Declaration]:
         """Those at, above and below the name, oldest first."""
-        above = (self._declarations.get(broader) or {} for broader in lineage(name)[:-1])
-        places = (*above, *self._declarations.under(name).values())
-        records = (record for sources in places for record in sources.values())
+        return self._at([*lineage(name)[:-1], *self._declarations.names_under(name)])
+
+    def _at(self, names: Iterable[str]) -> list[Declaration]:
+        records = (r for name in names for r in (self._declarations.get(name) or {}).values())
         return [record.declaration for record in sorted(records, key=lambda r: r.revision)]
 
     def declare(self, declaration: Declaration, next_start: bool, basis: pb.Basis) -> Change | None:
@@ -92,13 +98,13 @@ class Registry:
         unchanged = declaration in existing
         started = [
             name
-            for name, engine in self.engines.under(declaration.name).items()
+            for name, engine in ({} if next_start else self.engines.under(declaration.name)).items()
             if engine.holds_name
-            and not has_taken(engine.sealed, declaration)
+            and not has_taken(engine.sealed(), declaration)
             # A restored engine may have taken the same under another name.
-            and (not unchanged or self._is_stale(engine))
+            and (not unchanged or self._is_stale(name))
         ]
-        if started and not next_start:
+        if started:
             raise TooLate(declaration.name, started)
         if unchanged:
             return None
@@ -138,16 +144,16 @@ class Registry:
         """Puts its `stale` right."""
         if name not in self.misjudged or not (engine := self.engines.get(name)):
             return None
-        view = engine.draft()
+        view = engine.view()
         view.stale = not view.stale
         return self._amended(engine, view)
 
     def attach(self, request: pb.AttachRequest) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
-        if holder and holder.view.incarnation == request.incarnation:
+        if holder and holder.incarnation == request.incarnation:
             self.holder(name, request.incarnation)  # An incarnation that has ended stays so.
             return None
-        declarations = self.declarations(name)
+        declarations = self._at(lineage(name))
         sealed = today = seal(name, declarations)
         if request.HasField("resume"):
             if holder and not self._outranks(request.resume, holder):
@@ -155,9 +161,7 @@ class Registry:
             sealed = tuple(map(check_declaration, request.resume.declarations))
         elif holder and holder.holds_name:
             raise NameInUse(name)
-        elif missing := set(request.expect) - {
-            d.source for d in declarations if len(d.name) <= len(name)
-        }:
+        elif missing := set(request.expect) - {d.source for d in declarations}:
             raise SourcesMissing(name, sorted(missing))
         state = State(kind=request.kind, version=request.version, receipts=pending(sealed))
         view = view_pb2.View(
@@ -172,49 +176,54 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(state),
         )
-        record = self._record(view, b"", sequence=0)
-        check_view(record.full)
-        return Change(self.revision + 1, engines={name: record})
+        return self._first(view)
 
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
+        """Whether an engine that attaches again gets its name back from this one."""
+        if not holder.holds_name:
+            return True
+        # After a restore, the store may list an engine that has since been replaced. The later
+        # attachment wins.
         if returning.epoch == self.epoch:
-            return returning.revision > holder.view.attached_revision
-        # A holder with an earlier seal is a ghost from a backup.
-        return not holder.holds_name or returning.unix_ms > holder.view.attached_unix_ms
+            return returning.revision > holder.view().attached_revision
+        return returning.unix_ms > holder.view().attached_unix_ms
 
     def holder(self, name: str, incarnation: str) -> EngineRecord:
         engine = self.engines.get(name)
-        if not engine or engine.view.incarnation != incarnation or engine.phase.ended:
+        if not engine or engine.incarnation != incarnation or engine.phase.ended:
             raise Replaced(name)
         return engine
 
-    def report(self, request: Any) -> Change | None:
-        known = self.engines.get(request.name)
-        if known and known.view.incarnation == request.incarnation:
+    def report(self, name: str, incarnation: str, request: pb.SessionRequest) -> Change | None:
+        known = self.engines.get(name)
+        if known and known.incarnation == incarnation:
             revives = known.phase is Phase.LOST and request.sequence == known.sequence
             if request.sequence <= known.sequence and not revives:
                 return None
-        engine = self.holder(request.name, request.incarnation)
-        view = engine.draft()
+        engine, fields, changes = self.holder(name, incarnation), request.fields, request.changes
+        view = engine.view()
         view.state.CopyFrom(request.state)
-        record = self._record(view, request.resolution, request.sequence)
-        check_view(record.full)
+        record = self._record(view, changes, request.sequence)
+        new_fields = {} if fields == self.fields.get(name) else {name: fields}
+        for packed in (*new_fields.values(), changes):
+            check_resolution(packed)
+        check_size(record.summary, fields, changes)
         seen = decode_state(view.state)
         if seen.phase is Phase.LOST:
             raise InvalidInput("only the service can find an engine lost")
         if seen.detached and seen.phase is not Phase.STANDBY:
             raise InvalidInput("only an engine in standby can be detached")
         check_transition(engine.phase, seen.phase)
-        if missing := unanswered(engine.sealed, seen.receipts):
+        if missing := unanswered(sealed_in(view), seen.receipts):
             source, _, key = min(missing)
             raise InvalidInput(f"no receipt for {key} of {source}")
-        return Change(self.revision + 1, engines={request.name: record})
+        return Change(self.revision + 1, {}, {name: record}, new_fields)
 
     def end(self, name: str, phase: Phase, reason: str) -> Change | None:
         """Ends an engine, or finds it lost, on somebody else's word."""
         if not (engine := self.engines.get(name)):
             return None
-        view = engine.draft()
+        view = engine.view()
         view.state.phase, view.state.reason = encode_word(phase), reason
         view.state.detached = False
         return self._amended(engine, view)
@@ -225,7 +234,7 @@ class Registry:
         """Records a process that ended before it attached, so that waits for it end too."""
         holder = self.engines.get(name)
         below = self.engines.under(name).values()
-        if (holder and holder.phase.live) or any(e.view.launch_id == launch_id for e in below):
+        if (holder and holder.phase.live) or any(e.view().launch_id == launch_id for e in below):
             return None
         view = view_pb2.View(
             name=name,
@@ -236,36 +245,42 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(State(phase=phase, reason=reason)),
         )
-        return Change(self.revision + 1, engines={name: self._record(view, b"", sequence=0)})
+        return self._first(view)
 
     def forget(self, name: str, before: float) -> Change | None:
         """Drops an engine that has been ended or lost since before that time."""
         engine = self.engines.get(name)
         return (
-            Change(self.revision + 1, {}, {name: None})
+            Change(self.revision + 1, {}, {name: None}, {name: b""})
             if engine and engine.is_over(before)
             else None
         )
 
+    def _first(self, view: view_pb2.View) -> Change:
+        """An incarnation's first view. The fields of the one before it go."""
+        record = self._record(view, b"", sequence=0)
+        check_size(record.summary)
+        return Change(self.revision + 1, {}, {view.name: record}, {view.name: b""})
+
     def _amended(self, engine: EngineRecord, view: view_pb2.View) -> Change:
-        record = self._record(view, engine.resolution, engine.sequence)
+        record = self._record(view, engine.changes, engine.sequence)
         return Change(self.revision + 1, engines={view.name: record})
 
-    def _record(self, view: view_pb2.View, resolution: bytes, sequence: int) -> EngineRecord:
+    def _record(self, view: view_pb2.View, changes: bytes, sequence: int) -> EngineRecord:
         view.revision = self.revision + 1
         if decode_word(Phase, view.state.phase).ended:
             view.state.ClearField("kv")  # Nobody should dial an engine that has ended.
             view.state.ClearField("metrics")
-        return EngineRecord.of(view, resolution, sequence, time.time())
+        return EngineRecord.of(view, changes, sequence, time.time())
 
 
 def _ending(engine: EngineRecord) -> view_pb2.Ending:
-    phase = engine.phase
+    phase, view = engine.phase, engine.view()
     if phase.live:
         phase = Phase.LOST if engine.holds_name else Phase.STOPPED
     return view_pb2.Ending(
-        incarnation=engine.view.incarnation,
+        incarnation=engine.incarnation,
         phase=encode_word(phase),
-        reason=engine.view.state.reason,
-        failures=0 if phase is Phase.STOPPED else engine.view.previous.failures + 1,
+        reason=view.state.reason,
+        failures=0 if phase is Phase.STOPPED else view.previous.failures + 1,
     )

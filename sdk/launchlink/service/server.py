@@ -26,6 +26,7 @@ from launchlink.service.keeper import Keeper
 from launchlink.service.listeners import Security, claim, listen
 from launchlink.service.metrics import Metrics
 from launchlink.service.mirror import Mirror
+from launchlink.service.reader import Reader
 from launchlink.service.rotating import Rotating
 from launchlink.service.stores import Store
 from launchlink.service.stores.sqlite import SqliteStore
@@ -47,10 +48,24 @@ SERVER_OPTIONS: list[tuple[str, Any]] = [
     ("grpc.http2.bdp_probe", 0),  # Else gRPC buffers megabytes of each request that waits its turn.
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
     ("grpc.keepalive_permit_without_calls", 1),
-    # Slower than the clients': a watcher that is merely paused should not be cut off.
-    ("grpc.keepalive_time_ms", 60_000),
     ("grpc.http2.max_pings_without_data", 0),
+    # By default gRPC drops calls at random once 1,000 wait to be accepted, whoever made them.
+    ("grpc.server.max_pending_requests", 100_000),
+    ("grpc.server.max_pending_requests_hard_limit", 100_000),
 ]
+
+
+def _ping_options(lease: float) -> list[tuple[str, Any]]:
+    """A connection that is silent for a lease is closed.
+
+    Most of that is for the answer: while the GIL is held, grpcio 1.66 reads only every 5 s.
+    """
+    quiet, answer = (round(max(lease, 1) * share) for share in (350, 650))
+    return [
+        ("grpc.keepalive_time_ms", quiet),
+        ("grpc.keepalive_timeout_ms", answer),
+        ("grpc.http2.ping_timeout_ms", answer),
+    ]
 
 
 class Service:
@@ -95,7 +110,7 @@ class Service:
 
     @contextlib.asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
-        files, listeners, mirror = self._security, self.address.split(","), Mirror()
+        files, listeners, mirror = self._security, self.address.split(","), Mirror(self._lease)
         tokens = tls = None
         if files.tokens:
             tokens = Rotating("tokens", partial(read_tokens, Path(files.tokens)))
@@ -104,8 +119,8 @@ class Service:
                 "TLS", partial(read_current_pems, files.client_ca, files.key, files.cert)
             )
         metrics = Metrics(mirror)
-        keeper = Keeper(self.store, mirror, metrics, self._lease, self._retention)
-        gate = Gate(tokens, keeper, metrics)
+        keeper = Keeper(self.store, mirror, metrics, self._retention)
+        gate = Gate(tokens, mirror, metrics)
 
         async with contextlib.AsyncExitStack() as stack:
             for address in filter(is_socket, listeners):
@@ -113,8 +128,9 @@ class Service:
             await stack.enter_async_context(self.store.open(mirror))
             stack.push_async_callback(keeper.writer.finish)
 
-            methods = gate.before(Handlers(keeper).methods())
-            server = grpc.aio.server(handlers=[methods], options=SERVER_OPTIONS)
+            methods = gate.before(Handlers(keeper, Reader(mirror, self.store)).methods())
+            options = [*SERVER_OPTIONS, *_ping_options(self._lease)]
+            server = grpc.aio.server(handlers=[methods], options=options)
             checker = _add_standard_services(server)
             set_health = partial(_set_health, checker, metrics)
             await set_health(True)
@@ -124,7 +140,7 @@ class Service:
             if self.metrics:
                 self.metrics = stack.enter_context(metrics.served_at(self.metrics))
 
-            stack.callback(keeper.leave)
+            stack.callback(mirror.leave, "the service is stopping")
             stack.push_async_callback(set_health, False)
             _keep_running(stack, keeper.run(set_health))
             if rotating := [r for r in (tokens, tls) if r]:
@@ -154,7 +170,7 @@ async def _reread(rotating: list[Any], gate: Gate, metrics: Metrics) -> None:
     while True:
         await asyncio.sleep(_REREAD)
         if sum(files.refresh() for files in rotating):
-            gate.end_revoked_watches()
+            gate.end_revoked_streams()
         metrics.bad_files.set(sum(bool(files.fault) for files in rotating))
 
 

@@ -17,8 +17,8 @@ from launchlink.wire.rpc import MAX_VIEW
 
 Decide = Callable[[Registry], Change | None]
 
-# One transaction of etcd's takes 128 operations by default, and dropping an engine takes two.
-_GROUP = 63
+# One transaction of etcd's takes 128 operations by default, and dropping an engine takes three.
+GROUP = 42
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,11 @@ _Outcomes = list[tuple[_Write, bool | Exception]]
 
 
 class Writer:
-    """Changes of different engines do not depend on each other, so they share a commit."""
+    """Changes of different engines do not depend on each other, so they share a commit.
+
+    Launchers' writes wait in a queue of their own, and the two queues take turns. So however many
+    declarations are under way, an engine waits for only one.
+    """
 
     def __init__(self, store: Store, mirror: Mirror, metrics: Metrics) -> None:
         self.failed = False
@@ -40,7 +44,8 @@ class Writer:
         self._store = store
         self._mirror = mirror
         self._metrics = metrics
-        self._queue: deque[_Write] = deque()
+        self._of_engines: deque[_Write] = deque()
+        self._of_launchers: deque[_Write] = deque()
         self._draining: asyncio.Task[None] | None = None
 
     def write(self, decide: Decide, engine: str | None = None) -> asyncio.Future[bool]:
@@ -49,7 +54,7 @@ class Writer:
         `decide` may be asked again, if another replica wrote first.
         """
         done: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Write(decide, engine, done))
+        (self._of_engines if engine else self._of_launchers).append(_Write(decide, engine, done))
         if not self._draining or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return done
@@ -59,33 +64,38 @@ class Writer:
             await self._draining
 
     async def _drain(self) -> None:
-        while self._queue:
-            change, outcomes = self._decide_group()
-            try:
-                if outcomes and not await self._commit(change):
-                    self._queue.extendleft(write for write, _ in reversed(outcomes))
-                    continue
-            except Exception as error:
-                outcomes = [(write, error) for write, _ in outcomes]
-                while self._queue and isinstance(error, Unavailable):  # Each would wait as long.
-                    outcomes.append((self._queue.popleft(), error))
-            for write, outcome in outcomes:
-                if write.done.cancelled():
-                    continue
-                if isinstance(outcome, Exception):
-                    write.done.set_exception(outcome)
-                else:
-                    write.done.set_result(outcome)
+        while self._of_engines or self._of_launchers:
+            for queue in (self._of_engines, self._of_launchers):
+                await self._commit_group(queue)
+            await asyncio.sleep(0)  # A write that changes nothing may not have waited at all.
 
-    def _decide_group(self) -> tuple[Change | None, _Outcomes]:
+    async def _commit_group(self, queue: deque[_Write]) -> None:
+        change, outcomes = self._decide_group(queue)
+        try:
+            if outcomes and not await self._commit(change):
+                queue.extendleft(write for write, _ in reversed(outcomes))
+                return
+        except Exception as error:
+            outcomes = [(write, error) for write, _ in outcomes]
+            while queue and isinstance(error, Unavailable):  # Each would wait as long.
+                outcomes.append((queue.popleft(), error))
+        for write, outcome in outcomes:
+            if write.done.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                write.done.set_exception(outcome)
+            else:
+                write.done.set_result(outcome)
+
+    def _decide_group(self, queue: deque[_Write]) -> tuple[Change | None, _Outcomes]:
         """Refusals too are only final once the store has found the mirror current."""
         changes: list[Change] = []
         outcomes: dict[str | None, tuple[_Write, bool | Exception]] = {}
         size = 0
-        while self._queue and len(outcomes) < _GROUP and None not in outcomes:
-            write = self._queue[0]
+        while queue and len(outcomes) < GROUP and None not in outcomes:
+            write = queue[0]
             if write.done.cancelled():
-                self._queue.popleft()
+                queue.popleft()
                 continue
             if outcomes and (write.engine is None or write.engine in outcomes):
                 break
@@ -100,7 +110,7 @@ class Writer:
                         break
                     changes.append(change)
                 outcomes[write.engine] = write, change is not None
-            self._queue.popleft()
+            queue.popleft()
         return Change.merged(changes) if changes else None, list(outcomes.values())
 
     async def _commit(self, change: Change | None) -> bool:

@@ -14,12 +14,13 @@ _SMALL = 2048
 def remembering(decode: Callable[[Any], T]) -> Callable[[Any], T]:
     """For a part that most views repeat. Callers share its results, and must not change them."""
 
-    @functools.lru_cache(maxsize=1024)
-    def known(kind: Any, data: bytes) -> T:
+    def parse(kind: Any, data: bytes) -> T:
         return decode(kind.FromString(data))
+
+    small, large = functools.lru_cache(1024)(parse), functools.lru_cache(16)(parse)
 
     def read(message: Any) -> T:
         data = message.SerializeToString(deterministic=True)
-        return known(message.__class__, data) if len(data) <= _SMALL else decode(message)
+        return (small if len(data) <= _SMALL else large)(message.__class__, data)
 
     return read

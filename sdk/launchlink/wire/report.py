@@ -1,51 +1,23 @@
-"""Reports, whose 600 fields travel as bytes.
+"""What an engine reports. It encodes its 600 fields once, and afterwards only what changed."""
 
-An engine encodes each field once for as long as it stays the same. The service passes the bytes on
-as they came, and parses them only to check the finished view.
-"""
-
-import dataclasses
 from collections.abc import Mapping
-from typing import Any
-
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from launchlink.model.resolution import Entry, Resolution
-from launchlink.wire import rpc
+from launchlink.wire.packing import FAST, SMALL, pack
 from launchlink.wire.state import encode_entry
+from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.values import write_value
 
-
-def _request_type() -> Any:
-    """ReportRequest, with `resolution` as bytes. On the wire they are the same."""
-    file = descriptor_pb2.FileDescriptorProto(
-        name="launchlink/wire/report.proto",
-        package="launchlink.wire",
-        syntax="proto3",
-        dependency=[view_pb2.DESCRIPTOR.name],
-    )
-    original: Any = rpc.REPORT.request.DESCRIPTOR
-    original.CopyToProto(message := file.message_type.add())
-    (field,) = (field for field in message.field if field.name == "resolution")
-    field.type = field.TYPE_BYTES
-    field.ClearField("type_name")
-    added = descriptor_pool.Default().AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(added.message_types_by_name[message.name])
-
-
-REPORT: rpc.Rpc[Any, Any] = dataclasses.replace(rpc.REPORT, request=_request_type())
-
-_UNRESOLVED = object()
 _SHORT = 40
 
 
-def drop_fields(request: Any, refusal: Exception) -> None:
-    request.resolution = b""
+def drop_fields(request: pb.SessionRequest, refusal: Exception) -> None:
+    request.fields = request.changes = b""
     request.state.notices.insert(0, f"the fields are left out: {refusal}")
 
 
-def drop_long_text(request: Any, refusal: Exception) -> None:
+def drop_long_text(request: pb.SessionRequest, refusal: Exception) -> None:
     state = request.state
     state.ClearField("launch_declaration")
     for receipt in state.receipts:
@@ -62,20 +34,21 @@ class ResolutionEncoder:
 
     def __init__(self, namespaces: Mapping[str, str]) -> None:
         self._namespaces = namespaces
-        self._values: dict[str, object] = {}
-        self._fields: dict[str, bytes] = {}
+        self._packed: Resolution | None = None
+        self._fields = b""
         # Holding an entry keeps its id from being given to another.
         self._entries: dict[int, tuple[Entry, bytes]] = {}
 
-    def encode(self, resolution: Resolution) -> bytes:
-        values = resolution.fields if resolution.complete else {}
-        for key in resolution.raw:
-            value = values.get(key, _UNRESOLVED)
-            if key not in self._values or value is not self._values[key]:
-                self._values[key], self._fields[key] = value, self._field(resolution, key)
+    def encode(self, resolution: Resolution) -> tuple[bytes, bytes]:
+        """The `fields` and the `changes` of a SessionRequest."""
+        if not self._packed or self._packed.complete != resolution.complete:
+            self._packed = resolution
+            self._fields = pack(b"".join(self._field(resolution, k) for k in resolution.raw), SMALL)
+        then, now = self._packed.fields, resolution.fields
+        changed = [self._field(resolution, k) for k in resolution.raw if now[k] is not then[k]]
         self._entries = {id(e): self._entries.get(id(e)) or _entry(e) for e in resolution.entries}
         history = [self._entries[id(entry)][1] for entry in resolution.entries]
-        return b"".join([*self._fields.values(), *history])
+        return self._fields, pack(b"".join([*changed, *history]), FAST)
 
     def _field(self, resolution: Resolution, key: str) -> bytes:
         message = view_pb2.Resolution()

@@ -29,6 +29,10 @@ class Rpc(Generic[Request, Response]):
     streams: bool = False
     limit: int = _MAX_REQUEST
 
+    @property
+    def path(self) -> str:
+        return f"/{SERVICE}/{self.name}"
+
     def check_size(self, size: int) -> None:
         if size > self.limit:
             raise InvalidInput(
@@ -42,8 +46,7 @@ class Rpc(Generic[Request, Response]):
         payload = request.SerializeToString()
         self.check_size(len(payload))
         method = channel.unary_stream if self.streams else channel.unary_unary
-        path = f"/{SERVICE}/{self.name}"
-        return method(path, response_deserializer=self.response.FromString)(
+        return method(self.path, response_deserializer=self.response.FromString)(
             payload, timeout=timeout, metadata=metadata
         )
 
@@ -54,6 +57,7 @@ WITHDRAW = Rpc("Withdraw", pb.WithdrawRequest, pb.WithdrawResponse)
 REPORT_EXIT = Rpc("ReportExit", pb.ReportExitRequest, pb.ReportExitResponse)
 ATTACH = Rpc("Attach", pb.AttachRequest, pb.AttachResponse, limit=MAX_REPORT)
 REPORT = Rpc("Report", pb.ReportRequest, pb.ReportResponse, limit=MAX_REPORT)
+SESSION = Rpc("Session", pb.SessionRequest, pb.SessionResponse, streams=True, limit=MAX_REPORT)
 RENEW = Rpc("Renew", pb.RenewRequest, pb.RenewResponse)
 GET = Rpc("Get", pb.GetRequest, pb.GetResponse)
 WATCH = Rpc("Watch", pb.WatchRequest, pb.WatchResponse, streams=True)

@@ -40,9 +40,13 @@ _REFUSALS: dict[type[errors.LaunchlinkError], tuple[pb.Reason.ValueType, grpc.St
 }
 
 
+def reason_of(error: errors.LaunchlinkError) -> tuple[pb.Reason.ValueType, grpc.StatusCode]:
+    return next(_REFUSALS[kind] for kind in type(error).__mro__ if kind in _REFUSALS)
+
+
 def encode_error(error: errors.LaunchlinkError) -> tuple[grpc.StatusCode, str, Any]:
     """The code, text and trailers with which to end a call."""
-    reason, code = next(_REFUSALS[kind] for kind in type(error).__mro__ if kind in _REFUSALS)
+    reason, code = reason_of(error)
     clashes = getattr(error, "clashes", ())
     subjects = getattr(error, "engines", ()) or getattr(error, "sources", ())
     refusal = pb.Refusal(

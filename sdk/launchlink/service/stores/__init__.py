@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -22,5 +22,8 @@ class Store(Protocol):
     async def catch_up(self) -> None:
         """Returns once the mirror has every write that any replica has acknowledged."""
 
-    async def claim(self, names: Collection[str]) -> None:
-        """Tells other replicas that this one lives, and keeps these engines' leases from now on."""
+    async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
+        """The packed fields of up to 100 engines. On return, the mirror is at least as new."""
+
+    async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
+        """Tells other replicas that this one lives, and whom it now hears or has lost."""

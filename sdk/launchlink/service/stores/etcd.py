@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from launchlink.model.errors import ServiceError, Unavailable
@@ -17,13 +18,14 @@ from launchlink.service.journal import note_fault
 from launchlink.service.mirror import Mirror
 from launchlink.service.records import Change, new_epoch
 from launchlink.service.stores import etcd_keys as keys
-from launchlink.service.stores.etcd_keys import HEAD, LEASES, Head
+from launchlink.service.stores.etcd_keys import FIELDS, HEAD, Head
 from launchlink.service.stores.etcd_peer import PATIENCE, Found, Gone, Peer, Refused
+from launchlink.service.stores.etcd_presence import Presence
 from launchlink.wire.credentials import Credentials
+from launchlink.wire.rpc import MAX_VIEW
 
-# Seconds after a replica's death at which the others begin to count its engines' silence.
-_REPLICA_TTL = 3
 _PAUSE = 0.05
+_CONVERT_AT_ONCE = 40
 
 
 class EtcdStore:
@@ -32,8 +34,6 @@ class EtcdStore:
         self._head = b""
         self._seen = 0  # The revision of etcd's own that the mirror has reached.
         self._moved = asyncio.Event()
-        self._lease = 0
-        self._claimed: set[str] = set()
 
     def __str__(self) -> str:
         return self._peer.url
@@ -41,10 +41,19 @@ class EtcdStore:
     @contextlib.asynccontextmanager
     async def open(self, mirror: Mirror) -> AsyncIterator[None]:
         self._mirror = mirror
+        self._presence = Presence(self._peer, mirror.leases)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._peer.close)
             try:
-                await self._load(restored=False)
+                _, head = await self._read(ended="")
+                stack.push_async_callback(self._presence.leave)
+                alone = False
+                with contextlib.suppress(Refused):  # A full etcd can still be read.
+                    alone = not await self._presence.finds_others()
+                # While no replica ran, etcd may have been restored, and nothing in it would tell.
+                await self._load(ended=head.epoch if alone else "")
+                with contextlib.suppress(Refused):
+                    await self.claim((), ())
             except ServiceError as error:
                 raise ServiceError(f"cannot open {self}: {error}") from None
             following = asyncio.create_task(self._follow())
@@ -53,10 +62,11 @@ class EtcdStore:
             yield
 
     async def commit(self, change: Change | None) -> bool:
-        writes = {}
+        writes, mark = {}, 0
         if change:
-            head = Head.decode(self._head).next(change.revision)
-            writes = {**dict(keys.encode(change)), HEAD: head.encode()}
+            writes, before = dict(keys.encode(change)), Head.decode(self._head)
+            head = before.next(change.revision, writes, self._seen)
+            writes[HEAD], mark = head.encode(), before.mark * (head.mark != before.mark)
         # An attempt that was written but not answered fails the next one's comparison. The change
         # is then decided again, and found to be made.
         try:
@@ -67,17 +77,23 @@ class EtcdStore:
             if not found or found.value != writes.get(HEAD):
                 raise
         await self._reach(found)
+        if succeeded and mark:
+            try:
+                await self._peer.compact(mark)
+            except ServiceError as error:
+                note_fault("not-compacted", error)
         return succeeded
 
     async def catch_up(self) -> None:
         await self._reach(await self._peer.get(HEAD))
 
-    async def claim(self, names: Collection[str]) -> None:
-        if self._lease and not await self._peer.keep_alive(self._lease):
-            self._lease = 0
-        if new := [name for name in names if not (self._lease and name in self._claimed)]:
-            self._lease = self._lease or await self._peer.grant(_REPLICA_TTL)
-            await self._peer.hang_on(self._lease, [LEASES + name for name in new])
+    async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
+        found = await self._peer.get_each([HEAD, *(FIELDS + name for name in names)])
+        await self._reach(found.pop(HEAD, None))
+        return {key.removeprefix(FIELDS): stored.value for key, stored in found.items()}
+
+    async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
+        await self._presence.claim(heard, lost)
 
     async def _reach(self, head: Any) -> None:
         """Waits for the mirror to have the head that a call has found, or a later one."""
@@ -102,16 +118,17 @@ class EtcdStore:
 
     async def _resume(self) -> None:
         """A watch can only go on from the mirror if etcd still has the history that led to it."""
+        epoch = self._mirror.registry.epoch
         try:
             then = await self._peer.get(HEAD, self._seen)
         except Gone as error:
-            await self._load(restored=not error.compacted)
+            await self._load(ended="" if error.compacted else epoch)
             return
         now = await self._peer.get(HEAD)
         if not (then and then.value == self._head):
-            await self._load(restored=True)
-        elif not now or Head.decode(now.value).epoch != self._mirror.registry.epoch:
-            await self._load(restored=False)
+            await self._load(ended=epoch)
+        elif not now or Head.decode(now.value).epoch != epoch:
+            await self._load(ended="")
 
     def _take(self, events: Found) -> bool:
         """False where the epoch ends."""
@@ -122,28 +139,47 @@ class EtcdStore:
         self._took(events, value)
         return True
 
-    async def _load(self, restored: bool) -> None:
+    async def _load(self, ended: str) -> None:
+        """`ended` is an epoch that must not go on."""
+        found, head = await self._read(ended)
+        self._mirror.load(head.epoch, keys.decode(found, head))
+        self._presence.forget()
+        self._took(found, found[HEAD].value)
+
+    async def _read(self, ended: str) -> tuple[Found, Head]:
+        """All but the fields, once the store has a head, the right epoch and today's format."""
         ours = self._mirror.registry
         while True:
-            found = await self._peer.get_all()
+            found = await self._peer.get_all(but=FIELDS)
             stored = found[HEAD].value if HEAD in found else b""
             head = Head.decode(stored) if stored else keys.head_for(found)
-            went_back = head.epoch == ours.epoch and (restored or head.revision < ours.revision)
-            if stored and head.cluster == found.cluster and not went_back:
-                break
-            renewed = Head(new_epoch(), head.revision, found.cluster)
-            await self._peer.write_if(HEAD, stored, {HEAD: renewed.encode()})
-        self._mirror.load(head.epoch, keys.decode(found, head))
-        self._claimed.clear()
-        self._took(found, stored)
+            old = keys.from_format_1(found)
+            went_back = head.epoch == ours.epoch and head.revision < ours.revision
+            if not stored or head.cluster != found.cluster or went_back or head.epoch == ended:
+                head = replace(head, epoch=new_epoch(), cluster=found.cluster, mark=0)
+                await self._peer.write_if(HEAD, stored, {HEAD: head.encode()})
+            elif old:
+                await self._convert(old, stored)
+            else:
+                return found, head
+
+    async def _convert(self, old: dict[str, Change], stored: bytes) -> None:
+        """From format 1, in steps that are each whole, so it is safe to kill."""
+        while old:
+            writes: dict[str, bytes | None] = {}
+            size = 0
+            for key in list(old)[:_CONVERT_AT_ONCE]:
+                if (size := size + old[key].size) > MAX_VIEW and writes:
+                    break
+                writes |= {key: None, **dict(keys.encode(old.pop(key)))}
+            head = Head.decode(stored)
+            writes[HEAD] = following = head.next(head.revision, writes, head.mark).encode()
+            if not (await self._peer.write_if(HEAD, stored, writes))[0]:
+                return
+            stored = following
 
     def _took(self, found: Found, head: bytes) -> None:
-        for key, stored in found.items():
-            if key.startswith(LEASES):
-                name = key.removeprefix(LEASES)
-                ours = bool(stored) and stored.lease == self._lease
-                (self._claimed.add if ours else self._claimed.discard)(name)
-                self._mirror.leases.hand_over(name, elsewhere=bool(stored) and not ours)
+        self._presence.take(found)
         self._head, self._seen = head, found.revision
         self._moved.set()
         self._moved = asyncio.Event()

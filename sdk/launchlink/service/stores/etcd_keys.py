@@ -2,31 +2,54 @@
 
 head                      JSON. Every transaction compares it, and writes it anew.
 declarations/NAME SOURCE  The revision in 8 bytes, then a launchlink.v1.Declaration.
-engines/NAME              The sequence and the time in 16, then a launchlink.v1.GetResponse.
+views/NAME                The sequence, the time and the size of the packed changes in 20 bytes,
+                          then those changes, then a launchlink.v1.GetResponse with the summary.
+fields/NAME               The packed fields.
 leases/NAME               Empty. It hangs on the etcd lease of the replica that hears the engine.
+replicas/ID               "starting" or "serving". It hangs on that replica's etcd lease.
+
+Format 1 had, in place of a view and its fields:
+
+engines/NAME              The sequence and the time in 16 bytes, then a launchlink.v1.GetResponse.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import secrets
 import struct
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from launchlink.model.errors import InvalidInput, ServiceError
-from launchlink.service.records import Change, DeclarationRecord, EngineRecord
+from launchlink.service.records import Change, DeclarationRecord, EngineRecord, split_format_1
 
-FORMAT = 1
+FORMAT = 2
 HEAD = "head"
+FIELDS = "fields/"
 LEASES = "leases/"
+REPLICAS = "replicas/"
+OLD_VIEWS = "engines/"
+_DECLARATIONS = "declarations/"
+_VIEWS = "views/"
+
+# Each time that this much has been written, etcd's history is compacted up to the time before. So
+# between once and twice this much of it is kept.
+HISTORY_BYTES = 32 << 20
+_OVERHEAD = 200  # What etcd adds to each key and value.
 
 _NOT_OURS = "that prefix holds another program's keys"
 _DECLARATION = struct.Struct("!Q")
-_ENGINE = struct.Struct("!Qd")
+_VIEW = struct.Struct("!QdI")
+_OLD_VIEW = struct.Struct("!Qd")
+
+
+def _new_step() -> str:
+    return secrets.token_hex(8)
 
 
 @dataclass(frozen=True)
@@ -35,11 +58,19 @@ class Head:
     revision: int
     cluster: int
     """A snapshot that is restored as another cluster begins a new epoch."""
-    step: str = field(default_factory=lambda: secrets.token_hex(8))
+    step: str = field(default_factory=_new_step)
     """Tells apart two histories that reached the same revision."""
+    mark: int = 0
+    """The revision of etcd's own up to which the next compaction goes."""
+    written: int = 0
+    """Bytes since then."""
 
-    def next(self, revision: int) -> Head:
-        return Head(self.epoch, revision, self.cluster)
+    def next(self, revision: int, writes: Mapping[str, bytes | None], now: int) -> Head:
+        """`now` is etcd's own revision."""
+        sizes = (len(key) + len(value or "") + _OVERHEAD for key, value in writes.items())
+        written = self.written + sum(sizes) + 2 * _OVERHEAD
+        mark, written = (now, 0) if written > HISTORY_BYTES else (self.mark, written)
+        return replace(self, revision=revision, step=_new_step(), mark=mark, written=written)
 
     def encode(self) -> bytes:
         return json.dumps({"launchlink": FORMAT, **asdict(self)}).encode()
@@ -48,7 +79,7 @@ class Head:
     def decode(cls, value: bytes) -> Head:
         try:
             found = json.loads(value)
-            if (version := found.pop("launchlink")) == FORMAT:
+            if (version := found.pop("launchlink")) in (1, FORMAT):
                 return cls(**found)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise ServiceError(_NOT_OURS) from None
@@ -61,39 +92,66 @@ def encode(change: Change) -> Iterator[tuple[str, bytes | None]]:
     """Keys and their values. None deletes."""
     for (name, source), record in change.declarations.items():
         value = _DECLARATION.pack(record.revision) + record.stored() if record else None
-        yield f"declarations/{name} {source}", value
+        yield f"{_DECLARATIONS}{name} {source}", value
     for name, engine in change.engines.items():
         if engine:
-            yield f"engines/{name}", _ENGINE.pack(engine.sequence, engine.changed_at) + engine.full
+            sizes = _VIEW.pack(engine.sequence, engine.changed_at, len(engine.changes))
+            yield _VIEWS + name, sizes + engine.changes + engine.summary
         else:
-            yield from {f"engines/{name}": None, LEASES + name: None}.items()
+            yield from {_VIEWS + name: None, LEASES + name: None}.items()
+    for name, packed in change.fields.items():
+        yield FIELDS + name, packed or None
 
 
 def decode(found: Mapping[str, Any], head: Head) -> Change:
     """From etcd's KeyValues. None stands for a key that was deleted."""
     declarations: dict[tuple[str, str], DeclarationRecord | None] = {}
     engines: dict[str, EngineRecord | None] = {}
+    fields: dict[str, bytes] = {}
     for key, stored in found.items():
-        kind, _, name = key.partition("/")
-        try:
-            if kind == "declarations":
+        name = key.partition("/")[2]
+        with _reading(key):
+            if key.startswith(_DECLARATIONS):
                 name, _, source = name.partition(" ")
                 declarations[name, source] = _declaration(stored.value) if stored else None
-            elif kind == "engines":
+            elif key.startswith(_VIEWS):
                 engines[name] = _engine(stored.value, head.epoch) if stored else None
-        except (struct.error, DecodeError, InvalidInput):
-            raise ServiceError(f"its key {key!r} is damaged") from None
-    return Change(head.revision, declarations, engines)
+            elif key.startswith(FIELDS):
+                fields[name] = stored.value if stored else b""
+    return Change(head.revision, declarations, engines, fields)
+
+
+def from_format_1(found: Mapping[str, Any]) -> dict[str, Change]:
+    """For each key of the old form, what takes its place."""
+    changes = {}
+    for key in (key for key in found if key.startswith(OLD_VIEWS)):
+        name, value = key.removeprefix(OLD_VIEWS), found[key].value
+        with _reading(key):
+            sequence, changed_at = _OLD_VIEW.unpack_from(value)
+            summary, fields = split_format_1(value[_OLD_VIEW.size :])
+            engine = EngineRecord.load(summary, b"", "", sequence, changed_at)
+        changes[key] = Change(engine.view().revision, {}, {name: engine}, {name: fields})
+    return changes
 
 
 def head_for(found: Mapping[str, Any]) -> Head:
     """Of a store that has none: it is new, or its operator deleted it to begin a new epoch."""
-    if not all(key.startswith(("declarations/", "engines/", LEASES)) for key in found):
+    ours = (_DECLARATIONS, _VIEWS, OLD_VIEWS, LEASES, REPLICAS)
+    if not all(key.startswith(ours) for key in found):
         raise ServiceError(_NOT_OURS)
     kept = decode(found, Head("", 0, 0))
     revisions = [record.revision for record in kept.declarations.values() if record]
-    revisions += [engine.view.revision for engine in kept.engines.values() if engine]
+    revisions += [engine.view().revision for engine in kept.engines.values() if engine]
+    revisions += [change.revision for change in from_format_1(found).values()]
     return Head("", max(revisions, default=0), 0)
+
+
+@contextlib.contextmanager
+def _reading(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (struct.error, DecodeError, InvalidInput):
+        raise ServiceError(f"its key {key!r} is damaged") from None
 
 
 def _declaration(value: bytes) -> DeclarationRecord:
@@ -101,4 +159,6 @@ def _declaration(value: bytes) -> DeclarationRecord:
 
 
 def _engine(value: bytes, epoch: str) -> EngineRecord:
-    return EngineRecord.load(value[_ENGINE.size :], epoch, *_ENGINE.unpack_from(value))
+    sequence, changed_at, size = _VIEW.unpack_from(value)
+    changes, summary = value[_VIEW.size : _VIEW.size + size], value[_VIEW.size + size :]
+    return EngineRecord.load(summary, changes, epoch, sequence, changed_at)

@@ -89,17 +89,44 @@ class Peer:
         found = await self._kv("Range", etcd.RangeRequest(key=self._key(key), revision=revision))
         return next(iter(found.kvs), None)
 
-    async def get_all(self) -> Found:
+    async def get_each(self, keys: Sequence[str]) -> dict[str, Any]:
+        """Those that exist, as of one revision."""
+        reads = [{"request_range": {"key": self._key(key)}} for key in keys]
+        done = await self._kv("Txn", etcd.TxnRequest(success=reads))
+        found = (stored for answer in done.responses for stored in answer.response_range.kvs)
+        return {self._relative(stored.key): stored for stored in found}
+
+    async def get_all(self, *, but: str) -> Found:
+        """`but` is a folder to leave out, such as "fields/"."""
+        start, end = self._folder(but)
+        return await self._ranges((self._prefix, start), (end, self._end))
+
+    async def get_under(self, folder: str) -> Found:
+        return await self._ranges(self._folder(folder))
+
+    async def _ranges(self, *ranges: tuple[bytes, bytes]) -> Found:
         found = Found()
-        request = etcd.RangeRequest(key=self._prefix, range_end=self._end, limit=_PAGE)
-        while True:
-            page = await self._kv("Range", request)
-            found.update((self._relative(stored.key), stored) for stored in page.kvs)
-            found.revision = request.revision = request.revision or page.header.revision
-            found.cluster = page.header.cluster_id
-            if not page.more:
-                return found
-            request.key = page.kvs[-1].key + b"\0"
+        for start, end in ranges:
+            request = etcd.RangeRequest(key=start, range_end=end, limit=_PAGE)
+            while True:
+                request.revision = found.revision
+                page = await self._kv("Range", request)
+                found.update((self._relative(stored.key), stored) for stored in page.kvs)
+                found.revision = found.revision or page.header.revision
+                found.cluster = page.header.cluster_id
+                if not page.more:
+                    break
+                request.key = page.kvs[-1].key + b"\0"
+        return found
+
+    async def delete(self, key: str) -> None:
+        """Unlike a transaction, this works in an etcd that is full."""
+        await self._kv("DeleteRange", etcd.DeleteRangeRequest(key=self._key(key)))
+
+    async def compact(self, revision: int) -> None:
+        """Drops old versions of keys, other programs' too. It removes no key."""
+        with contextlib.suppress(Gone):  # Somebody has done so already.
+            await self._kv("Compact", etcd.CompactionRequest(revision=revision))
 
     async def write_if(
         self, key: str, value: bytes, writes: Mapping[str, bytes | None]
@@ -162,11 +189,18 @@ class Peer:
 
         return await self._call(attempt)
 
-    async def hang_on(self, lease: int, keys: Sequence[str]) -> None:
-        """Puts empty keys that go when the lease does."""
-        puts = [{"request_put": {"key": self._key(key), "lease": lease}} for key in keys]
+    async def revoke(self, lease: int) -> None:
+        request = etcd.LeaseRevokeRequest(ID=lease)
+        await self._call(lambda c: etcd.LeaseStub(c).LeaseRevoke(request, **_ATTEMPT))
+
+    async def hang_on(self, lease: int, keys: Sequence[str], value: bytes = b"") -> int:
+        """Puts keys that go when the lease does. Gives the revision."""
+        puts = [
+            {"request_put": {"key": self._key(k), "value": value, "lease": lease}} for k in keys
+        ]
         for start in range(0, len(puts), _MAX_STEPS):
-            await self._kv("Txn", etcd.TxnRequest(success=puts[start : start + _MAX_STEPS]))
+            done = await self._kv("Txn", etcd.TxnRequest(success=puts[start : start + _MAX_STEPS]))
+        return int(done.header.revision)
 
     async def _kv(self, method: str, request: Any) -> Any:
         return await self._call(lambda c: getattr(etcd.KVStub(c), method)(request, **_ATTEMPT))
@@ -192,6 +226,9 @@ class Peer:
 
     def _key(self, key: str) -> bytes:
         return self._prefix + key.encode()
+
+    def _folder(self, folder: str) -> tuple[bytes, bytes]:
+        return self._key(folder), self._key(folder[:-1] + "0")
 
     def _relative(self, key: bytes) -> str:
         return key.removeprefix(self._prefix).decode(errors="replace")

@@ -7,7 +7,7 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -16,11 +16,21 @@ from google.protobuf.message import DecodeError
 from launchlink.model.errors import InvalidInput, ServiceError
 from launchlink.service.locks import try_lock
 from launchlink.service.mirror import Mirror
-from launchlink.service.records import Change, DeclarationRecord, EngineRecord, new_epoch
+from launchlink.service.records import (
+    Change,
+    DeclarationRecord,
+    EngineRecord,
+    new_epoch,
+    split_format_1,
+)
 
 _APPLICATION_ID = int.from_bytes(b"lnlk", "big")
-FORMAT = 1
+FORMAT = 2
 
+_FIELDS = """CREATE TABLE fields (
+    name TEXT PRIMARY KEY,
+    packed BLOB NOT NULL  -- launchlink.v1.SessionRequest.fields
+)"""
 _SCHEMA = f"""
 BEGIN;
 PRAGMA application_id = {_APPLICATION_ID};
@@ -33,8 +43,10 @@ CREATE TABLE declarations (
 );
 CREATE TABLE engines (
     name TEXT PRIMARY KEY, sequence INTEGER NOT NULL, changed_at REAL NOT NULL,
-    view BLOB NOT NULL  -- launchlink.v1.GetResponse
+    view BLOB NOT NULL,  -- launchlink.v1.GetResponse, with a summary
+    changes BLOB NOT NULL  -- launchlink.v1.SessionRequest.changes
 );
+{_FIELDS};
 """
 
 
@@ -50,37 +62,53 @@ class SqliteStore:
     @contextlib.asynccontextmanager
     async def open(self, mirror: Mirror) -> AsyncIterator[None]:
         self._mirror = mirror
+        self._busy = asyncio.Lock()  # No read sees a change that the mirror lacks.
         with contextlib.ExitStack() as opened:
             try:
-                self._connect(opened)
+                touched = self._connect(opened)
                 self._epoch, revision = self._db.execute("SELECT * FROM store").fetchone()
-                if not self._is_latest(revision):
+                if not self._is_latest(revision, touched):
                     self._epoch = new_epoch()
                     with self._db:
                         self._db.execute("UPDATE store SET epoch = ?", [self._epoch])
-            except (OSError, sqlite3.Error) as error:
+            except (OSError, sqlite3.Error, DecodeError) as error:
                 raise ServiceError(f"cannot open {self} as a launchlink store: {error}") from None
             mirror.load(self._epoch, self._load(revision))
             self._witness(revision)
-            yield
+            try:
+                yield
+            finally:
+                self._db.close()  # Which writes to the file.
+                self._witness(mirror.registry.revision)
 
     async def commit(self, change: Change | None) -> bool:
         if change:
-            await asyncio.to_thread(self._write, change)
-            self._mirror.apply(change)
+            async with self._busy:
+                await asyncio.to_thread(self._write, change)
+                self._mirror.apply(change)
         return True
 
     async def catch_up(self) -> None:
         pass
 
-    async def claim(self, names: Collection[str]) -> None:
+    async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
+        query = f"SELECT * FROM fields WHERE name IN {_marks(names)}"
+        async with self._busy:
+            try:  # Not on a thread, which a reader that hangs up would leave running.
+                return dict(self._db.execute(query, [*names]))
+            except sqlite3.Error as error:
+                raise ServiceError(f"the service cannot read its store: {error}") from None
+
+    async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         pass
 
-    def _connect(self, opened: contextlib.ExitStack) -> None:
+    def _connect(self, opened: contextlib.ExitStack) -> float:
+        """Gives the time at which the file had last been written or replaced."""
         path = self.path
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             path.touch(mode=0o600)
+        touched = path.stat().st_ctime
         self._db = sqlite3.connect(path, check_same_thread=False)
         opened.callback(self._db.close)
         self._is_new()  # Refuses a stranger's file before anything is put beside it.
@@ -94,17 +122,34 @@ class SqliteStore:
             self._db.executescript(_SCHEMA)
             self._db.execute("INSERT INTO store VALUES (?, 0)", [new_epoch()])
             self._db.commit()
+        elif self._db.execute("PRAGMA user_version").fetchone() == (1,):
+            self._migrate()
+        return touched
+
+    def _migrate(self) -> None:
+        """From format 1, in one transaction."""
+        execute = self._db.execute
+        with self._db:
+            execute("BEGIN")
+            execute("ALTER TABLE engines ADD COLUMN changes BLOB NOT NULL DEFAULT x''")
+            execute(_FIELDS)
+            for (name,) in execute("SELECT name FROM engines").fetchall():
+                (full,) = execute("SELECT view FROM engines WHERE name = ?", [name]).fetchone()
+                summary, fields = split_format_1(full)
+                execute("UPDATE engines SET view = ? WHERE name = ?", [summary, name])
+                execute("INSERT INTO fields VALUES (?, ?)", [name, fields])
+            execute(f"PRAGMA user_version = {FORMAT}")
 
     def _witness(self, revision: int) -> None:
         """Notes in the lock file how far the store got, so that an older copy of it shows."""
         with contextlib.suppress(OSError):  # At worst the next start begins a new epoch.
             os.pwrite(self._lock, f"{self._epoch} {revision:20} {time.time():20.0f}".encode(), 0)
 
-    def _is_latest(self, revision: int) -> bool:
+    def _is_latest(self, revision: int, touched: float) -> bool:
         try:
             epoch, reached, noted = os.pread(self._lock, 100, 0).decode().split()
-            # If the lock file was restored along with the store, it is newer than it says.
-            original = os.fstat(self._lock).st_ctime < float(noted) + 2
+            # If the lock file was restored along with the store, both are newer than it says.
+            original = min(os.fstat(self._lock).st_ctime, touched) < float(noted) + 2
             return original and epoch == self._epoch and int(reached) <= revision
         except ValueError:
             return False
@@ -119,7 +164,7 @@ class SqliteStore:
             return True
         if owner != _APPLICATION_ID:
             raise ServiceError(f"{self.path} is not a launchlink store, but another program's")
-        if version != FORMAT:
+        if version not in (1, FORMAT):
             raise ServiceError(
                 f"{self.path} has store format {version}, and this release reads {FORMAT}: upgrade"
             )
@@ -133,8 +178,8 @@ class SqliteStore:
                 for name, source, written, body in self._db.execute("SELECT * FROM declarations")
             }
             engines = {
-                name: EngineRecord.load(body, self._epoch, sequence, at)
-                for name, sequence, at, body in self._db.execute("SELECT * FROM engines")
+                name: EngineRecord.load(body, changes, self._epoch, sequence, at)
+                for name, sequence, at, body, changes in self._db.execute("SELECT * FROM engines")
             }
         except (sqlite3.Error, DecodeError, InvalidInput) as error:
             raise ServiceError(f"the store {self.path} is damaged: {error}") from None
@@ -151,15 +196,24 @@ class SqliteStore:
                     if record:
                         row = (*key, record.revision, record.stored())
                         execute("INSERT INTO declarations VALUES (?, ?, ?, ?)", row)
-                rows = []
-                for name, engine in change.engines.items():
-                    if engine:
-                        rows.append((name, engine.sequence, engine.changed_at, engine.full))
-                    else:
-                        execute("DELETE FROM engines WHERE name = ?", [name])
-                if rows:  # In one statement, since each must win the GIL back from the event loop.
-                    marks = ", ".join(["(?, ?, ?, ?)"] * len(rows))
-                    execute(f"REPLACE INTO engines VALUES {marks}", [*chain(*rows)])
+                views = {
+                    name: (e.sequence, e.changed_at, e.summary, e.changes) if e else None
+                    for name, e in change.engines.items()
+                }
+                self._replace("engines", views)
+                self._replace("fields", {n: [p] if p else None for n, p in change.fields.items()})
         except sqlite3.Error as error:
             raise ServiceError(f"the service cannot write to its store: {error}") from None
         self._witness(change.revision)
+
+    def _replace(self, table: str, rows: Mapping[str, Sequence[object] | None]) -> None:
+        """In one statement for all, since each must win the GIL back from the event loop."""
+        if gone := [name for name, row in rows.items() if not row]:
+            self._db.execute(f"DELETE FROM {table} WHERE name IN {_marks(gone)}", gone)
+        if kept := [(name, *row) for name, row in rows.items() if row]:
+            marks = ", ".join(map(_marks, kept))
+            self._db.execute(f"REPLACE INTO {table} VALUES {marks}", [*chain(*kept)])
+
+
+def _marks(values: Collection[object]) -> str:
+    return f"({', '.join('?' * len(values))})"

@@ -42,8 +42,9 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     REASON_SOURCES_MISSING: _Reason.ValueType  # 6
     """FAILED_PRECONDITION: an expected source has not declared."""
     REASON_REPLACED: _Reason.ValueType  # 7
-    """ABORTED: this incarnation does not hold the name. After Report or Renew, try Attach with
-    `resume`. After that Attach it is final: serve on, and stop reporting.
+    """ABORTED: this incarnation does not hold the name. After Session, Report or Renew, try
+    Attach with `resume`. If that is refused too, serve on, and try it again now and then: it
+    succeeds once the name is free.
     """
     REASON_STORE: _Reason.ValueType  # 8
     """INTERNAL: the store could not write."""
@@ -72,8 +73,9 @@ REASON_NAME_IN_USE: Reason.ValueType  # 5
 REASON_SOURCES_MISSING: Reason.ValueType  # 6
 """FAILED_PRECONDITION: an expected source has not declared."""
 REASON_REPLACED: Reason.ValueType  # 7
-"""ABORTED: this incarnation does not hold the name. After Report or Renew, try Attach with
-`resume`. After that Attach it is final: serve on, and stop reporting.
+"""ABORTED: this incarnation does not hold the name. After Session, Report or Renew, try
+Attach with `resume`. If that is refused too, serve on, and try it again now and then: it
+succeeds once the name is free.
 """
 REASON_STORE: Reason.ValueType  # 8
 """INTERNAL: the store could not write."""
@@ -399,6 +401,73 @@ class ReportResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["lease_ms", b"lease_ms"]) -> None: ...
 
 global___ReportResponse = ReportResponse
+
+@typing.final
+class SessionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    INCARNATION_FIELD_NUMBER: builtins.int
+    SEQUENCE_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    FIELDS_FIELD_NUMBER: builtins.int
+    CHANGES_FIELD_NUMBER: builtins.int
+    PAUSE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """Read from the first request only, which holds nothing else."""
+    incarnation: builtins.str
+    sequence: builtins.int
+    """As in ReportRequest."""
+    fields: builtins.bytes
+    """The resolution, as two gzipped Resolution messages that merge. Either may be empty. The service
+    checks and stores `fields` again only if its bytes differ from the last report's, so put what
+    changes at run time in `changes`. Unpacked, they take at most 1 MiB together.
+    """
+    changes: builtins.bytes
+    pause: builtins.bool
+    """In place of a report: end the session, and give the engine a whole lease to open the next."""
+    @property
+    def state(self) -> launchlink.wire.v1.view_pb2.EngineState: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        incarnation: builtins.str = ...,
+        sequence: builtins.int = ...,
+        state: launchlink.wire.v1.view_pb2.EngineState | None = ...,
+        fields: builtins.bytes = ...,
+        changes: builtins.bytes = ...,
+        pause: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["state", b"state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["changes", b"changes", "fields", b"fields", "incarnation", b"incarnation", "name", b"name", "pause", b"pause", "sequence", b"sequence", "state", b"state"]) -> None: ...
+
+global___SessionRequest = SessionRequest
+
+@typing.final
+class SessionResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SEQUENCE_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    WHY_FIELD_NUMBER: builtins.int
+    sequence: builtins.int
+    """As in RenewResponse."""
+    refusal: global___Reason.ValueType
+    """Set if the report was refused, which leaves the session open: REASON_INVALID is final for that
+    report, and any other is worth another try.
+    """
+    why: builtins.str
+    def __init__(
+        self,
+        *,
+        sequence: builtins.int = ...,
+        refusal: global___Reason.ValueType = ...,
+        why: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "sequence", b"sequence", "why", b"why"]) -> None: ...
+
+global___SessionResponse = SessionResponse
 
 @typing.final
 class RenewRequest(google.protobuf.message.Message):

@@ -38,7 +38,7 @@ class _PhaseEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     PHASE_FAILED: _Phase.ValueType  # 6
     """Final."""
     PHASE_LOST: _Phase.ValueType  # 7
-    """Unknown: its lease ran out. The view keeps `kv`, and the engine's next report revives it.
+    """Unknown: its session broke, or its lease ran out. The view keeps `kv`, and the engine's next report revives it.
     Only the service sets this.
     """
 
@@ -61,7 +61,7 @@ PHASE_STOPPED: Phase.ValueType  # 5
 PHASE_FAILED: Phase.ValueType  # 6
 """Final."""
 PHASE_LOST: Phase.ValueType  # 7
-"""Unknown: its lease ran out. The view keeps `kv`, and the engine's next report revives it.
+"""Unknown: its session broke, or its lease ran out. The view keeps `kv`, and the engine's next report revives it.
 Only the service sets this.
 """
 global___Phase = Phase
@@ -150,9 +150,13 @@ class View(google.protobuf.message.Message):
     A restart of the service does not change it.
     """
     epoch: builtins.str
-    """New for a store that is new or was restored. Revisions are comparable only within one epoch."""
+    """New whenever the service cannot rule out that its store is new or was restored. Revisions are
+    comparable only within one epoch.
+    """
     revision: builtins.int
-    """Rises with each change of this view."""
+    """Rises with each stored change of this view. A view may turn LOST, and back, at one revision,
+    while that cannot be stored or is not yet certain.
+    """
     attached_revision: builtins.int
     """The revision at which this incarnation attached."""
     launch_id: builtins.str

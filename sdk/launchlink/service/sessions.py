@@ -1,0 +1,77 @@
+"""The stream that an engine holds for as long as it lives."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import copy
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from launchlink.model.errors import LaunchlinkError, Replaced, Unavailable
+from launchlink.service.access import Grant
+from launchlink.service.mirror import Mirror
+from launchlink.wire.status import reason_of
+from launchlink.wire.v1 import service_pb2 as pb
+
+
+@dataclass(frozen=True)
+class Link:
+    """The rest of a call that streams both ways."""
+
+    read: Callable[[], Awaitable[Any]]
+    """The next request, or None at the end."""
+    write: Callable[[Any], Awaitable[None]]
+    counted: Callable[[Any], contextlib.AbstractContextManager[None]]
+    """Counts a request toward its caller's load meanwhile."""
+
+
+class Session:
+    def __init__(self, mirror: Mirror, name: str, incarnation: str, grant: Grant) -> None:
+        self.grant = grant
+        self._mirror = mirror
+        self._name = name
+        self._incarnation = incarnation
+        self._task = asyncio.current_task()
+        self._ending: LaunchlinkError | None = None
+
+    def end(self, why: LaunchlinkError) -> None:
+        if self._task and not self._ending:
+            self._ending = why
+            self._task.cancel()
+
+    async def serve(self, link: Link, report: Callable[[Any], Awaitable[None]]) -> None:
+        leases, name = self._mirror.leases, self._name
+        engine = self._mirror.registry.holder(name, self._incarnation)
+        if earlier := leases.sessions.get(name):  # Its connection may be half open.
+            earlier.end(Unavailable("the engine has opened another session"))
+        leases.open(name, self)
+        cut = True
+        try:
+            await link.write(pb.SessionResponse(sequence=engine.sequence * engine.phase.live))
+            while (request := await link.read()) is not None:
+                if request.pause:
+                    cut = False
+                    return
+                response = await self._answer(link, report, request)
+                del request  # Or an idle session would keep its last report in memory.
+                await link.write(response)
+        except asyncio.CancelledError:
+            if not self._ending:
+                raise
+            raise copy.copy(self._ending) from None
+        finally:
+            leases.close(name, self, cut=cut)
+
+    async def _answer(
+        self, link: Link, report: Callable[[Any], Awaitable[None]], request: pb.SessionRequest
+    ) -> pb.SessionResponse:
+        try:
+            with link.counted(request):
+                await report(request)
+        except (Replaced, Unavailable):
+            raise
+        except LaunchlinkError as error:
+            return pb.SessionResponse(refusal=reason_of(error)[0], why=str(error)[:1000])
+        return pb.SessionResponse(sequence=request.sequence)

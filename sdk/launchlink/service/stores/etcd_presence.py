@@ -1,0 +1,88 @@
+"""How replicas know of each other, and of the engines that each one hears.
+
+Each has a lease of etcd's, on which its own key hangs, and one for each engine that it hears. So
+they all go a moment after it dies. A replica that starts cannot yet tell the keys of the dead from
+those of the living. It announces itself, and each that serves answers by writing its own key anew.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Collection
+
+from launchlink.model.errors import ServiceError
+from launchlink.service.leases import Leases
+from launchlink.service.stores.etcd_keys import LEASES, REPLICAS
+from launchlink.service.stores.etcd_peer import Found, Peer
+
+# Seconds after a replica's death at which the others begin to count its engines' silence.
+_TTL = 3
+_RENEW_EVERY = 0.5
+_POLL = 0.05
+_STARTING, _SERVING = b"starting", b"serving"
+
+
+class Presence:
+    def __init__(self, peer: Peer, leases: Leases) -> None:
+        self._peer = peer
+        self._leases = leases
+        self._key = REPLICAS + secrets.token_hex(8)
+        self._lease = 0
+        self._renewed = 0.0
+        self._asked = True  # Its own key must be written.
+        self._claimed: set[str] = set()
+
+    async def finds_others(self) -> bool:
+        """Whether another replica serves. It returns once the keys of dead ones are gone."""
+        await self._renew()
+        asked = await self._peer.hang_on(self._lease, [self._key], _STARTING)
+        deadline = time.monotonic() + 3 * _TTL  # One may keep its lease, and yet not answer.
+        while True:
+            found = (await self._peer.get_under(REPLICAS)).values()
+            answered = [stored.mod_revision > asked for stored in found if stored.value == _SERVING]
+            if all(answered) or time.monotonic() > deadline:
+                return any(answered)
+            await asyncio.sleep(_POLL)
+
+    async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
+        for name in self._claimed.intersection(lost):
+            await self._peer.delete(LEASES + name)
+        await self._renew()
+        if self._asked:
+            self._asked = False
+            try:
+                await self._peer.hang_on(self._lease, [self._key], _SERVING)
+            except ServiceError:
+                self._asked = True
+                raise
+        if new := [LEASES + name for name in heard if name not in self._claimed]:
+            await self._peer.hang_on(self._lease, new)
+
+    async def leave(self) -> None:
+        with contextlib.suppress(ServiceError, asyncio.TimeoutError):  # Then the lease runs out.
+            await asyncio.wait_for(self._peer.revoke(self._lease), _RENEW_EVERY)
+
+    def forget(self) -> None:
+        """The store is read anew, and may have lost this replica's keys."""
+        self._claimed.clear()
+        self._asked, self._renewed = True, 0.0
+
+    def take(self, found: Found) -> None:
+        for key, stored in found.items():
+            if key.startswith(LEASES):
+                name = key.removeprefix(LEASES)
+                ours = bool(stored) and stored.lease == self._lease
+                (self._claimed.add if ours else self._claimed.discard)(name)
+                self._leases.hand_over(name, ours=ours, elsewhere=bool(stored) and not ours)
+            elif key.startswith(REPLICAS) and stored and stored.value == _STARTING:
+                self._asked = True
+
+    async def _renew(self) -> None:
+        if time.monotonic() > self._renewed + _RENEW_EVERY:
+            if not (self._lease and await self._peer.keep_alive(self._lease)):
+                self._lease = await self._peer.grant(_TTL)
+                self.forget()
+            self._renewed = time.monotonic()
