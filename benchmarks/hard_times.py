@@ -20,8 +20,8 @@ from benchmarks.clients import clients
 from benchmarks.growth import cpu_of
 from benchmarks.sides import CREDENTIALS, TOKEN, Launchlink, parts_of, real_view
 from launchlink import AsyncClient, Client, Phase, require
-from launchlink.engine.attachment import Attachment
-from launchlink.engine.settings import Settings
+from launchlink.runtime.service_reporter import ServiceReporter
+from launchlink.runtime.settings import Settings
 from launchlink.wire import rpc
 from launchlink.wire.dialer import CHANNEL_OPTIONS
 from launchlink.wire.v1 import service_pb2 as pb
@@ -193,7 +193,7 @@ async def _herd(pipe, share, address):
     settings = [
         Settings(f"bench/{n}", address, CREDENTIALS, (), frozenset(), "", 30) for n in share
     ]
-    engines = [Attachment(each, state, view.namespaces) for each in settings]
+    engines = [ServiceReporter(each, state, view.namespaces) for each in settings]
 
     def act(engine, step):
         if step == "booted":

@@ -10,10 +10,10 @@ import grpc
 from aetcd import rpc as etcd
 
 from launchlink import AsyncClient, Client, Credentials, ForwardPassMetrics, Origin, Phase, require
-from launchlink.engine.attachment import PINGS, Attachment
-from launchlink.engine.settings import Settings
 from launchlink.model.resolution import MAX_RUNTIME_HISTORY, Entry, Resolution
 from launchlink.model.view import State
+from launchlink.runtime.service_reporter import PINGS, ServiceReporter
+from launchlink.runtime.settings import Settings
 from launchlink.wire import rpc
 from launchlink.wire.dialer import CHANNEL_OPTIONS
 from launchlink.wire.report import ResolutionEncoder
@@ -58,7 +58,7 @@ class Launchlink:
         view = real_view()
         state, resolution = parts_of(view)
         settings = Settings(NAME, address, CREDENTIALS, (), frozenset(), "", 30)
-        engine = Attachment(settings, state, view.namespaces)
+        engine = ServiceReporter(settings, state, view.namespaces)
         engine.attach()
 
         def change(n):

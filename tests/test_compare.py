@@ -16,8 +16,8 @@ from launchlink import EventSource, InvalidInput, KvDescription, Phase, View, re
 from launchlink.cli.json_stream import documents
 from launchlink.compare import check, diff, view_from_json
 from launchlink.model.resolution import Entry
-from launchlink.model.saved import value_from_json
 from launchlink.model.values import same, to_json
+from launchlink.model.view_json import value_from_json
 from launchlink.testing import ScriptedEngine
 from tests.commands import as_json, launchlink
 from tests.model.test_values import values

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from launchlink.engine import hooks
+from launchlink.runtime import hooks
 
 SOURCE = """
 def function(): return "f"

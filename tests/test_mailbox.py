@@ -11,7 +11,7 @@ import pytest
 from examples.engine import PIPELINE, Args
 from launchlink import MetricsSource
 from launchlink.engine import Engine
-from launchlink.engine.mailbox import Mailbox, post
+from launchlink.runtime.workers.mailbox import Mailbox, post
 from tests.support import EXAMPLE_ENGINE, PATIENCE, process, until
 
 

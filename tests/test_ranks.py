@@ -1,5 +1,5 @@
 from launchlink import KvDescription, Origin
-from launchlink.engine.ranks import Change, Publisher, Rank, agreed, combine
+from launchlink.runtime.workers.ranks import Change, Publisher, Rank, agreed, combine
 
 
 def rank(number, blocks=8, cut=False, events=None, **changed):

@@ -11,10 +11,10 @@ import pytest
 from launchlink import BootRefused, InvalidInput, Redacted, Snapshot, require
 from launchlink.compare import diff
 from launchlink.engine import Engine, Pipeline, setting
-from launchlink.engine.boot import Boot
-from launchlink.engine.ranks import Serving
 from launchlink.model.phases import Phase
 from launchlink.model.values import Untyped
+from launchlink.runtime.boot import Boot
+from launchlink.runtime.workers.ranks import Serving
 from launchlink.testing import ScriptedEngine
 from tests.support import until
 

@@ -89,6 +89,6 @@ def test_a_snapshot_outlasts_an_ordinary_lease_but_not_its_own(folder, monkeypat
             call(served.address, rpc.ATTACH, name="other", incarnation="silent")
             until(lambda: client.get("other").phase == "lost")
             assert client.get("prod/origin").phase == "standby"
-            monkeypatch.setattr("launchlink.service.leases.DETACHED", 1)
+            monkeypatch.setattr("launchlink.service.state.leases.DETACHED", 1)
             until(lambda: client.get("prod/origin").phase == "lost")
         until(lambda: client.get("prod/origin").phase == "stopped")

@@ -51,11 +51,11 @@ def _load(name, *rest, load=machinery._find_and_load_unlocked):
     if top in ("launchlink", "sglang"):
         load = _as(top == "launchlink", load)
     module = load(name, *rest)
-    if name == "launchlink.engine.hooks":
+    if name == "launchlink.runtime.hooks":
         wrap = _as(True, module._wrap)
         module._wrap = lambda where, name, hook, early: wrap(where, name, _hook(hook), early)
         module.install = _as(True, module.install)
-    if name == "launchlink.engine.boot":  # These two run from callbacks, outside any hook.
+    if name == "launchlink.runtime.boot":  # These two run from callbacks, outside any hook.
         boot = module.Boot
         boot.settle, boot.serve = _as(True, boot.settle), _as(True, boot.serve)
     return module

@@ -5,7 +5,7 @@ import sys
 
 from launchlink import TooLate
 from launchlink.cli import main
-from launchlink.service import registry
+from launchlink.service.state import registry
 from launchlink.service.stores.etcd import EtcdStore
 from launchlink.service.stores.sqlite import SqliteStore
 

@@ -7,7 +7,7 @@ import pytest
 from launchlink import AccessDenied, AsyncClient, Client, Credentials, InvalidInput, require
 from launchlink.model.errors import LaunchlinkError, Unauthenticated
 from launchlink.service import Security, Service
-from launchlink.service.access import read_tokens
+from launchlink.service.security.access import read_tokens
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from launchlink.wire.v1 import service_pb2

@@ -12,7 +12,7 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from launchlink import Client, InvalidInput, Overloaded, require
-from launchlink.service import load
+from launchlink.service.rpc import load
 from launchlink.wire import rpc
 from launchlink.wire.packing import pack
 from launchlink.wire.status import TRAILER, decode_error

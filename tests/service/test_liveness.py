@@ -24,8 +24,8 @@ from launchlink import (
     Unreachable,
     require,
 )
-from launchlink.service import keeper
-from launchlink.service.registry import Registry
+from launchlink.service.state import maintenance
+from launchlink.service.state.registry import Registry
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.commands import launchlink
@@ -282,7 +282,7 @@ def test_a_declaration_that_was_not_confirmed_says_that_it_may_be_stored(client,
 
 
 def test_only_so_many_ended_engines_are_kept(folder, monkeypatch):
-    monkeypatch.setattr(keeper, "MAX_ENDED", 3)
+    monkeypatch.setattr(maintenance, "MAX_ENDED", 3)
     with Served(folder, lease=0.5) as served, Client(served.address) as client:
         for name in "abcdef":
             scripted(served.address, name).fail("no memory")

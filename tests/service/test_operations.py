@@ -13,8 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from launchlink import Client, NotFound, require
 from launchlink.cli import main
-from launchlink.service.leases import Leases
 from launchlink.service.server import LEASE
+from launchlink.service.state.leases import Leases
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.support import (

@@ -18,8 +18,8 @@ from launchlink.cli.output import say
 from launchlink.cli.serve import keep_serving
 from launchlink.model.errors import LaunchlinkError, ServiceError
 from launchlink.service import Service
-from launchlink.service.listeners import AddressInUse
 from launchlink.service.locks import try_lock
+from launchlink.service.security.listeners import AddressInUse
 from launchlink.service.server import default_store
 from launchlink.wire.address import find_address, socket_path
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import click
 
 from launchlink.adapters.sglang import plan as planning
-from launchlink.adapters.sglang.gpus import KINDS
 from launchlink.cli import options, render
 from launchlink.cli.output import busy, print_json, say
+from launchlink.planning.gpus import KINDS
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -21,13 +21,13 @@ from launchlink.cli.output import say
 from launchlink.cli.progress import Progress, what_to_check
 from launchlink.client import Client
 from launchlink.client.calls import environment, exited, exited_unattached, new_launch_id
-from launchlink.engine.settings import DECLARATION, NOT_HANDED_ON
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import Conflict, LaunchlinkError, NameInUse
 from launchlink.model.names import fill
 from launchlink.model.precedence import clashes, seal
 from launchlink.model.resolution import unanswered
 from launchlink.model.view import View
+from launchlink.runtime.settings import DECLARATION, NOT_HANDED_ON
 from launchlink.service.locks import try_lock
 from launchlink.service.server import LEASE
 from launchlink.wire.address import runtime_folder

@@ -17,8 +17,8 @@ import uvloop
 
 from launchlink.cli.output import say
 from launchlink.service import Security, Service
-from launchlink.service.journal import log
 from launchlink.service.server import LEASE, RETENTION
+from launchlink.service.telemetry.log import log
 from launchlink.wire.address import is_socket, socket_path
 from launchlink.wire.credentials import Credentials
 

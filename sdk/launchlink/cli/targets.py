@@ -11,8 +11,8 @@ import click
 from launchlink.cli.json_stream import documents
 from launchlink.client import Client
 from launchlink.model.errors import InvalidInput
-from launchlink.model.saved import view_from_json
 from launchlink.model.view import View
+from launchlink.model.view_json import view_from_json
 
 MAX_FILE = 256 << 20
 _MAX_VIEW = 16 << 20

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import secrets
 import signal
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+from launchlink.extensions import modules_named
 from launchlink.model.declarations import Declaration, Fields
 from launchlink.model.errors import InvalidInput, LaunchlinkError, NotTaken, Unreachable
-from launchlink.model.features import Feature, ForwardPassMetrics
+from launchlink.model.features import Feature
 from launchlink.model.names import check_name, check_prefix, check_word
 from launchlink.model.phases import Phase
 from launchlink.model.precedence import has_taken
@@ -24,7 +24,6 @@ from launchlink.wire.views import decode_view
 T = TypeVar("T")
 
 TIMEOUT = 10.0
-_METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
 _ASKED_TO_STOP = (-signal.SIGTERM, -signal.SIGINT)
 BASIS = pb.GetRevisionRequest()
 CLOSED = "the client is closed"
@@ -61,10 +60,9 @@ def new_launch_id() -> str:
 
 def environment(declaration: Declaration, address: str, launch_id: str) -> dict[str, str]:
     """The variables that every launch gives its engine."""
-    # Dynamo reads its switch before any plugin loads. Other launchers ignore it.
-    metrics = any(isinstance(f, ForwardPassMetrics) for f in declaration.features)
+    adapters = modules_named("launching").values()
     return {
-        **({_METRICS_PORT: os.environ.get(_METRICS_PORT) or "20380"} if metrics else {}),
+        **{k: v for adapter in adapters for k, v in adapter.environment(declaration).items()},
         "LAUNCHLINK_ADDRESS": address,
         "LAUNCHLINK_ENGINE": declaration.name,
         "LAUNCHLINK_LAUNCH": launch_id,

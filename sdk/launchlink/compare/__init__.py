@@ -3,6 +3,6 @@
 from launchlink.compare.checks import check
 from launchlink.compare.differences import Difference, diff
 from launchlink.compare.findings import Finding
-from launchlink.model.saved import view_from_json
+from launchlink.model.view_json import view_from_json
 
 __all__ = ["Difference", "Finding", "check", "diff", "view_from_json"]

@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from launchlink.engine.boot import Boot
 from launchlink.engine.pipeline import Draft, check_known
-from launchlink.engine.relay import Relay
 from launchlink.model.errors import InvalidInput
 from launchlink.model.names import check_word
+from launchlink.runtime.boot import Boot
+from launchlink.runtime.workers.relay import Relay
 
 # Overrides must reach watchers in the order in which they took effect.
 _overriding = threading.RLock()

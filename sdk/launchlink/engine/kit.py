@@ -10,17 +10,17 @@ from typing import Any
 from typing_extensions import Self
 
 from launchlink.engine import pipeline as steps
-from launchlink.engine.boot import Boot, Decision, failure_in
 from launchlink.engine.config import Config
 from launchlink.engine.pipeline import Pipeline
-from launchlink.engine.ranks import Serving
 from launchlink.engine.record import changed_fields, schema_of
-from launchlink.engine.settings import Settings
 from launchlink.model.errors import WrongPhase
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Receipt
+from launchlink.runtime.boot import Boot, Decision, failure_in
+from launchlink.runtime.settings import Settings
+from launchlink.runtime.workers.ranks import Serving
 
 # By identity. Holding each record keeps its id from being used again.
 _failed: dict[int, object] = {}

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from launchlink.engine.boot import Decision
 from launchlink.model.admission import Unsupported, unknown_field
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
+from launchlink.runtime.boot import Decision
 
 
 class Draft:

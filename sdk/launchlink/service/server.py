@@ -18,18 +18,18 @@ from grpc_reflection.v1alpha import reflection
 from typing_extensions import Self
 
 from launchlink.model.errors import InvalidInput
-from launchlink.service.access import read_tokens
-from launchlink.service.certificates import read_current_pems
-from launchlink.service.gate import Gate
-from launchlink.service.handlers import Handlers
-from launchlink.service.keeper import Keeper
-from launchlink.service.listeners import Security, claim, listen
-from launchlink.service.metrics import Metrics
-from launchlink.service.mirror import Mirror
-from launchlink.service.reader import Reader
-from launchlink.service.rotating import Rotating
+from launchlink.service.rpc.handlers import Handlers
+from launchlink.service.rpc.interceptor import Interceptor
+from launchlink.service.rpc.reader import Reader
+from launchlink.service.security.access import read_tokens
+from launchlink.service.security.certificates import read_current_pems
+from launchlink.service.security.listeners import Security, claim, listen
+from launchlink.service.security.rotating import Rotating
+from launchlink.service.state.maintenance import Maintenance
+from launchlink.service.state.mirror import Mirror
 from launchlink.service.stores import Store
 from launchlink.service.stores.sqlite import SqliteStore
+from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire import rpc
 from launchlink.wire.address import find_address, is_socket
 from launchlink.wire.credentials import Credentials, File
@@ -119,16 +119,18 @@ class Service:
                 "TLS", partial(read_current_pems, files.client_ca, files.key, files.cert)
             )
         metrics = Metrics(mirror)
-        keeper = Keeper(self.store, mirror, metrics, self._retention)
-        gate = Gate(tokens, mirror, metrics)
+        maintenance = Maintenance(self.store, mirror, metrics, self._retention)
+        interceptor = Interceptor(tokens, mirror, metrics)
 
         async with contextlib.AsyncExitStack() as stack:
             for address in filter(is_socket, listeners):
                 stack.enter_context(claim(address))
             await stack.enter_async_context(self.store.open(mirror))
-            stack.push_async_callback(keeper.writer.finish)
+            stack.push_async_callback(maintenance.writer.finish)
 
-            methods = gate.before(Handlers(keeper, Reader(mirror, self.store)).methods())
+            methods = interceptor.before(
+                Handlers(maintenance, Reader(mirror, self.store)).methods()
+            )
             options = [*SERVER_OPTIONS, *_ping_options(self._lease)]
             server = grpc.aio.server(handlers=[methods], options=options)
             checker = _add_standard_services(server)
@@ -142,9 +144,9 @@ class Service:
 
             stack.callback(mirror.leave, "the service is stopping")
             stack.push_async_callback(set_health, False)
-            _keep_running(stack, keeper.run(set_health))
+            _keep_running(stack, maintenance.run(set_health))
             if rotating := [r for r in (tokens, tls) if r]:
-                _keep_running(stack, _reread(rotating, gate, metrics))
+                _keep_running(stack, _reread(rotating, interceptor, metrics))
             yield
 
 
@@ -166,11 +168,11 @@ async def _set_health(checker: Any, metrics: Metrics, healthy: bool) -> None:
         await checker.set(service, answers.SERVING if healthy else answers.NOT_SERVING)
 
 
-async def _reread(rotating: list[Any], gate: Gate, metrics: Metrics) -> None:
+async def _reread(rotating: list[Any], interceptor: Interceptor, metrics: Metrics) -> None:
     while True:
         await asyncio.sleep(_REREAD)
         if sum(files.refresh() for files in rotating):
-            gate.end_revoked_streams()
+            interceptor.end_revoked_streams()
         metrics.bad_files.set(sum(bool(files.fault) for files in rotating))
 
 

@@ -13,8 +13,8 @@ from launchlink.model.phases import Phase, Word
 from launchlink.model.resolution import Entry, Origin, Outcome, Receipt
 from launchlink.model.view import State
 from launchlink.wire.declarations import decode_declaration, encode_declaration
+from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.records import as_dataclass
-from launchlink.wire.remembering import remembering
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import (
     decode_fields,
@@ -74,7 +74,7 @@ def decode_state(message: pb.EngineState) -> State:
     return State(**{name: read(message) for name, read in STATE_PARTS.items()})
 
 
-@remembering
+@decode_cache
 def _decode_kv(message: pb.KvDescription) -> KvDescription:
     return as_dataclass(
         KvDescription,

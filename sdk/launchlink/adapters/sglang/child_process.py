@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from launchlink.adapters.sglang.fields import schema_of
-from launchlink.engine.hooks import Original
-from launchlink.engine.ranks import Change, Rank
-from launchlink.engine.relay import Relay
-from launchlink.engine.stop import BootStopped
 from launchlink.model.resolution import Origin
+from launchlink.runtime.hooks import Original
+from launchlink.runtime.stop import BootStopped
+from launchlink.runtime.workers.ranks import Change, Rank
+from launchlink.runtime.workers.relay import Relay
 
 
 class ChildProcess:

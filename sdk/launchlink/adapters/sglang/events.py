@@ -8,9 +8,9 @@ from sglang.srt.disaggregation import kv_events
 from sglang.srt.runtime_context import get_context, get_parallel
 
 from launchlink.adapters.sglang import versions
-from launchlink.engine.ranks import Publisher
 from launchlink.model.errors import InvalidInput
 from launchlink.model.kv import split_tcp
+from launchlink.runtime.workers.ranks import Publisher
 
 
 def own_publisher() -> Publisher | None:

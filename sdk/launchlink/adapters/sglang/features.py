@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from launchlink.engine.adapting import gms_v1, need
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.runtime.adapter_tools import gms_v1, need
 
 
 def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:

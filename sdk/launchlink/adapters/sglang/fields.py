@@ -14,9 +14,9 @@ import msgspec
 from sglang.srt.arg_groups.arg_utils import Arg, namespace_of
 
 from launchlink.adapters.sglang import secrets
-from launchlink.engine.adapting import passed, tunable
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
+from launchlink.runtime.adapter_tools import passed, tunable
 
 TUNABLE = tunable(__package__)
 

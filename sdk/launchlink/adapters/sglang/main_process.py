@@ -11,12 +11,12 @@ from sglang.srt.runtime_context import get_context
 from sglang.srt.utils import network
 
 from launchlink.adapters.sglang.resolver import Resolver
-from launchlink.engine.boot import failure_in
-from launchlink.engine.hooks import Original
-from launchlink.engine.plugged import Plugged
-from launchlink.engine.settings import Settings
-from launchlink.engine.stop import BootStopped, in_one_line
 from launchlink.model.phases import Phase
+from launchlink.runtime.boot import failure_in
+from launchlink.runtime.hooks import Original
+from launchlink.runtime.plugin import Plugged
+from launchlink.runtime.settings import Settings
+from launchlink.runtime.stop import BootStopped, in_one_line
 
 _LOOPBACK = "127.0.0.1"  # For a host with no network at all.
 

@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from launchlink.adapters.sglang.gpus import KINDS
 from launchlink.adapters.sglang.secrets import redactor_for
 from launchlink.model.declarations import Declaration, Fields
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
 from launchlink.model.view import View
+from launchlink.planning.gpus import KINDS
 
 _PACKAGE = Path(__file__).parents[2]
 

@@ -11,8 +11,8 @@ from sglang.srt.arg_groups.overrides import kv_event_block_size_of
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from launchlink.adapters.sglang import events, versions
-from launchlink.engine.ranks import Rank
 from launchlink.model.kv import KvDescription
+from launchlink.runtime.workers.ranks import Rank
 
 
 def ranks(record: Any) -> list[Rank]:

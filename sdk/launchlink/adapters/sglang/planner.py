@@ -22,12 +22,12 @@ from launchlink.adapters.sglang import fields, planned
 from launchlink.adapters.sglang.pretend import pretended
 from launchlink.adapters.sglang.resolver import Resolver
 from launchlink.adapters.sglang.secrets import redactor_for
-from launchlink.engine.ranks import combine
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import pending
 from launchlink.model.view import View
+from launchlink.runtime.workers.ranks import combine
 
 # In place of a wildcard: nobody knows yet where the engine will run. The suffix never resolves.
 _UNKNOWN_HOST = "engine.invalid"

@@ -9,8 +9,8 @@ from sglang.srt.runtime_context import get_context
 
 from launchlink.adapters.sglang.child_process import child
 from launchlink.adapters.sglang.main_process import main
-from launchlink.engine import hooks
-from launchlink.engine.hooks import Original
+from launchlink.runtime import hooks
+from launchlink.runtime.hooks import Original
 
 # Sources of overrides that are not the engine's state.
 _PASSING = (

@@ -10,7 +10,7 @@ import torch
 from sglang.srt import runtime_context
 from sglang.srt.arg_groups import memory_hook
 
-from launchlink.adapters.sglang.gpus import GPUS
+from launchlink.planning.gpus import GPUS
 
 
 @contextlib.contextmanager

@@ -11,8 +11,8 @@ from sglang.srt.arg_groups.overrides import declare_resolution, resolution_resul
 
 from launchlink.adapters.sglang import features, fields, under_dynamo
 from launchlink.adapters.sglang.raw_reads import RAW_READS
-from launchlink.engine.boot import Boot, Decision
-from launchlink.engine.settings import Settings
+from launchlink.runtime.boot import Boot, Decision
+from launchlink.runtime.settings import Settings
 
 
 class Resolver:

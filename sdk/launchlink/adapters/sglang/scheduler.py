@@ -9,8 +9,8 @@ from typing import Any
 from sglang.srt.runtime_context import get_context, get_parallel
 
 from launchlink.adapters.sglang import events, versions
-from launchlink.engine.ranks import Publisher, Rank
 from launchlink.model.kv import Capacity, KvDescription, role_named
+from launchlink.runtime.workers.ranks import Publisher, Rank
 
 
 def describe(scheduler: Any) -> Rank:

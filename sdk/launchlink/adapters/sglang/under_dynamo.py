@@ -14,11 +14,11 @@ from typing import Any
 from sglang.srt.arg_groups.overrides import resolution_result
 
 from launchlink.adapters.sglang import features
-from launchlink.engine.adapting import gms_v1
-from launchlink.engine.plugged import dynamo_takes_snapshot
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.schema import FieldSpec
+from launchlink.runtime.adapter_tools import gms_v1
+from launchlink.runtime.plugin import dynamo_takes_snapshot
 
 _METRICS_REMEDY = (
     "set DYN_FORWARDPASS_METRIC_PORT for the worker, as `launchlink run --fpm` and launch.env do"

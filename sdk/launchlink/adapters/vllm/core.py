@@ -7,8 +7,8 @@ from typing import Any
 
 from vllm.distributed.kv_events import ZmqEventPublisher
 
-from launchlink.engine.ranks import Publisher, Rank
 from launchlink.model.kv import Capacity, KvDescription, role_named
+from launchlink.runtime.workers.ranks import Publisher, Rank
 
 # The groups that a core settles for the whole engine. Its parallel_config is its own.
 SETTLED = ("model_config.", "cache_config.", "scheduler_config.", "attention_config.")

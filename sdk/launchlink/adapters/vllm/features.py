@@ -9,11 +9,11 @@ from typing import Any
 
 from vllm.platforms import current_platform
 
-from launchlink.engine.adapting import gms_v1, need
-from launchlink.engine.settings import Settings
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.values import Opaque, show
+from launchlink.runtime.adapter_tools import gms_v1, need
+from launchlink.runtime.settings import Settings
 
 _SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
 _WORKER = "gpu_memory_service.integrations.vllm.worker.GMSWorker"

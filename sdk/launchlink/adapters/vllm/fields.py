@@ -18,10 +18,10 @@ from vllm.config import VllmConfig
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from launchlink.adapters.vllm import secrets
-from launchlink.engine.adapting import passed, tunable
-from launchlink.engine.boot import Decision
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
+from launchlink.runtime.adapter_tools import passed, tunable
+from launchlink.runtime.boot import Decision
 
 TUNABLE = tunable(__package__)
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from launchlink.engine.boot import Boot
-from launchlink.engine.mailbox import pinned
 from launchlink.model.resolution import Resolution
 from launchlink.model.schema import FieldSpec
+from launchlink.runtime.boot import Boot
+from launchlink.runtime.workers.mailbox import pinned
 
 _VARIABLE = "LAUNCHLINK_PARENT"
 _FILE = "handover"

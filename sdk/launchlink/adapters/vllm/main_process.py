@@ -15,12 +15,12 @@ from vllm.utils import network_utils
 
 from launchlink.adapters.vllm import features, fields
 from launchlink.adapters.vllm.handover import Handover
-from launchlink.engine.boot import Boot
-from launchlink.engine.hooks import Original
-from launchlink.engine.plugged import Plugged
-from launchlink.engine.settings import Settings
-from launchlink.engine.stop import BootStopped, in_one_line
 from launchlink.model.phases import Phase
+from launchlink.runtime.boot import Boot
+from launchlink.runtime.hooks import Original
+from launchlink.runtime.plugin import Plugged
+from launchlink.runtime.settings import Settings
+from launchlink.runtime.stop import BootStopped, in_one_line
 
 _LAST_WORD = 5.0
 
@@ -36,7 +36,7 @@ class MainProcess(Plugged):
         if self.phase.live:
             self.boot.collect()  # The last engine's cores may just have said that they are gone.
         if self.phase.live:
-            if self.boot.crew.ranks:
+            if self.boot.workers.ranks:
                 raise BootStopped("another engine runs in this process")
             self.boot.end()  # A config that was built to look at it, and never launched.
         with in_one_line():

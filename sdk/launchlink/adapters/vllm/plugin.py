@@ -9,13 +9,13 @@ from typing import Any
 from launchlink.adapters.vllm import fields
 from launchlink.adapters.vllm.handover import inherited
 from launchlink.adapters.vllm.main_process import laid_over, main
-from launchlink.engine import hooks
-from launchlink.engine.hooks import Original
-from launchlink.engine.ranks import Change
-from launchlink.engine.relay import Relay
 from launchlink.model.errors import BootRefused
 from launchlink.model.resolution import Entry, Origin
 from launchlink.model.values import same
+from launchlink.runtime import hooks
+from launchlink.runtime.hooks import Original
+from launchlink.runtime.workers.ranks import Change
+from launchlink.runtime.workers.relay import Relay
 
 _HANDSHAKE = "engine_core_handshake"
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from launchlink.service.mirror import Mirror
-from launchlink.service.records import Change
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.records import Change
 
 
 class Store(Protocol):

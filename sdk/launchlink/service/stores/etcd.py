@@ -14,13 +14,13 @@ from dataclasses import replace
 from typing import Any
 
 from launchlink.model.errors import ServiceError, Unavailable
-from launchlink.service.journal import note_fault
-from launchlink.service.mirror import Mirror
-from launchlink.service.records import Change, new_epoch
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.records import Change, new_epoch
 from launchlink.service.stores import etcd_keys as keys
 from launchlink.service.stores.etcd_keys import FIELDS, HEAD, Head
 from launchlink.service.stores.etcd_peer import PATIENCE, Found, Gone, Peer, Refused
 from launchlink.service.stores.etcd_presence import Presence
+from launchlink.service.telemetry.log import note_fault
 from launchlink.wire.credentials import Credentials
 from launchlink.wire.rpc import MAX_VIEW
 

@@ -26,7 +26,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from launchlink.model.errors import InvalidInput, ServiceError
-from launchlink.service.records import Change, DeclarationRecord, EngineRecord, split_format_1
+from launchlink.service.state.records import Change, DeclarationRecord, EngineRecord, split_format_1
 
 FORMAT = 2
 HEAD = "head"

@@ -14,7 +14,7 @@ import time
 from collections.abc import Collection
 
 from launchlink.model.errors import ServiceError
-from launchlink.service.leases import Leases
+from launchlink.service.state.leases import Leases
 from launchlink.service.stores.etcd_keys import LEASES, REPLICAS
 from launchlink.service.stores.etcd_peer import Found, Peer
 

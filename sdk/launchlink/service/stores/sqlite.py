@@ -15,8 +15,8 @@ from google.protobuf.message import DecodeError
 
 from launchlink.model.errors import InvalidInput, ServiceError
 from launchlink.service.locks import try_lock
-from launchlink.service.mirror import Mirror
-from launchlink.service.records import (
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.records import (
     Change,
     DeclarationRecord,
     EngineRecord,

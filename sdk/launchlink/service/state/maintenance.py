@@ -10,13 +10,13 @@ from functools import partial
 
 from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.model.phases import Phase
-from launchlink.service.journal import note, note_fault
-from launchlink.service.metrics import Metrics
-from launchlink.service.mirror import Mirror
-from launchlink.service.records import Change
-from launchlink.service.registry import Registry
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.records import Change
+from launchlink.service.state.registry import Registry
+from launchlink.service.state.writer import GROUP, Writer
 from launchlink.service.stores import Store
-from launchlink.service.writer import GROUP, Writer
+from launchlink.service.telemetry.log import note, note_fault
+from launchlink.service.telemetry.metrics import Metrics
 
 MAX_ENDED = 20_000
 _LONGEST_TICK = 0.1
@@ -25,7 +25,7 @@ _DOUBT_AFTER = 0.25  # Readers do not wait longer for the store to say that an e
 _RECOVERY = 1.0  # Once the store writes again, for other replicas to say whom they hear.
 
 
-class Keeper:
+class Maintenance:
     """Leases have a loop of their own, so that no slow write holds them up."""
 
     def __init__(self, store: Store, mirror: Mirror, metrics: Metrics, retention: float) -> None:

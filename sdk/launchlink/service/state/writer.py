@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from launchlink.model.errors import ServiceError, Unavailable
-from launchlink.service.metrics import Metrics
-from launchlink.service.mirror import Mirror
-from launchlink.service.records import Change
-from launchlink.service.registry import Registry
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.records import Change
+from launchlink.service.state.registry import Registry
 from launchlink.service.stores import Store
+from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire.rpc import MAX_VIEW
 
 Decide = Callable[[Registry], Change | None]

@@ -11,7 +11,7 @@ T = TypeVar("T")
 _SMALL = 2048
 
 
-def remembering(decode: Callable[[Any], T]) -> Callable[[Any], T]:
+def decode_cache(decode: Callable[[Any], T]) -> Callable[[Any], T]:
     """For a part that most views repeat. Callers share its results, and must not change them."""
 
     def parse(kind: Any, data: bytes) -> T:

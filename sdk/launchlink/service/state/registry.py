@@ -21,9 +21,9 @@ from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import clashes, has_taken, same_seal, seal
 from launchlink.model.resolution import pending, unanswered
 from launchlink.model.view import State
-from launchlink.service.limits import MAX_SOURCES, check_resolution, check_size, check_weight
-from launchlink.service.name_map import NameMap
-from launchlink.service.records import Change, DeclarationRecord, EngineRecord, sealed_in
+from launchlink.service.state.limits import MAX_SOURCES, check_resolution, check_size, check_weight
+from launchlink.service.state.name_map import NameMap
+from launchlink.service.state.records import Change, DeclarationRecord, EngineRecord, sealed_in
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb

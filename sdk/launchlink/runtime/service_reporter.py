@@ -13,8 +13,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 
-from launchlink.engine.session import Ended, Session
-from launchlink.engine.settings import Settings
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
     InvalidInput,
@@ -29,6 +27,8 @@ from launchlink.model.errors import (
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Resolution
 from launchlink.model.view import State
+from launchlink.runtime.session import Ended, Session
+from launchlink.runtime.settings import Settings
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.dialer import Dialer
@@ -57,7 +57,7 @@ PINGS = {
 _FAREWELL = 2.0
 
 
-class Attachment:
+class ServiceReporter:
     """Once it has started, nothing that the service does can harm the engine."""
 
     def __init__(self, settings: Settings, state: State, namespaces: Mapping[str, str]) -> None:
@@ -287,10 +287,10 @@ class Attachment:
         return session.ask(request)
 
 
-_running: set[Attachment] = set()
+_running: set[ServiceReporter] = set()
 
 
-def _for_each(step: Callable[[Attachment], None]) -> Callable[[], None]:
+def _for_each(step: Callable[[ServiceReporter], None]) -> Callable[[], None]:
     def run() -> None:
         for attachment in _running.copy():
             step(attachment)
@@ -299,7 +299,7 @@ def _for_each(step: Callable[[Attachment], None]) -> Callable[[], None]:
 
 
 os.register_at_fork(
-    before=_for_each(Attachment.before_fork),
-    after_in_parent=_for_each(Attachment.after_fork),
+    before=_for_each(ServiceReporter.before_fork),
+    after_in_parent=_for_each(ServiceReporter.after_fork),
     after_in_child=_running.clear,
 )

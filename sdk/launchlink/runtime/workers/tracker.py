@@ -6,16 +6,16 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
-from launchlink.engine.mailbox import Removed, Unreadable
-from launchlink.engine.ranks import Change, Rank, Serving, agreed, combine
-from launchlink.engine.relay import Crash, Gone, Listening
 from launchlink.model.values import same
 from launchlink.model.view import State
+from launchlink.runtime.workers.mailbox import Removed, Unreadable
+from launchlink.runtime.workers.ranks import Change, Rank, Serving, agreed, combine
+from launchlink.runtime.workers.relay import Crash, Gone, Listening
 
 Message = Rank | Crash | Gone | Listening | Removed | Unreadable
 
 
-class Crew:
+class WorkerTracker:
     def __init__(self) -> None:
         self.ranks: dict[int, Rank] = {}
         self.crash = ""

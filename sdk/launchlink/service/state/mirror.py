@@ -1,11 +1,11 @@
 """What this replica knows. The store keeps it up to date, and every read is answered from it."""
 
 from launchlink.model.errors import LaunchlinkError, Unavailable
-from launchlink.service.fanout import Fanout
-from launchlink.service.journal import note
-from launchlink.service.leases import Leases
-from launchlink.service.records import Change, EngineRecord
-from launchlink.service.registry import Registry
+from launchlink.service.state.fanout import Fanout
+from launchlink.service.state.leases import Leases
+from launchlink.service.state.records import Change, EngineRecord
+from launchlink.service.state.registry import Registry
+from launchlink.service.telemetry.log import note
 
 
 class Mirror:

@@ -11,16 +11,16 @@ from launchlink.model.errors import NotFound, Replaced, ServiceError
 from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
 from launchlink.model.view import MAX_REASON
-from launchlink.service import limits
-from launchlink.service.access import Grant, Role
-from launchlink.service.gate import Methods, Reply, Send
-from launchlink.service.journal import note
-from launchlink.service.keeper import Keeper
-from launchlink.service.reader import Reader
-from launchlink.service.records import Change
-from launchlink.service.registry import Registry
-from launchlink.service.sessions import Link, Session
-from launchlink.service.unary_report import REPORT, as_in_a_session
+from launchlink.service.rpc.interceptor import Methods, Reply, Send
+from launchlink.service.rpc.reader import Reader
+from launchlink.service.rpc.sessions import Link, Session
+from launchlink.service.rpc.unary_report import REPORT, as_in_a_session
+from launchlink.service.security.access import Grant, Role
+from launchlink.service.state import limits
+from launchlink.service.state.maintenance import Maintenance
+from launchlink.service.state.records import Change
+from launchlink.service.state.registry import Registry
+from launchlink.service.telemetry.log import note
 from launchlink.wire import rpc
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.v1 import service_pb2 as pb
@@ -29,12 +29,12 @@ _MARK_WITHIN = 1.5
 
 
 class Handlers:
-    def __init__(self, keeper: Keeper, reader: Reader) -> None:
+    def __init__(self, maintenance: Maintenance, reader: Reader) -> None:
         self._reader = reader
-        self._keeper = keeper
-        self._mirror = keeper.mirror
-        self._write = keeper.writer.write
-        self._lease_ms = round(keeper.mirror.leases.length * 1000)
+        self._maintenance = maintenance
+        self._mirror = maintenance.mirror
+        self._write = maintenance.writer.write
+        self._lease_ms = round(maintenance.mirror.leases.length * 1000)
 
     def methods(self) -> Methods:
         return {
@@ -52,7 +52,7 @@ class Handlers:
         }
 
     async def get_revision(self, _request: pb.GetRevisionRequest, _grant: Grant) -> Reply:
-        now = await self._keeper.current()
+        now = await self._maintenance.current()
         return pb.GetRevisionResponse(basis=pb.Basis(epoch=now.epoch, revision=now.revision))
 
     async def declare(self, request: pb.DeclareRequest, grant: Grant) -> Reply:
@@ -90,10 +90,10 @@ class Handlers:
         return pb.WithdrawResponse(removed=removed)
 
     async def _mark_stale(self) -> None:
-        # The declaration is stored, so this must not pass for a refusal. The keeper catches up.
+        # The declaration is stored, so this must not pass for a refusal. The maintenance catches up.
         if self._mirror.registry.misjudged:
             with contextlib.suppress(ServiceError, asyncio.TimeoutError):
-                await asyncio.wait_for(self._keeper.mark_stale(), _MARK_WITHIN)
+                await asyncio.wait_for(self._maintenance.mark_stale(), _MARK_WITHIN)
 
     async def report_exit(self, request: pb.ReportExitRequest, grant: Grant) -> Reply:
         name, reason = grant.check_name(request.name), request.reason[:MAX_REASON]
@@ -156,13 +156,13 @@ class Handlers:
 
     async def get(self, request: pb.GetRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
-        await self._keeper.current()
+        await self._maintenance.current()
         if not (found := [frame async for frame in self._reader.settled([name], request.summary)]):
             raise NotFound(name)
         return found[0]
 
     async def watch(self, request: pb.WatchRequest, grant: Grant, send: Send) -> None:
-        prefix, registry = grant.check_prefix(request.name), await self._keeper.current()
+        prefix, registry = grant.check_prefix(request.name), await self._maintenance.current()
         synced = pb.WatchResponse(
             synced=pb.Synced(epoch=registry.epoch, revision=registry.revision)
         )
@@ -179,6 +179,6 @@ class Handlers:
         self, request: pb.ListDeclarationsRequest, grant: Grant, send: Send
     ) -> None:
         prefix = grant.check_prefix(request.name)
-        for declaration in (await self._keeper.current()).declarations(prefix):
+        for declaration in (await self._maintenance.current()).declarations(prefix):
             if grant.covers(declaration.name):
                 await send(pb.ListDeclarationsResponse(declaration=encode_declaration(declaration)))

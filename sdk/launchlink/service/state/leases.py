@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from launchlink.model.errors import LaunchlinkError
-from launchlink.service.access import Grant
+from launchlink.service.security.access import Grant
 
 RECONNECT = 1.5
 """Seconds for an engine whose session broke."""

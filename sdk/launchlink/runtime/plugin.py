@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from launchlink.engine.boot import Boot
-from launchlink.engine.hooks import Original, Table
-from launchlink.engine.stop import in_one_line
 from launchlink.model.errors import BootRefused
 from launchlink.model.phases import Phase
+from launchlink.runtime.boot import Boot
+from launchlink.runtime.hooks import Original, Table
+from launchlink.runtime.stop import in_one_line
 
 # A snapshot brings the old host's variables along. Dynamo refreshes only the first two.
 _HOST_VARIABLES = ("DYN_EVENT_PLANE_HOST", "DYN_TCP_RPC_HOST", "SGLANG_HOST_IP", "VLLM_HOST_IP")
@@ -50,7 +50,7 @@ class Plugged:
 
     @property
     def awaits_ranks(self) -> bool:
-        return self.phase is Phase.RESOLVED and len(self.boot.crew.ranks) < self._expected
+        return self.phase is Phase.RESOLVED and len(self.boot.workers.ranks) < self._expected
 
     def expect(self, ranks: int, front_end: bool) -> None:
         """For an engine whose main process is not told when it is up.
@@ -62,7 +62,7 @@ class Plugged:
             if self.phase is Phase.RESOLVED and not self.awaits_ranks:
                 with contextlib.suppress(BootRefused):  # The rank that lost it stops the engine.
                     self.boot.settle()
-                    if self.boot.crew.listening or not front_end:
+                    if self.boot.workers.listening or not front_end:
                         self.ready()
 
         self._expected, self.boot.on_message = ranks, advance

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from launchlink.model.errors import LaunchlinkError, Unavailable
 from launchlink.model.names import lineage
-from launchlink.service.access import Grant
+from launchlink.service.security.access import Grant
 
 # Watchers that fall this far behind start over, or pod churn would grow them without bound.
 _MAX_BEHIND = 200_000

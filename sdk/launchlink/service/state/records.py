@@ -9,14 +9,14 @@ from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
-from launchlink.service.limits import weight
+from launchlink.service.state.limits import weight
 from launchlink.wire.declarations import decode_declaration, encode_declaration
+from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.packing import SMALL, as_field, pack, unpack
-from launchlink.wire.remembering import remembering
 from launchlink.wire.state import check_word_known, decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
 
-_declaration = remembering(decode_declaration)  # A fleet's engines took the same few.
+_declaration = decode_cache(decode_declaration)  # A fleet's engines took the same few.
 
 
 def new_epoch() -> str:

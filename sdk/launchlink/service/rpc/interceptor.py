@@ -9,13 +9,13 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from launchlink.model.errors import InvalidInput, LaunchlinkError, Unauthenticated
-from launchlink.service.access import Grant, Role, digest
-from launchlink.service.journal import note
-from launchlink.service.load import Load
-from launchlink.service.metrics import Metrics
-from launchlink.service.mirror import Mirror
-from launchlink.service.rotating import Rotating
-from launchlink.service.sessions import Link
+from launchlink.service.rpc.load import Load
+from launchlink.service.rpc.sessions import Link
+from launchlink.service.security.access import Grant, Role, digest
+from launchlink.service.security.rotating import Rotating
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.telemetry.log import note
+from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire import rpc
 from launchlink.wire.status import encode_error
 
@@ -26,7 +26,7 @@ Methods = Mapping[rpc.Rpc[Any, Any], tuple[Role, Callable[..., Any]]]
 _REVOKED = "the token was revoked, or its rights changed"
 
 
-class Gate:
+class Interceptor:
     def __init__(
         self, tokens: Rotating[Mapping[bytes, Grant]] | None, mirror: Mirror, metrics: Metrics
     ) -> None:

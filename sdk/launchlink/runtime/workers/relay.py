@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from launchlink.engine.mailbox import post
-from launchlink.engine.ranks import Rank
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.resolution import Entry, Origin
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
+from launchlink.runtime.workers.mailbox import post
+from launchlink.runtime.workers.ranks import Rank
 
 
 @dataclass(frozen=True)

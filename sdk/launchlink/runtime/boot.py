@@ -19,12 +19,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from launchlink.engine.crew import Crew, Message
-from launchlink.engine.grpc_threads import wait_until_grpc_is_gone
-from launchlink.engine.mailbox import Mailbox
-from launchlink.engine.ranks import Serving
-from launchlink.engine.relay import Gone, Relay, reason_for
-from launchlink.engine.settings import Settings
 from launchlink.model.admission import Admission, Unsupported
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, InvalidInput, WrongPhase
@@ -35,9 +29,15 @@ from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor, for_children
 from launchlink.model.values import Value, real, same, shown, valid_text
 from launchlink.model.view import MAX_REASON, State, View
+from launchlink.runtime.checkpoints import wait_until_grpc_is_gone
+from launchlink.runtime.settings import Settings
+from launchlink.runtime.workers.mailbox import Mailbox
+from launchlink.runtime.workers.ranks import Serving
+from launchlink.runtime.workers.relay import Gone, Relay, reason_for
+from launchlink.runtime.workers.tracker import Message, WorkerTracker
 
 if TYPE_CHECKING:
-    from launchlink.engine.attachment import Attachment
+    from launchlink.runtime.service_reporter import ServiceReporter
 
 log = logging.getLogger("launchlink")
 
@@ -63,7 +63,7 @@ class Boot:
         self.redactor.fields({"flags": sys.argv})  # Some secrets are flags, and no field.
         self._lock = threading.RLock()
         self._process = os.getpid()
-        self.crew = Crew()
+        self.workers = WorkerTracker()
         self.on_message: Callable[[], None] = lambda: None
         """Called after each message from a child."""
         self.state = State(kind=kind, version=version)
@@ -71,7 +71,7 @@ class Boot:
         self._sealed: tuple[Declaration, ...] = ()
         self._own = settings.declaration if settings else None
         self.mail_folder = ""
-        self._attachment: Attachment | None = None
+        self._attachment: ServiceReporter | None = None
         self._namespaces = {key: spec.namespace for key, spec in schema.items()}
         if settings:
             self._attachment = self._new_attachment(settings)
@@ -162,14 +162,14 @@ class Boot:
         """Hears the ranks out. Raises BootRefused if they lost a requirement while they started."""
         self.collect()
         with self._lock:
-            self.crew.complete = True
+            self.workers.complete = True
             self._follow_crew()
         self._enforce()
 
     def serve(self, own_host: Callable[[], str]) -> None:
         """Ready, as its ranks describe themselves. `own_host` stands in for a wildcard."""
         with self._lock:
-            self.enter(Phase.READY, self.crew.serving(own_host))
+            self.enter(Phase.READY, self.workers.serving(own_host))
 
     def enter(self, phase: Phase, serving: Serving | None = None) -> None:
         if self.state.detached:
@@ -243,7 +243,7 @@ class Boot:
         if not self.here:
             return
         self.collect()  # Which also waits for an end that a child's message has begun.
-        reason = self.redactor.message(self.crew.crash or failure)[:MAX_REASON]
+        reason = self.redactor.message(self.workers.crash or failure)[:MAX_REASON]
         with self._lock:
             if self.state.phase.ended:
                 return
@@ -274,11 +274,11 @@ class Boot:
             self.end(failure_in(error))
             raise
 
-    def _new_attachment(self, settings: Settings) -> Attachment:
+    def _new_attachment(self, settings: Settings) -> ServiceReporter:
         # Not at the top: child processes, and engines that do not attach, load no gRPC.
-        from launchlink.engine.attachment import Attachment
+        from launchlink.runtime.service_reporter import ServiceReporter
 
-        return Attachment(settings, self.state, self._namespaces)
+        return ServiceReporter(settings, self.state, self._namespaces)
 
     def _open_mailbox(self) -> None:
         self._mailbox = Mailbox(self._receive)
@@ -324,11 +324,11 @@ class Boot:
             if isinstance(message, Entry):
                 self._override(message.source, message.fields)
             else:
-                self.crew.hear(message)
+                self.workers.hear(message)
                 self._follow_crew()
-            if self.crew.corrected(self.state) != self.state:
+            if self.workers.corrected(self.state) != self.state:
                 self._update()
-        if isinstance(message, Gone) and not self.crew.ranks:
+        if isinstance(message, Gone) and not self.workers.ranks:
             self.exit("")
         self.on_message()
 
@@ -339,14 +339,14 @@ class Boot:
 
     def _follow_crew(self) -> None:
         news: dict[tuple[str, Origin], dict[str, Value]] = {}
-        for key, change in self.crew.news().items():
+        for key, change in self.workers.news().items():
             if not same(self.resolution.fields[key], change.value):
                 news.setdefault((change.source, change.origin), {})[key] = change.value
         if news:
             entries = [
                 e for (s, origin), f in news.items() for e in self._entries([(s, f)], origin)
             ]
-            serving = vars(self.crew.serving()) if self.state.kv else {}
+            serving = vars(self.workers.serving()) if self.state.kv else {}
             self._update(self.resolution.extended(entries), **serving)
 
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:
@@ -356,7 +356,7 @@ class Boot:
                 changes["receipts"] = resolution.receipts
             if "notices" in changes:
                 changes["notices"] = tuple(map(self.redactor.message, changes["notices"]))
-            state = self.crew.corrected(replace(self.state, **changes))
+            state = self.workers.corrected(replace(self.state, **changes))
             resolution = resolution or self.resolution
             if self._attachment and self.here:
                 self._attachment.report(state, resolution)

@@ -6,10 +6,10 @@ import asyncio
 import functools
 from collections.abc import AsyncIterator, Iterable, Sequence
 
-from launchlink.service.fanout import Watcher
-from launchlink.service.gate import Reply, Send
-from launchlink.service.mirror import Mirror
-from launchlink.service.records import EngineRecord
+from launchlink.service.rpc.interceptor import Reply, Send
+from launchlink.service.state.fanout import Watcher
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.records import EngineRecord
 from launchlink.service.stores import Store
 from launchlink.wire.v1 import service_pb2 as pb
 

@@ -23,7 +23,7 @@ from prometheus_client.registry import Collector
 
 from launchlink.model.errors import ServiceError
 from launchlink.model.phases import Phase
-from launchlink.service.mirror import Mirror
+from launchlink.service.state.mirror import Mirror
 from launchlink.wire.address import host_and_port
 
 

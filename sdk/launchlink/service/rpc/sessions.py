@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from launchlink.model.errors import LaunchlinkError, Replaced, Unavailable
-from launchlink.service.access import Grant
-from launchlink.service.mirror import Mirror
+from launchlink.service.security.access import Grant
+from launchlink.service.state.mirror import Mirror
 from launchlink.wire.status import reason_of
 from launchlink.wire.v1 import service_pb2 as pb
 

@@ -12,7 +12,7 @@ import grpc
 
 from launchlink.model.errors import InvalidInput, ServiceError
 from launchlink.service.locks import try_lock
-from launchlink.service.rotating import Rotating
+from launchlink.service.security.rotating import Rotating
 from launchlink.wire.address import is_local, is_socket, socket_path, target
 from launchlink.wire.credentials import File, Pems
 

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from launchlink.engine import private_folder
+from launchlink.runtime.workers import private_folder
 
 log = logging.getLogger("launchlink")
 

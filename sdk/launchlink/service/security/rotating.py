@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from launchlink.model.errors import InvalidInput, LaunchlinkError
-from launchlink.service.journal import note
+from launchlink.service.telemetry.log import note
 
 T = TypeVar("T")
 

@@ -1,0 +1,15 @@
+"""The variables by which Dynamo turns its features on."""
+
+import os
+import sys
+
+METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
+
+
+def gms_v1() -> bool:
+    return os.environ.get("DYN_GMS_USE_V1") == "true"
+
+
+def takes_snapshot() -> bool:
+    under_dynamo = "dynamo.common.snapshot.lifecycle" in sys.modules
+    return under_dynamo and bool(os.environ.get("DYN_SNAPSHOT_CONTROL_DIR"))

@@ -1,0 +1,1 @@
+"""What an engine would resolve, learnt with no GPU, weights or service."""

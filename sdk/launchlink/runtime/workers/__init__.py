@@ -1,0 +1,1 @@
+"""How an engine's worker processes tell its main process what they run with."""

@@ -1,0 +1,1 @@
+"""The calls: who may make them, how many, and what each does."""

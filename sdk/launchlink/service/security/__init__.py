@@ -1,0 +1,1 @@
+"""Tokens, TLS, and where the service listens."""

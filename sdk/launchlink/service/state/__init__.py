@@ -1,0 +1,1 @@
+"""What a replica knows, how it changes, and who is told."""
