@@ -35,6 +35,8 @@ class State:
 
     phase: Phase = Phase.RESOLVING
     reason: str = ""
+    mode: str = "enforce"
+    """Or "observe", in which the engine takes no declaration, and only reports."""
     kind: str = ""
     version: str = ""
     host: str = ""
@@ -115,6 +117,7 @@ class View(State):
             "attached_revision": self.attached_revision,
             "launch_id": self.launch_id,
             "host": self.host,
+            "mode": self.mode,
             "plan": self.plan,
             "stale": self.stale,
             "detached": self.detached,

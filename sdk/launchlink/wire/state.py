@@ -60,6 +60,7 @@ def encode_state(state: State) -> pb.EngineState:
         kind=state.kind,
         version=state.version,
         host=state.host,
+        mode=state.mode,
         receipts=map(_encode_receipt, state.receipts),
         kv=pb.KvDescription(**dataclasses.asdict(state.kv)) if state.kv else None,
         metrics=[pb.MetricsSource(**vars(source)) for source in state.metrics],
@@ -90,6 +91,7 @@ def _decode_kv(message: pb.KvDescription) -> KvDescription:
 
 STATE_PARTS: dict[str, Callable[[pb.EngineState], Any]] = {
     **{name: attrgetter(name) for name in ("reason", "kind", "version", "host", "detached")},
+    "mode": lambda m: m.mode or "enforce",
     "phase": lambda m: decode_word(Phase, m.phase),
     "receipts": lambda m: tuple(map(_decode_receipt, m.receipts)),
     "kv": lambda m: _decode_kv(m.kv) if m.HasField("kv") else None,

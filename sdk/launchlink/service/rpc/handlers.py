@@ -90,7 +90,7 @@ class Handlers:
         return pb.WithdrawResponse(removed=removed)
 
     async def _mark_stale(self) -> None:
-        # The declaration is stored, so this must not pass for a refusal. The maintenance catches up.
+        # The declaration is stored, so this must not pass for a refusal. Maintenance catches up.
         if self._mirror.registry.misjudged:
             with contextlib.suppress(ServiceError, asyncio.TimeoutError):
                 await asyncio.wait_for(self._maintenance.mark_stale(), _MARK_WITHIN)

@@ -27,15 +27,15 @@ from launchlink.wire.v1 import value_pb2 as launchlink_dot_v1_dot_value__pb2
 from launchlink.wire.v1 import view_pb2 as launchlink_dot_v1_dot_view__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1blaunchlink/v1/service.proto\x12\rlaunchlink.v1\x1a\x1flaunchlink/v1/declaration.proto\x1a\x19launchlink/v1/value.proto\x1a\x18launchlink/v1/view.proto\"\x14\n\x12GetRevisionRequest\":\n\x13GetRevisionResponse\x12#\n\x05\x62\x61sis\x18\x01 \x01(\x0b\x32\x14.launchlink.v1.Basis\"(\n\x05\x42\x61sis\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\"z\n\x0e\x44\x65\x63lareRequest\x12/\n\x0b\x64\x65\x63laration\x18\x01 \x01(\x0b\x32\x1a.launchlink.v1.Declaration\x12\x12\n\nnext_start\x18\x02 \x01(\x08\x12#\n\x05\x62\x61sis\x18\x03 \x01(\x0b\x32\x14.launchlink.v1.Basis\"2\n\x0f\x44\x65\x63lareResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\"T\n\x0fWithdrawRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12#\n\x05\x62\x61sis\x18\x03 \x01(\x0b\x32\x14.launchlink.v1.Basis\"#\n\x10WithdrawResponse\x12\x0f\n\x07removed\x18\x01 \x01(\x08\"i\n\x11ReportExitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x11\n\tlaunch_id\x18\x05 \x01(\t\"\x14\n\x12ReportExitResponse\"\x99\x01\n\rAttachRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x11\n\tlaunch_id\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x0e\n\x06\x65xpect\x18\x06 \x03(\t\x12#\n\x06resume\x18\x07 \x01(\x0b\x32\x13.launchlink.v1.Seal\"j\n\x04Seal\x12\x30\n\x0c\x64\x65\x63larations\x18\x01 \x03(\x0b\x32\x1a.launchlink.v1.Declaration\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x04\x12\x0f\n\x07unix_ms\x18\x04 \x01(\x04\"E\n\x0e\x41ttachResponse\x12!\n\x04seal\x18\x01 \x01(\x0b\x32\x13.launchlink.v1.Seal\x12\x10\n\x08lease_ms\x18\x02 \x01(\r\"\x9e\x01\n\rReportRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12)\n\x05state\x18\x04 \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12-\n\nresolution\x18\x05 \x01(\x0b\x32\x19.launchlink.v1.Resolution\"\"\n\x0eReportResponse\x12\x10\n\x08lease_ms\x18\x01 \x01(\r\"\xa0\x01\n\x0eSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12)\n\x05state\x18\x04 \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12\x0e\n\x06\x66ields\x18\x05 \x01(\x0c\x12\x0f\n\x07\x63hanges\x18\x06 \x01(\x0c\x12\r\n\x05pause\x18\x07 \x01(\x08\"X\n\x0fSessionResponse\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12&\n\x07refusal\x18\x02 \x01(\x0e\x32\x15.launchlink.v1.Reason\x12\x0b\n\x03why\x18\x03 \x01(\t\"1\n\x0cRenewRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\"3\n\rRenewResponse\x12\x10\n\x08lease_ms\x18\x01 \x01(\r\x12\x10\n\x08sequence\x18\x02 \x01(\x04\"+\n\nGetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\x08\"0\n\x0bGetResponse\x12!\n\x04view\x18\x01 \x01(\x0b\x32\x13.launchlink.v1.View\";\n\x0cWatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\x08\x12\x0c\n\x04once\x18\x03 \x01(\x08\"y\n\rWatchResponse\x12#\n\x04view\x18\x01 \x01(\x0b\x32\x13.launchlink.v1.ViewH\x00\x12\'\n\x06synced\x18\x02 \x01(\x0b\x32\x15.launchlink.v1.SyncedH\x00\x12\x11\n\x07removed\x18\x03 \x01(\tH\x00\x42\x07\n\x05\x65vent\")\n\x06Synced\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\"\'\n\x17ListDeclarationsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"K\n\x18ListDeclarationsResponse\x12/\n\x0b\x64\x65\x63laration\x18\x01 \x01(\x0b\x32\x1a.launchlink.v1.Declaration\"\x86\x01\n\x07Refusal\x12%\n\x06reason\x18\x01 \x01(\x0e\x32\x15.launchlink.v1.Reason\x12\x0c\n\x04name\x18\x02 \x01(\t\x12%\n\x07\x63lashes\x18\x03 \x03(\x0b\x32\x14.launchlink.v1.Clash\x12\x10\n\x08subjects\x18\x04 \x03(\t\x12\r\n\x05total\x18\x05 \x01(\r\"\xb5\x01\n\x05\x43lash\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\'\n\x04ours\x18\x02 \x01(\x0b\x32\x19.launchlink.v1.Clash.Side\x12)\n\x06theirs\x18\x03 \x01(\x0b\x32\x19.launchlink.v1.Clash.Side\x1aI\n\x04Side\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x05value\x18\x03 \x01(\x0b\x32\x14.launchlink.v1.Value*\xad\x02\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n\x0eREASON_INVALID\x10\x01\x12\x14\n\x10REASON_NOT_FOUND\x10\x02\x12\x13\n\x0fREASON_CONFLICT\x10\x03\x12\x13\n\x0fREASON_TOO_LATE\x10\x04\x12\x16\n\x12REASON_NAME_IN_USE\x10\x05\x12\x1a\n\x16REASON_SOURCES_MISSING\x10\x06\x12\x13\n\x0fREASON_REPLACED\x10\x07\x12\x10\n\x0cREASON_STORE\x10\x08\x12\x16\n\x12REASON_UNAVAILABLE\x10\t\x12\x15\n\x11REASON_OVERLOADED\x10\n\x12\x1a\n\x16REASON_UNAUTHENTICATED\x10\x0b\x12\x11\n\rREASON_DENIED\x10\x0c\x32\xde\x06\n\x11LaunchlinkService\x12T\n\x0bGetRevision\x12!.launchlink.v1.GetRevisionRequest\x1a\".launchlink.v1.GetRevisionResponse\x12H\n\x07\x44\x65\x63lare\x12\x1d.launchlink.v1.DeclareRequest\x1a\x1e.launchlink.v1.DeclareResponse\x12K\n\x08Withdraw\x12\x1e.launchlink.v1.WithdrawRequest\x1a\x1f.launchlink.v1.WithdrawResponse\x12Q\n\nReportExit\x12 .launchlink.v1.ReportExitRequest\x1a!.launchlink.v1.ReportExitResponse\x12\x45\n\x06\x41ttach\x12\x1c.launchlink.v1.AttachRequest\x1a\x1d.launchlink.v1.AttachResponse\x12L\n\x07Session\x12\x1d.launchlink.v1.SessionRequest\x1a\x1e.launchlink.v1.SessionResponse(\x01\x30\x01\x12\x45\n\x06Report\x12\x1c.launchlink.v1.ReportRequest\x1a\x1d.launchlink.v1.ReportResponse\x12\x42\n\x05Renew\x12\x1b.launchlink.v1.RenewRequest\x1a\x1c.launchlink.v1.RenewResponse\x12<\n\x03Get\x12\x19.launchlink.v1.GetRequest\x1a\x1a.launchlink.v1.GetResponse\x12\x44\n\x05Watch\x12\x1b.launchlink.v1.WatchRequest\x1a\x1c.launchlink.v1.WatchResponse0\x01\x12\x65\n\x10ListDeclarations\x12&.launchlink.v1.ListDeclarationsRequest\x1a\'.launchlink.v1.ListDeclarationsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1blaunchlink/v1/service.proto\x12\rlaunchlink.v1\x1a\x1flaunchlink/v1/declaration.proto\x1a\x19launchlink/v1/value.proto\x1a\x18launchlink/v1/view.proto\"\x14\n\x12GetRevisionRequest\":\n\x13GetRevisionResponse\x12#\n\x05\x62\x61sis\x18\x01 \x01(\x0b\x32\x14.launchlink.v1.Basis\"(\n\x05\x42\x61sis\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\"z\n\x0e\x44\x65\x63lareRequest\x12/\n\x0b\x64\x65\x63laration\x18\x01 \x01(\x0b\x32\x1a.launchlink.v1.Declaration\x12\x12\n\nnext_start\x18\x02 \x01(\x08\x12#\n\x05\x62\x61sis\x18\x03 \x01(\x0b\x32\x14.launchlink.v1.Basis\"2\n\x0f\x44\x65\x63lareResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\"T\n\x0fWithdrawRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12#\n\x05\x62\x61sis\x18\x03 \x01(\x0b\x32\x14.launchlink.v1.Basis\"#\n\x10WithdrawResponse\x12\x0f\n\x07removed\x18\x01 \x01(\x08\"i\n\x11ReportExitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x11\n\tlaunch_id\x18\x05 \x01(\t\"\x14\n\x12ReportExitResponse\"\xaa\x01\n\rAttachRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x11\n\tlaunch_id\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x0e\n\x06\x65xpect\x18\x06 \x03(\t\x12#\n\x06resume\x18\x07 \x01(\x0b\x32\x13.launchlink.v1.Seal\x12\x0f\n\x07observe\x18\x08 \x01(\x08\"j\n\x04Seal\x12\x30\n\x0c\x64\x65\x63larations\x18\x01 \x03(\x0b\x32\x1a.launchlink.v1.Declaration\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x04\x12\x0f\n\x07unix_ms\x18\x04 \x01(\x04\"E\n\x0e\x41ttachResponse\x12!\n\x04seal\x18\x01 \x01(\x0b\x32\x13.launchlink.v1.Seal\x12\x10\n\x08lease_ms\x18\x02 \x01(\r\"\x9e\x01\n\rReportRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12)\n\x05state\x18\x04 \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12-\n\nresolution\x18\x05 \x01(\x0b\x32\x19.launchlink.v1.Resolution\"\"\n\x0eReportResponse\x12\x10\n\x08lease_ms\x18\x01 \x01(\r\"\xa0\x01\n\x0eSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12)\n\x05state\x18\x04 \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12\x0e\n\x06\x66ields\x18\x05 \x01(\x0c\x12\x0f\n\x07\x63hanges\x18\x06 \x01(\x0c\x12\r\n\x05pause\x18\x07 \x01(\x08\"\x8a\x01\n\x0fSessionResponse\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12&\n\x07refusal\x18\x02 \x01(\x0e\x32\x15.launchlink.v1.Reason\x12\x0b\n\x03why\x18\x03 \x01(\t\x12\x30\n\x0c\x64\x65\x63larations\x18\x04 \x03(\x0b\x32\x1a.launchlink.v1.Declaration\"1\n\x0cRenewRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\"3\n\rRenewResponse\x12\x10\n\x08lease_ms\x18\x01 \x01(\r\x12\x10\n\x08sequence\x18\x02 \x01(\x04\"+\n\nGetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\x08\"0\n\x0bGetResponse\x12!\n\x04view\x18\x01 \x01(\x0b\x32\x13.launchlink.v1.View\";\n\x0cWatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\x08\x12\x0c\n\x04once\x18\x03 \x01(\x08\"y\n\rWatchResponse\x12#\n\x04view\x18\x01 \x01(\x0b\x32\x13.launchlink.v1.ViewH\x00\x12\'\n\x06synced\x18\x02 \x01(\x0b\x32\x15.launchlink.v1.SyncedH\x00\x12\x11\n\x07removed\x18\x03 \x01(\tH\x00\x42\x07\n\x05\x65vent\")\n\x06Synced\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\"\'\n\x17ListDeclarationsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"K\n\x18ListDeclarationsResponse\x12/\n\x0b\x64\x65\x63laration\x18\x01 \x01(\x0b\x32\x1a.launchlink.v1.Declaration\"\x86\x01\n\x07Refusal\x12%\n\x06reason\x18\x01 \x01(\x0e\x32\x15.launchlink.v1.Reason\x12\x0c\n\x04name\x18\x02 \x01(\t\x12%\n\x07\x63lashes\x18\x03 \x03(\x0b\x32\x14.launchlink.v1.Clash\x12\x10\n\x08subjects\x18\x04 \x03(\t\x12\r\n\x05total\x18\x05 \x01(\r\"\xb5\x01\n\x05\x43lash\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\'\n\x04ours\x18\x02 \x01(\x0b\x32\x19.launchlink.v1.Clash.Side\x12)\n\x06theirs\x18\x03 \x01(\x0b\x32\x19.launchlink.v1.Clash.Side\x1aI\n\x04Side\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x05value\x18\x03 \x01(\x0b\x32\x14.launchlink.v1.Value*\xad\x02\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n\x0eREASON_INVALID\x10\x01\x12\x14\n\x10REASON_NOT_FOUND\x10\x02\x12\x13\n\x0fREASON_CONFLICT\x10\x03\x12\x13\n\x0fREASON_TOO_LATE\x10\x04\x12\x16\n\x12REASON_NAME_IN_USE\x10\x05\x12\x1a\n\x16REASON_SOURCES_MISSING\x10\x06\x12\x13\n\x0fREASON_REPLACED\x10\x07\x12\x10\n\x0cREASON_STORE\x10\x08\x12\x16\n\x12REASON_UNAVAILABLE\x10\t\x12\x15\n\x11REASON_OVERLOADED\x10\n\x12\x1a\n\x16REASON_UNAUTHENTICATED\x10\x0b\x12\x11\n\rREASON_DENIED\x10\x0c\x32\xde\x06\n\x11LaunchlinkService\x12T\n\x0bGetRevision\x12!.launchlink.v1.GetRevisionRequest\x1a\".launchlink.v1.GetRevisionResponse\x12H\n\x07\x44\x65\x63lare\x12\x1d.launchlink.v1.DeclareRequest\x1a\x1e.launchlink.v1.DeclareResponse\x12K\n\x08Withdraw\x12\x1e.launchlink.v1.WithdrawRequest\x1a\x1f.launchlink.v1.WithdrawResponse\x12Q\n\nReportExit\x12 .launchlink.v1.ReportExitRequest\x1a!.launchlink.v1.ReportExitResponse\x12\x45\n\x06\x41ttach\x12\x1c.launchlink.v1.AttachRequest\x1a\x1d.launchlink.v1.AttachResponse\x12L\n\x07Session\x12\x1d.launchlink.v1.SessionRequest\x1a\x1e.launchlink.v1.SessionResponse(\x01\x30\x01\x12\x45\n\x06Report\x12\x1c.launchlink.v1.ReportRequest\x1a\x1d.launchlink.v1.ReportResponse\x12\x42\n\x05Renew\x12\x1b.launchlink.v1.RenewRequest\x1a\x1c.launchlink.v1.RenewResponse\x12<\n\x03Get\x12\x19.launchlink.v1.GetRequest\x1a\x1a.launchlink.v1.GetResponse\x12\x44\n\x05Watch\x12\x1b.launchlink.v1.WatchRequest\x1a\x1c.launchlink.v1.WatchResponse0\x01\x12\x65\n\x10ListDeclarations\x12&.launchlink.v1.ListDeclarationsRequest\x1a\'.launchlink.v1.ListDeclarationsResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'launchlink.wire.v1.service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REASON']._serialized_start=2335
-  _globals['_REASON']._serialized_end=2636
+  _globals['_REASON']._serialized_start=2403
+  _globals['_REASON']._serialized_end=2704
   _globals['_GETREVISIONREQUEST']._serialized_start=132
   _globals['_GETREVISIONREQUEST']._serialized_end=152
   _globals['_GETREVISIONRESPONSE']._serialized_start=154
@@ -55,43 +55,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORTEXITRESPONSE']._serialized_start=662
   _globals['_REPORTEXITRESPONSE']._serialized_end=682
   _globals['_ATTACHREQUEST']._serialized_start=685
-  _globals['_ATTACHREQUEST']._serialized_end=838
-  _globals['_SEAL']._serialized_start=840
-  _globals['_SEAL']._serialized_end=946
-  _globals['_ATTACHRESPONSE']._serialized_start=948
-  _globals['_ATTACHRESPONSE']._serialized_end=1017
-  _globals['_REPORTREQUEST']._serialized_start=1020
-  _globals['_REPORTREQUEST']._serialized_end=1178
-  _globals['_REPORTRESPONSE']._serialized_start=1180
-  _globals['_REPORTRESPONSE']._serialized_end=1214
-  _globals['_SESSIONREQUEST']._serialized_start=1217
-  _globals['_SESSIONREQUEST']._serialized_end=1377
-  _globals['_SESSIONRESPONSE']._serialized_start=1379
-  _globals['_SESSIONRESPONSE']._serialized_end=1467
-  _globals['_RENEWREQUEST']._serialized_start=1469
-  _globals['_RENEWREQUEST']._serialized_end=1518
-  _globals['_RENEWRESPONSE']._serialized_start=1520
-  _globals['_RENEWRESPONSE']._serialized_end=1571
-  _globals['_GETREQUEST']._serialized_start=1573
-  _globals['_GETREQUEST']._serialized_end=1616
-  _globals['_GETRESPONSE']._serialized_start=1618
-  _globals['_GETRESPONSE']._serialized_end=1666
-  _globals['_WATCHREQUEST']._serialized_start=1668
-  _globals['_WATCHREQUEST']._serialized_end=1727
-  _globals['_WATCHRESPONSE']._serialized_start=1729
-  _globals['_WATCHRESPONSE']._serialized_end=1850
-  _globals['_SYNCED']._serialized_start=1852
-  _globals['_SYNCED']._serialized_end=1893
-  _globals['_LISTDECLARATIONSREQUEST']._serialized_start=1895
-  _globals['_LISTDECLARATIONSREQUEST']._serialized_end=1934
-  _globals['_LISTDECLARATIONSRESPONSE']._serialized_start=1936
-  _globals['_LISTDECLARATIONSRESPONSE']._serialized_end=2011
-  _globals['_REFUSAL']._serialized_start=2014
-  _globals['_REFUSAL']._serialized_end=2148
-  _globals['_CLASH']._serialized_start=2151
-  _globals['_CLASH']._serialized_end=2332
-  _globals['_CLASH_SIDE']._serialized_start=2259
-  _globals['_CLASH_SIDE']._serialized_end=2332
-  _globals['_LAUNCHLINKSERVICE']._serialized_start=2639
-  _globals['_LAUNCHLINKSERVICE']._serialized_end=3501
+  _globals['_ATTACHREQUEST']._serialized_end=855
+  _globals['_SEAL']._serialized_start=857
+  _globals['_SEAL']._serialized_end=963
+  _globals['_ATTACHRESPONSE']._serialized_start=965
+  _globals['_ATTACHRESPONSE']._serialized_end=1034
+  _globals['_REPORTREQUEST']._serialized_start=1037
+  _globals['_REPORTREQUEST']._serialized_end=1195
+  _globals['_REPORTRESPONSE']._serialized_start=1197
+  _globals['_REPORTRESPONSE']._serialized_end=1231
+  _globals['_SESSIONREQUEST']._serialized_start=1234
+  _globals['_SESSIONREQUEST']._serialized_end=1394
+  _globals['_SESSIONRESPONSE']._serialized_start=1397
+  _globals['_SESSIONRESPONSE']._serialized_end=1535
+  _globals['_RENEWREQUEST']._serialized_start=1537
+  _globals['_RENEWREQUEST']._serialized_end=1586
+  _globals['_RENEWRESPONSE']._serialized_start=1588
+  _globals['_RENEWRESPONSE']._serialized_end=1639
+  _globals['_GETREQUEST']._serialized_start=1641
+  _globals['_GETREQUEST']._serialized_end=1684
+  _globals['_GETRESPONSE']._serialized_start=1686
+  _globals['_GETRESPONSE']._serialized_end=1734
+  _globals['_WATCHREQUEST']._serialized_start=1736
+  _globals['_WATCHREQUEST']._serialized_end=1795
+  _globals['_WATCHRESPONSE']._serialized_start=1797
+  _globals['_WATCHRESPONSE']._serialized_end=1918
+  _globals['_SYNCED']._serialized_start=1920
+  _globals['_SYNCED']._serialized_end=1961
+  _globals['_LISTDECLARATIONSREQUEST']._serialized_start=1963
+  _globals['_LISTDECLARATIONSREQUEST']._serialized_end=2002
+  _globals['_LISTDECLARATIONSRESPONSE']._serialized_start=2004
+  _globals['_LISTDECLARATIONSRESPONSE']._serialized_end=2079
+  _globals['_REFUSAL']._serialized_start=2082
+  _globals['_REFUSAL']._serialized_end=2216
+  _globals['_CLASH']._serialized_start=2219
+  _globals['_CLASH']._serialized_end=2400
+  _globals['_CLASH_SIDE']._serialized_start=2327
+  _globals['_CLASH_SIDE']._serialized_end=2400
+  _globals['_LAUNCHLINKSERVICE']._serialized_start=2707
+  _globals['_LAUNCHLINKSERVICE']._serialized_end=3569
 # @@protoc_insertion_point(module_scope)

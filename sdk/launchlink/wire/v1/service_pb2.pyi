@@ -274,12 +274,17 @@ class AttachRequest(google.protobuf.message.Message):
     VERSION_FIELD_NUMBER: builtins.int
     EXPECT_FIELD_NUMBER: builtins.int
     RESUME_FIELD_NUMBER: builtins.int
+    OBSERVE_FIELD_NUMBER: builtins.int
     name: builtins.str
     incarnation: builtins.str
     """Drawn from the operating system's randomness. Spelled like a segment of a name."""
     launch_id: builtins.str
     kind: builtins.str
     version: builtins.str
+    observe: builtins.bool
+    """The engine only observes, and sets neither `expect` nor `resume`. Nothing is too late for it, and
+    it gives its name up to an engine that enforces.
+    """
     @property
     def expect(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Sources that must have a declaration that covers the name."""
@@ -300,9 +305,10 @@ class AttachRequest(google.protobuf.message.Message):
         version: builtins.str = ...,
         expect: collections.abc.Iterable[builtins.str] | None = ...,
         resume: global___Seal | None = ...,
+        observe: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["resume", b"resume"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["expect", b"expect", "incarnation", b"incarnation", "kind", b"kind", "launch_id", b"launch_id", "name", b"name", "resume", b"resume", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["expect", b"expect", "incarnation", b"incarnation", "kind", b"kind", "launch_id", b"launch_id", "name", b"name", "observe", b"observe", "resume", b"resume", "version", b"version"]) -> None: ...
 
 global___AttachRequest = AttachRequest
 
@@ -451,6 +457,7 @@ class SessionResponse(google.protobuf.message.Message):
     SEQUENCE_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
     WHY_FIELD_NUMBER: builtins.int
+    DECLARATIONS_FIELD_NUMBER: builtins.int
     sequence: builtins.int
     """As in RenewResponse."""
     refusal: global___Reason.ValueType
@@ -458,14 +465,21 @@ class SessionResponse(google.protobuf.message.Message):
     report, and any other is worth another try.
     """
     why: builtins.str
+    @property
+    def declarations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.declaration_pb2.Declaration]:
+        """In the first response to an engine that observes: those that cover it now, weakest first. When
+        they change, the service ends the session.
+        """
+
     def __init__(
         self,
         *,
         sequence: builtins.int = ...,
         refusal: global___Reason.ValueType = ...,
         why: builtins.str = ...,
+        declarations: collections.abc.Iterable[launchlink.wire.v1.declaration_pb2.Declaration] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "sequence", b"sequence", "why", b"why"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["declarations", b"declarations", "refusal", b"refusal", "sequence", b"sequence", "why", b"why"]) -> None: ...
 
 global___SessionResponse = SessionResponse
 

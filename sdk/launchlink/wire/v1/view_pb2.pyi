@@ -243,6 +243,7 @@ class EngineState(google.protobuf.message.Message):
     DETACHED_FIELD_NUMBER: builtins.int
     HOST_FIELD_NUMBER: builtins.int
     LAUNCH_DECLARATION_FIELD_NUMBER: builtins.int
+    MODE_FIELD_NUMBER: builtins.int
     phase: global___Phase.ValueType
     reason: builtins.str
     """Why it failed, stopped or is lost."""
@@ -255,6 +256,11 @@ class EngineState(google.protobuf.message.Message):
     """
     host: builtins.str
     """The name of its host, which tells whose `local_only` endpoints are alike."""
+    mode: builtins.str
+    """"observe" if the engine only reports, and takes no declaration: `View.declarations` are then
+    those that cover it now, and each receipt says whether it happens to have the value. Else
+    "enforce", or empty, which means the same.
+    """
     @property
     def receipts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Receipt]:
         """At least one for each field and feature of each declaration that the engine took."""
@@ -294,9 +300,10 @@ class EngineState(google.protobuf.message.Message):
         detached: builtins.bool = ...,
         host: builtins.str = ...,
         launch_declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
+        mode: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv", "launch_declaration", b"launch_declaration"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "mode", b"mode", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
 
 global___EngineState = EngineState
 
