@@ -92,6 +92,13 @@ def test_a_secret_leaves_the_value_and_later_messages(name, value):
         ("url", "ssh://git@host/repo"),
         ("routing_key", "round_robin"),
         ("stop_token", "</s>"),
+        ("tool_call_token", "<tool_call>"),
+        ("eod_token", "<|endoftext|>"),
+        ("placeholder_token", "[IMG]"),
+        ("vision_token", 151655),
+        ("context_token", 151655),
+        ("model", "llama:v1@main"),
+        ("note", "unknown key 'tp_size', unexpected token 'else', api_key=[]"),
         ("num_key_value_heads", 8),
         ("dbo_decode_token_threshold", 32),
         ("speculative_token_map", "/maps/hot.pt"),
@@ -150,12 +157,23 @@ def test_a_known_secret_goes_from_keys_bytes_and_urls(source):
         "Command '['dl', '--token', 'S3CRET', '--to', '/x']' returned non-zero exit status 1.",
         "401 for Bearer S3CRET",
         "bad header ('X-Api-Key', 'S3CRET')",
-        "Namespace(api_key=['S3CRET', 'S3CRET'], hf_token=None, port=1)",
+        "Namespace(api_key=S3CRET, hf_token=None, port=1)",
+        "invalid token 'S3CRET' for 'me'",
         "--api-key S3CRET is too short",
     ],
 )
 def test_a_reason_loses_a_secret_that_nobody_knew_and_nothing_else(reason):
     assert Redactor().message(reason) == reason.replace("S3CRET", "<redacted>")
+
+
+@pytest.mark.parametrize("value", ["['a', 'b']", "Secret('a)')", "{'a': ('', [1])}", "a(b)c"])
+def test_a_value_in_brackets_is_hidden_to_its_end_and_no_further(value):
+    assert Redactor().message(f"Args(api_key={value}, n=1)") == "Args(api_key=<redacted>, n=1)"
+
+
+@pytest.mark.parametrize("text", ["auth:\n  password: S3CRET", "key=a(b password=S3CRET"])
+def test_one_label_does_not_swallow_the_next(text):
+    assert "S3CRET" not in Redactor().message(text)
 
 
 def test_ordinary_words_mask_nothing():
@@ -237,14 +255,24 @@ def test_which_types_are_maps_of_any_text():
         "key=a,",
         "cookie: a=b; ",
         "key=s3cret{} ",
+        "key=(",
+        "key=(a1b2c3{} ",
+        "key={{'a',",
+        'key=(\\"',
+        "key '",
+        "value='",
+        "--token=A ",
+        " ",
+        "\\n",
         "-",
         "[",
         ".",
     ],
 )
-def test_hostile_text_takes_linear_time(piece):
+@pytest.mark.parametrize("start", ["", "Bearer --token"])
+def test_hostile_text_takes_linear_time(start, piece):
     def seconds(size):
-        text = "".join(piece.format(n) for n in range(size // len(piece)))[:size] + "@"
+        text = start + "".join(piece.format(n) for n in range(size // len(piece)))[:size] + "@"
         started = time.process_time()
         Redactor().fields({"text": text})
         Redactor().message(text)
@@ -253,8 +281,12 @@ def test_hostile_text_takes_linear_time(piece):
     assert seconds(64_000) < 24 * seconds(8_000) + 0.1
 
 
-secrets = st.from_regex(r"[A-Z][0-9][A-Za-z0-9_+/]{8,20}[a-z]", fullmatch=True)
-names = st.sampled_from(["api_key", "HF_TOKEN", "password", "clientSecret", "X-Api-Key", "key_2"])
+secrets = st.from_regex(r"[A-Z][0-9][A-Za-z0-9]{4}[A-Za-z0-9_+/]{4,16}[a-z]", fullmatch=True)
+NAMES = """
+    api_key HF_TOKEN password clientSecret X-Api-Key key_2 token_github github_token_ro SASToken
+    JWTToken github_pat api_key_for_backend
+"""
+names = st.sampled_from(NAMES.split())
 words = st.sampled_from(["model", "routing_key", "stop_token", "tokenizer_path", "ssl_keyfile"])
 harmless = st.recursive(
     st.none()
@@ -276,6 +308,14 @@ SHAPES = [
     lambda name, secret: f"{name}: {secret}".encode(),
     lambda _, secret: f"Authorization: Custom {secret}",
     lambda _, secret: f"Bearer {secret}",
+    lambda name, secret: {name: {"prod": secret}},
+    lambda name, secret: {name: {secret: "alice"}},
+    lambda name, secret: [(name.encode(), secret.encode())],
+    lambda name, secret: [{"value": secret, "name": name}],
+    lambda name, secret: f"run --{name}=First0 {secret}",
+    lambda name, secret: [f"--{name}=First0", secret],
+    lambda name, secret: f"invalid {name} '{secret}'",
+    lambda _, secret: f"me:{secret}@dbhost",
     lambda _, secret: f"postgres://me:{secret}@host/db",
     lambda _, secret: f"me:{secret}@tcp(host:1)/db",
 ]
@@ -303,6 +343,44 @@ def test_a_planted_secret_is_in_no_field_or_message(secret, name, shape, wrapper
     assert not leaks(secret, Redactor().message(f"failed on {planted}, twice"))
     assert not leaks(secret, seen(redactor, option=wrapped(planted, wrappers, beside)))
     assert not leaks(secret, redactor.message(f"cannot open /{secret}"))
+
+
+spaces = st.text(" \t\n", max_size=3)
+labels = st.sampled_from(["{0}{1}={2}", "{0}{1}:{2}", "'{0}'{1}:{2}", "--{0} {2}", "{0} =>{2}"])
+brackets = st.sampled_from(["[{}]", "('a)', {})", "Secret({})", "{{'a': {}}}", "{{{}: 1}}"])
+
+
+@given(secrets, names, labels, spaces, spaces, st.lists(brackets, max_size=3), st.booleans())
+def test_no_space_or_bracket_parts_a_secret_from_its_label(
+    secret, name, label, before, after, brackets, quoted
+):
+    value, redactor = repr(secret) if quoted else secret, Redactor()
+    for bracket in brackets:
+        value = bracket.format(value)
+    for text in (label.format(name, before, after) + value, f"Bearer {after}{secret}"):
+        assert not leaks(secret, Redactor().message(text))
+        assert not leaks(
+            secret, Redactor().message(f"Authorization:{before}Bearer {after}{secret}")
+        )
+        assert not leaks(secret, seen(redactor, option=text, path=f"/x/{secret}"))
+
+
+@given(secrets, st.sampled_from([lambda s: {"prod": s}, lambda s: {s: "alice"}]), wrappers)
+def test_a_secret_in_a_map_of_credentials_recurs_nowhere(secret, shape, wrappers):
+    credentials = {"region": "us-east-1", "all": wrapped(shape(secret), wrappers, None)}
+    clean = seen(path=f"/us-east-1/{secret}", credentials=credentials)
+    assert clean["path"] == "/us-east-1/<redacted>"
+
+
+@given(
+    st.sampled_from(["MODEL_KEY", "S3_KEY", "key", "EXTERNAL_SECRETS_WEBHOOK_PORT_443_TCP_ADDR"]),
+    st.lists(st.sampled_from(["meta-llama", "Llama-3", "Qwen3-A22B", "10.96.0.1"]), min_size=1),
+)
+def test_words_under_a_doubtful_name_mask_no_other_field(name, parts):
+    text, redactor = "/".join(parts), Redactor()
+    redactor.learn({name: text})
+    clean = seen(redactor, path=f"s3://{text}7", a={name: text, "op": "In"}, b=f"{name}={text}")
+    assert clean["path"] == f"s3://{text}7"
 
 
 @given(secrets, st.sampled_from([str, str.encode, quote, lambda s: {s: 1}]), wrappers, harmless)

@@ -18,7 +18,9 @@ from launchlink.model.secret_text import (
     given_away,
     is_secret,
     masked,
-    unless_path,
+    surely,
+    unless_argument,
+    unless_words,
 )
 from launchlink.model.values import (
     Masked,
@@ -117,14 +119,15 @@ class Redactor:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, int | float):
-            return self._secret(value) if is_secret_name(name, of_number=True) else value
+            secret = is_secret_name(name, of_number=True) and is_secret(name, str(value))
+            return self._secret(value) if secret else value
         if isinstance(value, bytes):
             text = self._clean(name, value.decode(errors="surrogateescape"), place)
             return text.encode(errors="surrogateescape") if isinstance(text, str) else text
         if not (value and isinstance(value, str | list | dict)):
             return value
         if is_secret(name, value) if isinstance(value, str) else is_secret_name(name):
-            return self._secret(value)
+            return self._secret(value, name)
         place = place.enter(name, value)
         if isinstance(value, dict):
             return self._map(value, place)
@@ -160,7 +163,8 @@ class Redactor:
             text = _as_text(item)
             flag, equals, attached = text.partition("=")
             if _FLAG.fullmatch(flag):
-                owner, taken = (name, 0) if equals else (flag, 0)
+                owner = name if equals and not is_secret_name(flag) else flag
+                taken = 1 if equals else 0
                 rest = self._clean(flag, attached, place)
                 whole = self._text(flag) + equals + (rest if isinstance(rest, str) else MASK)
                 yield item if whole == text else whole
@@ -170,7 +174,8 @@ class Redactor:
             if index == 1 and len(items) == 2 and is_secret_name(_as_text(items[0])):
                 owner = owner if re.search("[=:/]", _as_text(items[0])) else _as_text(items[0])
             taken += 1
-            if taken > 1 and owner[:2] == "--" and is_secret(owner, text) and not unless_path(text):
+            further = taken > 1 and owner[:2] == "--" and is_secret(owner, text)
+            if further and not unless_argument(text):
                 yield self._suspect(item)
             else:
                 yield self._clean(owner, item, place)
@@ -183,14 +188,14 @@ class Redactor:
             self._suspect(text[slice(*span)])
         return masked(text, [*spans, *self._known.spans(text)])
 
-    def _secret(self, value: Value) -> Value:
+    def _secret(self, value: Value, name: str = "") -> Value:
         self.found = True
         option = (_parse_json(value) or value) if isinstance(value, str) else value
         if isinstance(option, dict):  # Credentials come with a region, a type and the like.
             self._map(option, _Place({}, ()))
-        else:
-            for part in walk(option):
-                self._remember(str(part) if isinstance(part, int) else _as_text(part))
+        for text in _texts(option):
+            self._remember(unless_words(text) if isinstance(option, dict) else surely(name, text))
+            self._suspected.add(text)
         return Redacted()
 
     def _remember(self, secret: str) -> None:
@@ -225,6 +230,17 @@ def _as_text(value: Value) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     return value if isinstance(value, str) else ""
+
+
+def _texts(value: Value) -> Iterator[str]:
+    """Its text and whole numbers, also inside JSON, and those of its keys that are no words."""
+    for part in walk(value):
+        if isinstance(part, dict):
+            yield from (unless_words(_as_text(key)) for key in part)
+        elif isinstance(part, str) and (document := _parse_json(part)):
+            yield from _texts(document)
+        else:
+            yield str(part) if isinstance(part, int) else _as_text(part)
 
 
 def _only_names(headers: Value) -> bool:
