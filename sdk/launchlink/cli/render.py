@@ -99,6 +99,8 @@ def _raw(view: View, key: str) -> str:
 
 def _remarks(view: View) -> list[str]:
     remarks = [view.reason] if view.reason else []
+    if view.mode == "observe":
+        remarks.append("only observing")
     if view.stale and not view.phase.ended:
         remarks.append("stale: a restart would take other declarations")
     stopped = view.phase == "stopped"

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 import click
 
@@ -27,10 +28,10 @@ from launchlink.model.names import fill
 from launchlink.model.precedence import clashes, seal
 from launchlink.model.resolution import unanswered
 from launchlink.model.view import View
-from launchlink.runtime.settings import DECLARATION, NOT_HANDED_ON
+from launchlink.runtime.settings import DECLARATION, NOT_HANDED_ON, mode_in
 from launchlink.service.locks import try_lock
 from launchlink.service.server import LEASE
-from launchlink.wire.address import runtime_folder
+from launchlink.wire.address import find_address, runtime_folder
 from launchlink.wire.declarations import declaration_to_text
 from launchlink.wire.retry import Retry
 
@@ -43,11 +44,13 @@ _PASSED_ON = (*_FROM_THE_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--name", help="The engine's name.  [default: a fresh one]")
+@click.option("--observe", is_flag=True, help="Only report: change nothing, and never stop it.")
 @options.declarations
 @options.address
 @click.argument("command", nargs=-1, required=True)
 def run(
     name: str | None,
+    observe: bool,
     wants: options.Wants,
     file_source: str | None,
     address: str | None,
@@ -58,6 +61,8 @@ def run(
     With no address and no service, it hosts one meanwhile.
     """
     template = f"run/{secrets.token_hex(4)}" if name is None else name
+    if observe or mode_in(os.environ) == "observe":
+        _exit_with(_observe(template, file_source or SOURCE, wants, address, command))
     name = fill(template, os.environ)
     declaration, launch_id = Declaration.of(name, file_source or SOURCE, wants), new_launch_id()
     with contextlib.ExitStack() as stack:
@@ -70,7 +75,34 @@ def run(
         _await_vacancy(client, name)
         _check_conflicts(declaration, client.declarations(name))
         status = _launch(client, declaration, launch_id, command, variables)
+    _exit_with(status)
+
+
+def _exit_with(status: int) -> NoReturn:
     raise SystemExit(128 - status if status < 0 else status)
+
+
+def _observe(
+    template: str, source: str, wants: options.Wants, address: str | None, command: Sequence[str]
+) -> int:
+    """The command runs whatever is wrong with the service or the name. Its engine says what is."""
+    declaration, launch_id = Declaration.of("run", source, wants), new_launch_id()
+    variables = {**os.environ, "LAUNCHLINK_ENGINE": template, "LAUNCHLINK_MODE": "observe"}
+    variables |= {
+        "LAUNCHLINK_LAUNCH": launch_id,
+        **({"LAUNCHLINK_ADDRESS": address} if address else {}),
+    }
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(LaunchlinkError):
+            declaration = replace(declaration, name=fill(template, os.environ))
+            variables[DECLARATION] = "" if declaration.empty else declaration_to_text(declaration)
+            found = variables["LAUNCHLINK_ADDRESS"] = find_address(address)
+            if not (address or os.environ.get("LAUNCHLINK_ADDRESS")):
+                stack.enter_context(hosted())
+            stack.enter_context(
+                Progress(found, declaration.name, lambda v: v.launch_id == launch_id)
+            )
+        return _execute(command, variables, threading.Event())[0]
 
 
 def _environment(declaration: Declaration, address: str, launch_id: str) -> dict[str, str]:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from launchlink.engine.pipeline import Draft, check_known
 from launchlink.model.errors import InvalidInput
 from launchlink.model.names import check_word
-from launchlink.runtime.boot import Boot
-from launchlink.runtime.workers.relay import Relay
+from launchlink.runtime.driver import Driver
 
 # Overrides must reach watchers in the order in which they took effect.
 _overriding = threading.RLock()
@@ -35,15 +34,14 @@ class Config(Namespace):
 
     def __init__(
         self,
-        boot: Boot,
+        driver: Driver,
         values: Mapping[str, Any],
         namespaces: Mapping[str, str],
         derived: Mapping[str, Callable[[Any], Any]],
     ) -> None:
         paths = {key: f"{namespace}.{key}" for key, namespace in namespaces.items()}
         _check_paths([*paths.values(), *derived])
-        vars(self).update(_boot=boot, _mail="", _paths=paths, _derived=derived, _values={})
-        vars(self)["_secrecy"] = boot.secrecy
+        vars(self).update(_boot=driver, _paths=paths, _derived=derived, _values={})
         self._write(values)
 
     def override(self, source: str, /, **fields: Any) -> None:
@@ -51,10 +49,7 @@ class Config(Namespace):
         check_known(check_word("source", source), fields, self._paths)
         with _overriding:
             self._write(fields)
-            if self._boot:
-                self._boot.override(source, fields)
-            elif self._mail:
-                Relay(self._mail, self._secrecy).override(source, fields)
+            self._boot.override(source, fields)
 
     @contextlib.contextmanager
     def scoped(self, /, **fields: Any) -> Iterator[None]:
@@ -68,11 +63,8 @@ class Config(Namespace):
             self._write(before)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "_boot": None,
-            "_mail": self._boot.mail_folder if self._boot else self._mail,
-        }
+        """A copy reaches the boot by its relay."""
+        return {**vars(self), "_boot": getattr(self._boot, "relay", self._boot)}
 
     def _write(self, fields: Mapping[str, Any]) -> None:
         values = {**self._values, **copy.deepcopy(dict(fields))}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from typing_extensions import Self
 
 from launchlink.engine import pipeline as steps
+from launchlink.engine.adapter import KitAdapter
 from launchlink.engine.config import Config
 from launchlink.engine.pipeline import Pipeline
 from launchlink.engine.record import changed_fields, schema_of
@@ -18,7 +18,9 @@ from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Receipt
-from launchlink.runtime.boot import Boot, Decision, failure_in
+from launchlink.runtime.adapter import Decision, Input
+from launchlink.runtime.driver import Driver
+from launchlink.runtime.errors import failure_in
 from launchlink.runtime.settings import Settings
 from launchlink.runtime.workers.ranks import Serving
 
@@ -47,7 +49,7 @@ class Engine:
         self._explicit = {*passed, *changed_fields(record)}
         self._environment = environment
         self._local: list[Decision] = []
-        self._boot: Boot | None = None
+        self._driver: Driver | None = None
         self._config: Config | None = None
 
     def __enter__(self) -> Self:
@@ -58,7 +60,7 @@ class Engine:
 
     def declare(self, source: str, /, **fields: Any) -> None:
         """For a launcher inside this process. It comes first, and gets receipts."""
-        if self._boot:
+        if self._driver:
             raise WrongPhase(
                 f"{source} declared after resolution, which would skip every rule: "
                 "use config.override(source, ...)"
@@ -74,25 +76,22 @@ class Engine:
             raise WrongPhase(
                 "resolution has failed on this record, and is not retried: make a new one"
             )
-        pipeline, schema = self._pipeline, self._schema
-        values = {key: getattr(self._record, key) for key in schema}
-        settings = Settings.read(self._environment)
-        boot = Boot(settings, pipeline.kind, pipeline.version, schema, values, self._explicit)
-        self._boot = boot
+        raw = {key: getattr(self._record, key) for key in self._schema}
+        adapter = KitAdapter(self._pipeline, Input(self._schema, raw, self._explicit, self._local))
+        driver = self._driver = Driver(adapter, Settings.read(self._environment))
         _failed[id(self._record)] = self._record
-        with boot.guard():
-            declared = boot.admit(schema, self._local, functools.partial(steps.expand, pipeline))
-            for _, fields in (*self._local, *declared):
-                values.update(fields)
-            boot.resolved(steps.run(pipeline.steps, values))
-            namespaces = {key: spec.namespace for key, spec in schema.items()}
-            self._config = Config(boot, values, namespaces, pipeline.derived)
+        with driver.guard():
+            driver.declare()
+            adapter.run_steps()
+            driver.resolved()
+            namespaces = {key: spec.namespace for key, spec in self._schema.items()}
+            self._config = Config(driver, adapter.values, namespaces, self._pipeline.derived)
         del _failed[id(self._record)]
         return self._config
 
     @property
     def receipts(self) -> tuple[Receipt, ...]:
-        return self._boot.state.receipts if self._boot else ()
+        return self._driver.boot.state.receipts if self._driver else ()
 
     def ready(
         self,
@@ -102,10 +101,14 @@ class Engine:
         capacity: Capacity | None = None,
     ) -> None:
         """It takes requests, and its numbers are final. What is not given stays as it was."""
-        boot = self._published()
-        now = boot.state
+        driver = self._published()
+        now = driver.boot.state
         sources = now.metrics if metrics is None else tuple(metrics)
-        boot.enter(Phase.READY, Serving(kv or now.kv, sources, capacity or now.capacity))
+        given = [(kv, KvDescription), (capacity, Capacity), *((s, MetricsSource) for s in sources)]
+        for fact, kind in given:
+            if fact is not None and not isinstance(fact, kind):
+                raise TypeError(f"expected a {kind.__name__}, not a {type(fact).__name__}")
+        driver.enter(Phase.READY, Serving(kv or now.kv, sources, capacity or now.capacity))
 
     def standby(self) -> None:
         self._published().enter(Phase.STANDBY)
@@ -124,10 +127,10 @@ class Engine:
 
     def end(self, failure: str = "") -> None:
         """Stopped or, given a reason, failed."""
-        if self._boot:
-            self._boot.end(failure)
+        if self._driver:
+            self._driver.end(failure)
 
-    def _published(self) -> Boot:
-        if not (self._boot and self._config):
+    def _published(self) -> Driver:
+        if not (self._driver and self._config):
             raise WrongPhase("the configuration is not published yet")
-        return self._boot
+        return self._driver

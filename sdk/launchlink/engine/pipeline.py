@@ -11,7 +11,7 @@ from typing import Any
 from launchlink.model.admission import Unsupported, unknown_field
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
-from launchlink.runtime.boot import Decision
+from launchlink.runtime.adapter import Decision
 
 
 class Draft:

@@ -78,17 +78,6 @@ class Capacity:
         _check_counts(self, 1, "context_length", "max_sequences", "max_batched_tokens", "dp_size")
 
 
-def role_named(mode: str | None) -> str:
-    """From SGLang's disaggregation mode, or the role of vLLM's KV connector."""
-    roles = {
-        "prefill": "prefill",
-        "kv_producer": "prefill",
-        "decode": "decode",
-        "kv_consumer": "decode",
-    }
-    return roles.get(mode or "", "aggregated")
-
-
 def dialable(endpoint: str, own_host: Callable[[], str]) -> str:
     """The endpoint to connect to, for a socket that was bound at this one."""
     if not endpoint.startswith("tcp://"):

@@ -169,9 +169,11 @@ class Resolution:
             return receipt
         effective = shown(self.fields[key])
         if not same(self.fields[key], declared):
-            by = winner(self.steps(key)).source
+            holder = winner(self.steps(key))
+            unset = holder.origin is Origin.OPERATOR and key not in self.explicit
+            by = "default" if unset else holder.source
             return replace(receipt, outcome=Outcome.OVERRIDDEN, effective=effective, by=by)
-        displaced = key in self.explicit and not same(self.raw[key], declared)
+        displaced = key in self.explicit and entry.writes(key) and not same(self.raw[key], declared)
         replaced = shown(self.raw[key]) if displaced else None
         return replace(receipt, outcome=Outcome.APPLIED, effective=effective, replaced=replaced)
 

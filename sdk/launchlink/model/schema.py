@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import types
 import typing
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from launchlink.model.errors import InvalidInput
@@ -32,6 +32,8 @@ class FieldSpec:
     maximum: float | None = None
     pinned: str = ""
     """Why a declaration comes too late to change it, if one does."""
+    late_choices: Callable[[], tuple[Value, ...]] | None = None
+    """In place of `choices`, where they are slow to find. It is asked only of a declared field."""
     secret: bool = False
     """Hidden and never declared, whatever its name."""
     free_form: Mapping[str, Collection[str]] = field(default_factory=dict)
@@ -54,6 +56,8 @@ class FieldSpec:
 
     def accept(self, value: Value) -> Value:
         """The value as this field's type. Raises InvalidInput if it does not fit."""
+        if self.late_choices:
+            return replace(self, choices=self.late_choices(), late_choices=None).accept(value)
         readings = [value]
         if isinstance(value, Untyped):  # A field that takes text keeps the spelling.
             readings = [value.text, value.parsed, _as_numbers(value.parsed)]

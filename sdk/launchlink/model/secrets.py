@@ -6,7 +6,7 @@ import contextlib
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from launchlink.model.schema import FieldSpec
@@ -215,15 +215,6 @@ def holds_secret(name: str, value: Value) -> bool:
     redactor = Redactor()
     redactor.fields({name: value})
     return redactor.found
-
-
-def for_children(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
-    """What a Redactor needs of a schema, in a form that pickles."""
-    return {
-        key: replace(spec, annotation=None, choices=spec.options)
-        for key, spec in schema.items()
-        if spec.secret or spec.free_form or spec.options
-    }
 
 
 def _as_text(value: Value) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import re
 from collections.abc import Mapping
 from importlib import resources
@@ -33,7 +32,3 @@ def need(package: str) -> None:
     """Rejects a feature for want of its library."""
     if not importlib.util.find_spec(package):
         raise Unsupported(f"the package {package} is not installed in the engine's environment")
-
-
-def gms_v1() -> bool:
-    return os.environ.get("DYN_GMS_USE_V1") == "true"

@@ -1,39 +1,103 @@
-"""Puts a plugin's hooks on an engine's code, or stops its boot."""
+"""Puts a plugin's hooks on an engine's code, so that no fault of theirs reaches the engine."""
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import functools
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+
+from launchlink.runtime.errors import BootStopped, reason_for
 
 Original = Callable[..., Any]
-Hook = Callable[..., Any]
-"""Called with the original, then with the original's arguments."""
-Table = Mapping[str, Mapping[str, Hook]]
-"""By module, then by attribute path."""
 
 
-def _wrap(module: str, attribute: str, hook: Hook, early: bool) -> None:
+class Need(enum.Enum):
+    """What happens if a hook's target is missing, or the hook itself fails."""
+
+    BEGINS = enum.auto()
+    """No boot is followed without it. If something is declared, the engine is stopped."""
+    VERIFIES = enum.auto()
+    """It applies or verifies declarations. If there are any, the engine is stopped."""
+    DESCRIBES = enum.auto()
+    """The view lacks a fact, and has a notice."""
+
+
+class Hook(NamedTuple):
+    target: str
+    """Such as "package.module:Class.method"."""
+    call: Callable[..., Any]
+    """Called with the original, then with the original's arguments."""
+    need: Need
+    gives: str
+    """What is lost without it, for the notice."""
+
+
+OnTrouble = Callable[[Hook, str, bool], None]
+"""Given the hook, what to tell people, and whether its target is missing."""
+
+
+class _Call:
+    """One call of an original, which must happen once whatever its hook does."""
+
+    made = False
+    result: Any = None
+    error: BaseException | None = None
+
+    def __init__(self, original: Original) -> None:
+        self.__wrapped__ = original  # `inspect.signature` follows this.
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.made = True
+        try:
+            self.result = self.__wrapped__(*args, **kwargs)
+        except BaseException as error:
+            self.error = error
+            raise
+        return self.result
+
+
+def _contained(original: Original, hook: Hook, on_trouble: OnTrouble) -> Original:
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        call = _Call(original)
+        try:
+            return hook.call(call, *args, **kwargs)
+        except Exception as error:
+            if error is call.error or isinstance(error, BootStopped):
+                raise
+            cause = reason_for(error)
+        on_trouble(
+            hook, f"{hook.gives} may be missing: the hook on {hook.target} failed: {cause}", False
+        )
+        if call.error:
+            raise call.error
+        return call.result if call.made else original(*args, **kwargs)
+
+    return hooked
+
+
+def _wrap(hook: Hook, on_trouble: OnTrouble, early: bool) -> None:
     """Replaces a method, or a function together with its imported copies.
 
     `early` says that the module has only just run, so nobody has yet imported what it defines.
     """
+    module, _, attribute = hook.target.partition(":")
     *owners, name = attribute.split(".")
     owner = functools.reduce(getattr, owners, sys.modules[module])
     found = inspect.getattr_static(owner, name)
     decorator = type(found) if isinstance(found, classmethod | staticmethod) else None
     original = found.__func__ if decorator else getattr(owner, name)
-
-    @functools.wraps(original)
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, *args, **kwargs)
-
+    if not callable(original):
+        raise AttributeError(name)
+    hooked = _contained(original, hook, on_trouble)
     setattr(owner, name, decorator(hooked) if decorator else hooked)
     if not owners and not (early and original.__module__ == module):
         _replace_copies(module.partition(".")[0] + ".", name, original, hooked)
@@ -49,27 +113,30 @@ def _replace_copies(package: str, name: str, original: Original, hooked: Origina
             names[name] = hooked
 
 
-def install(table: Table) -> None:
+def install(hooks: Iterable[Hook], on_trouble: OnTrouble) -> None:
     """Hooks each module now if it is loaded, and else when the engine loads it.
 
     Loading one early would cost each process seconds, and would let it read variables that
     resolution has yet to set.
     """
+    table: dict[str, list[Hook]] = {}
+    for hook in hooks:
+        table.setdefault(hook.target.partition(":")[0], []).append(hook)
 
     def apply(module: str) -> None:
-        for attribute, hook in table[module].items():
-            try:
-                _wrap(module, attribute, hook, early=module not in loaded)
-            except AttributeError as error:
-                raise _missing(f"{module}.{attribute}", error) from None
+        for hook in table[module]:
+            with contextlib.suppress(AttributeError, KeyError, TypeError):
+                _wrap(hook, on_trouble, early=module not in loaded)
+                continue
+            on_trouble(
+                hook, f"{hook.gives} may be missing: this version has no {hook.target}", True
+            )
 
     loaded = table.keys() & sys.modules.keys()
-    for module in table:
-        if module in loaded:
-            apply(module)
-        elif not _exists(module):
-            raise _missing(module, "no such module")
     sys.meta_path.insert(0, _AfterImport(table.keys() - loaded, apply))
+    for module in table:
+        if module in loaded or not _exists(module):
+            apply(module)
 
 
 def _exists(module: str) -> bool:
@@ -78,13 +145,6 @@ def _exists(module: str) -> bool:
     spec = importlib.util.find_spec(top)
     homes = (Path(home, *below) for home in (spec and spec.submodule_search_locations) or ())
     return any(home.is_dir() or home.with_suffix(".py").is_file() for home in homes)
-
-
-def _missing(target: str, cause: object) -> SystemExit:
-    return SystemExit(
-        f"launchlink needs to hook {target}, which this version lacks ({cause}). "
-        "Use a supported version, or unset LAUNCHLINK_ENGINE"
-    )
 
 
 class _AfterImport:

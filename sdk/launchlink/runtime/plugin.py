@@ -1,129 +1,232 @@
-"""The boot that a plugin follows in an engine's main process, whichever engine that is."""
+"""What every plugin does in an engine's processes, whichever engine that is."""
 
 from __future__ import annotations
 
 import contextlib
-import ipaddress
+import logging
 import os
 import socket
-import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from launchlink.model.errors import BootRefused
+from launchlink.model.errors import BootRefused, LaunchlinkError
 from launchlink.model.phases import Phase
-from launchlink.runtime.boot import Boot
-from launchlink.runtime.hooks import Original, Table
-from launchlink.runtime.stop import in_one_line
+from launchlink.runtime import hooks
+from launchlink.runtime.errors import BootStopped, in_one_line, reason_for
+from launchlink.runtime.hooks import Hook, Need
 
-# A snapshot brings the old host's variables along. Dynamo refreshes only the first two.
-_HOST_VARIABLES = ("DYN_EVENT_PLANE_HOST", "DYN_TCP_RPC_HOST", "SGLANG_HOST_IP", "VLLM_HOST_IP")
+if TYPE_CHECKING:
+    from launchlink.runtime.adapter import Adapter
+    from launchlink.runtime.driver import Driver
+    from launchlink.runtime.workers.relay import Relay
+
+log = logging.getLogger("launchlink")
+
+# Set where no boot is followed, so that the engine's children do not each try in their turn.
+_UNFOLLOWED = "LAUNCHLINK_UNFOLLOWED"
 
 
-class Plugged:
-    def __init__(self, own_host: Callable[[], str], detect_host: Callable[[], str]) -> None:
-        """`own_host` is the engine's own answer. `detect_host` ignores its variables."""
-        self._own_host = own_host
-        self._detect_host = detect_host
-        self._boot: Boot | None = None
+class Plugin:
+    """One for each process. Its methods do nothing in a process that follows no boot."""
+
+    def __init__(self, kind: str, version: str) -> None:
+        self.kind = kind
+        self.version = version
+        self.missing: set[str] = set()
+        """The targets of hooks that this version lacks."""
+        self._driver: Driver | None = None
+        self._troubles: list[tuple[str, bool]] = []
+        self._given_up = False
         self._expected = 0
 
+    # For an adapter to override.
+
+    def own_host(self) -> str:
+        """This host's address, in place of a wildcard in an endpoint."""
+        return socket.gethostbyname(socket.gethostname())
+
+    def restored_host(self) -> str:
+        """The same after a restore, which brings the old host's variables along."""
+        return self.own_host()
+
+    def serves_after_boot(self) -> bool:
+        """False for an engine that is about to be checkpointed."""
+        return True
+
+    def worker_relay(self) -> Relay | None:
+        """In a worker that has got it: the way to the main process."""
+        return None
+
+    # For an adapter's hooks to call.
+
     @property
-    def boot(self) -> Boot:
-        assert self._boot
-        return self._boot
+    def driver(self) -> Driver:
+        assert self._driver
+        return self._driver
 
     @property
     def phase(self) -> Phase:
-        """Stopped where there is no boot, as in a child."""
-        return self._boot.state.phase if self._boot and self._boot.here else Phase.STOPPED
+        """Stopped where there is no boot, as in a worker."""
+        here = self._driver and self._driver.here
+        return self.driver.boot.state.phase if here else Phase.STOPPED
 
-    @contextlib.contextmanager
-    def guard(self) -> Iterator[None]:
-        with in_one_line(), self.boot.guard():
-            yield
+    def install(self, table: Iterable[Hook]) -> None:
+        hooks.install(table, self._hook_failed)
+
+    def begin(self, adapter: Adapter) -> bool:
+        """Attaches, and applies the declarations. Whether it follows this boot from here on."""
+        # Not at the top: a worker never gets here, and loading these takes time.
+        from launchlink.runtime.driver import Driver
+        from launchlink.runtime.settings import Settings
+
+        if self._given_up or self._is_unfollowed_child():
+            return False
+        if self.phase.live:
+            self.driver.collect()  # Its workers may just have said that they are gone.
+        if self.phase.live and not self.only_resolved():
+            if self.driver.boot.bound:
+                raise BootStopped("another engine runs in this process")
+            self.trouble("a second engine runs in this process, and is not described")
+            self._keep_children_out()
+            return False
+        if self.phase.live:
+            self.driver.end()
+        with in_one_line():
+            if not (settings := Settings.read(os.environ)):
+                self._keep_children_out()
+                return False
+            self._driver = Driver(adapter, settings)
+        with self.guard():
+            if not self.driver.relay.folder:
+                self._keep_children_out()
+                self.driver.trouble("it has no temporary folder to hear workers by", needed=True)
+            for text, needed in self._troubles:
+                self.driver.trouble(text, needed=needed)
+            self.driver.declare()
+        return True
+
+    def only_resolved(self) -> bool:
+        """Whether the live boot's configuration was only built to look at, and never started."""
+        return self.driver.boot.booting and not self.driver.boot.workers.ranks
+
+    def resolved(self) -> None:
+        """Once the engine's rules have run, and before it loads its weights."""
+        if self.phase is Phase.RESOLVING and not self._given_up:
+            with self.guard():
+                self.driver.resolved()
+
+    def settle(self) -> None:
+        """Once every worker has reported. Stops the boot if one changed a required field."""
+        self.resolved()
+        if self.phase is Phase.RESOLVED:
+            with self.guard():
+                self.driver.settle()
 
     def ready(self) -> None:
-        # A worker that Dynamo is about to checkpoint takes no request before its restore.
-        if self.phase is Phase.RESOLVED and not dynamo_takes_snapshot():
-            self.boot.serve(self._own_host)
-
-    @property
-    def awaits_ranks(self) -> bool:
-        return self.phase is Phase.RESOLVED and len(self.boot.workers.ranks) < self._expected
+        """Once the engine takes requests."""
+        self.settle()
+        if self.phase is Phase.RESOLVED and self.serves_after_boot():
+            self.driver.serve(self.own_host)
 
     def expect(self, ranks: int, front_end: bool) -> None:
-        """For an engine whose main process is not told when it is up.
+        """In place of `ready`, for an engine whose main process is not told when it is up.
 
-        It is ready once this many ranks have spoken, and its front end listens if it has one.
+        It is ready once this many ranks have reported, and its front end listens if it has one.
         """
 
         def advance() -> None:
             if self.phase is Phase.RESOLVED and not self.awaits_ranks:
                 with contextlib.suppress(BootRefused):  # The rank that lost it stops the engine.
-                    self.boot.settle()
-                    if self.boot.workers.listening or not front_end:
+                    self.driver.settle()
+                    if self.driver.boot.workers.listening or not front_end:
                         self.ready()
 
-        self._expected, self.boot.on_message = ranks, advance
+        self._expected, self.driver.on_message = ranks, advance
+
+    @property
+    def awaits_ranks(self) -> bool:
+        return self.phase is Phase.RESOLVED and len(self.driver.boot.workers.ranks) < self._expected
+
+    @contextlib.contextmanager
+    def guard(self) -> Iterator[None]:
+        """For the engine's own code: an error in the block becomes the reason in the view."""
+        with in_one_line(), self.driver.guard() if self.phase.live else contextlib.nullcontext():
+            yield
+
+    @contextlib.contextmanager
+    def contained(self, gives: str) -> Iterator[None]:
+        """For a callback of the adapter's that runs outside any hook: an error becomes a notice."""
+        try:
+            yield
+        except BootStopped:
+            raise
+        except Exception as error:
+            self.trouble(f"{gives} may be missing: {reason_for(error)}")
+
+    def trouble(self, text: str, *, needed: bool = False) -> None:
+        """Gives a notice, or stops the boot if a declaration needs what failed."""
+        if self.phase.live:
+            with self.guard():
+                self.driver.trouble(text, needed=needed)
+        elif relay := self.worker_relay():
+            relay.trouble(text, needed=needed)
+        elif (text, needed) not in self._troubles:
+            self._troubles.append((text, needed))
+
+    def joined(self) -> None:
+        """In a worker, once it has its relay: passes on any trouble that it has had so far."""
+        earlier, self._troubles = self._troubles, []
+        for text, needed in earlier:
+            self.trouble(text, needed=needed)
+
+    def give_up(self, why: str) -> None:
+        """No boot can be followed. It still attaches, to stop the engine if it has declarations."""
+        if self._given_up or self._is_unfollowed_child() or self.worker_relay():
+            return
+        if os.environ.get("LAUNCHLINK_MODE") != "observe":
+            self.begin(_Unreadable(self.kind, self.version, why))
+        log.warning("launchlink does not follow this engine: %s", why)
+        self._given_up = True
+        self._keep_children_out()
 
     def detach(self) -> None:
         """Before a checkpoint. On return this process has no socket or thread of gRPC's."""
         if self.phase.live:
-            self.boot.detach()
+            self.driver.detach()
 
     def restored(self) -> None:
         """After a restore, once the environment is refreshed: a new incarnation, in standby."""
         if self.phase.live:
-            self.boot.restored(os.environ)
+            self.driver.restored(os.environ)
 
     def resumed(self) -> None:
         """Once the restored engine takes requests."""
-        hosts = (os.environ.get(variable, "") for variable in _HOST_VARIABLES)
         if self.phase.live:
-            self.boot.serve(lambda: next(filter(_is_here, hosts), None) or self._detect_host())
+            self.driver.serve(self.restored_host)
 
-    def snapshot_hooks(self) -> Table:
-        """Hooks that follow Dynamo through its control folder."""
+    def _hook_failed(self, hook: Hook, text: str, missing: bool) -> None:
+        if missing:
+            self.missing.add(hook.target)
+        if hook.need is Need.BEGINS and not self.phase.live and not self.worker_relay():
+            self.give_up(text)
+        else:
+            self.trouble(text, needed=hook.need is not Need.DESCRIBES)
 
-        def run_lifecycle(original: Original, config: Any, controller: Any, *args: Any) -> Any:
-            # Dynamo writes ready-for-snapshot right after the pause. A shadow engine resumes
-            # only once it has won its election.
-            controller.pause = _then(controller.pause, self.detach)
-            controller.resume = _then(controller.resume, self.resumed)
-            return original(config, controller, *args)
+    def _keep_children_out(self) -> None:
+        os.environ[_UNFOLLOWED] = f"{os.getpid()} {os.environ.get('LAUNCHLINK_ENGINE')}"
 
-        def apply_restore_env(original: Original) -> Any:
-            refreshed = original()
-            self.restored()
-            return refreshed
-
-        home = "dynamo.common.snapshot"
-        hooks: Table = {
-            f"{home}.lifecycle": {"SnapshotConfig.run_lifecycle": run_lifecycle},
-            f"{home}.restore_context": {"apply_snapshot_restore_env": apply_restore_env},
-        }
-        return hooks if dynamo_takes_snapshot() else {}
+    def _is_unfollowed_child(self) -> bool:
+        process, _, engine = os.environ.get(_UNFOLLOWED, "").partition(" ")
+        return engine == os.environ.get("LAUNCHLINK_ENGINE") and process != str(os.getpid())
 
 
-def dynamo_takes_snapshot() -> bool:
-    under_dynamo = "dynamo.common.snapshot.lifecycle" in sys.modules
-    return under_dynamo and bool(os.environ.get("DYN_SNAPSHOT_CONTROL_DIR"))
+class _Unreadable:
+    """The adapter for an engine that launchlink cannot work with."""
 
+    def __init__(self, kind: str, version: str, why: str) -> None:
+        self.kind, self.version, self._why = kind, version, why
 
-def _then(step: Callable[..., Any], afterwards: Callable[[], None]) -> Callable[..., Any]:
-    async def both(*args: Any, **kwargs: Any) -> Any:
-        result = await step(*args, **kwargs)
-        afterwards()
-        return result
+    def read_input(self, *_: Any) -> NoReturn:
+        raise LaunchlinkError(self._why)
 
-    return both
-
-
-def _is_here(host: str) -> bool:
-    with contextlib.suppress(ValueError, OSError):
-        address = ipaddress.ip_address(host)
-        with socket.socket(socket.AF_INET6 if address.version == 6 else socket.AF_INET) as probe:
-            probe.bind((host, 0))
-        return not address.is_unspecified
-    return False
+    expand = write = read_resolved = read_input

@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
+    AccessDenied,
     InvalidInput,
-    LaunchlinkError,
     NameInUse,
     Overloaded,
     Replaced,
@@ -24,19 +24,19 @@ from launchlink.model.errors import (
     SourcesMissing,
     Unreachable,
 )
-from launchlink.model.phases import Phase
 from launchlink.model.resolution import Resolution
 from launchlink.model.view import State
-from launchlink.runtime.session import Ended, Session
+from launchlink.runtime.errors import reason_for
+from launchlink.runtime.reporter import OnDeclarations, Reporter
+from launchlink.runtime.session import Session
 from launchlink.runtime.settings import Settings
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.dialer import Dialer
 from launchlink.wire.report import ResolutionEncoder, drop_fields, drop_long_text
 from launchlink.wire.retry import Retry
-from launchlink.wire.state import decode_word, encode_state
+from launchlink.wire.state import encode_state
 from launchlink.wire.v1 import service_pb2 as pb
-from launchlink.wire.v1 import view_pb2
 
 log = logging.getLogger("launchlink")
 
@@ -46,6 +46,8 @@ _BUSY = 120.0
 _ASK_FOR_NAME_EVERY = 2.5
 _LEAVE_FOR_FORK_WITHIN = 0.5
 _OPEN_WITHIN = 1.0
+# A token that stays refused is tried less often.
+_QUICK_TRIES, _REFUSED_PAUSE = 10, 10.0
 # A little more often than the service would ping. The answer has as long as there: see its server.
 PINGS = {
     "grpc.keepalive_time_ms": 3000,
@@ -57,11 +59,17 @@ PINGS = {
 _FAREWELL = 2.0
 
 
-class ServiceReporter:
-    """Once it has started, nothing that the service does can harm the engine."""
-
-    def __init__(self, settings: Settings, state: State, namespaces: Mapping[str, str]) -> None:
+class ServiceReporter(Reporter):
+    def __init__(
+        self,
+        settings: Settings,
+        state: State,
+        namespaces: Mapping[str, str],
+        on_declarations: OnDeclarations = lambda _: None,
+    ) -> None:
         self._settings = settings
+        self._observes = state.mode == "observe"
+        self._on_declarations = on_declarations
         self._encoder = ResolutionEncoder(namespaces)
         self._request = pb.AttachRequest(
             name=settings.name,
@@ -70,13 +78,15 @@ class ServiceReporter:
             kind=state.kind,
             version=state.version,
             expect=settings.expect,
+            observe=self._observes,
         )
         self._dialer = Dialer(settings.address, settings.credentials, **PINGS)
         self._changed = threading.Condition()
-        self._latest: tuple[view_pb2.EngineState, Resolution] | None = None
+        self._latest: tuple[State, Resolution] | None = None
         self._sequence = self._acknowledged = 0
         self._closed = False
         self._displaced = False
+        self._failures = 0  # In a row.
         self._forks = 0  # Under way.
         self._calling = False
         self._opened = threading.Event()
@@ -87,6 +97,8 @@ class ServiceReporter:
 
     def attach(self) -> tuple[Declaration, ...]:
         """Waits for the service, the name and the expected sources, then seals. Else raises."""
+        if self._observes:  # It attaches in the background.
+            return ()
         try:
             self._attach_in_time()
         except BaseException:
@@ -95,8 +107,9 @@ class ServiceReporter:
         return tuple(map(decode_declaration, self._request.resume.declarations))
 
     def inherit(self, declarations: Iterable[Declaration]) -> None:
-        """In place of `attach`, for a restored engine. Its first report attaches it."""
-        self._request.resume.CopyFrom(pb.Seal(declarations=map(encode_declaration, declarations)))
+        if not self._observes:
+            sealed = map(encode_declaration, declarations)
+            self._request.resume.CopyFrom(pb.Seal(declarations=sealed))
 
     def start(self) -> None:
         self._closed = False
@@ -106,17 +119,16 @@ class ServiceReporter:
 
     def await_session(self) -> None:
         """Until it is open, a long call that holds the GIL would cost the engine its lease."""
-        self._opened.wait(_OPEN_WITHIN)
+        self._opened.wait(0 if self._observes else _OPEN_WITHIN)
 
     def report(self, state: State, resolution: Resolution) -> None:
         """Returns at once. Only the latest state is sent."""
         with self._changed:
-            self._latest = encode_state(state), resolution  # A bad state fails its caller.
+            self._latest = state, resolution
             self._sequence += 1
             self._changed.notify_all()
 
-    def flush(self, timeout: float = _FAREWELL) -> bool:
-        """Whether the service has the latest state, after waiting for that."""
+    def flush(self, timeout: float) -> bool:
         with self._changed:
             self._changed.wait_for(
                 lambda: self._closed or self._displaced or not self._behind(), timeout
@@ -124,8 +136,13 @@ class ServiceReporter:
             return not self._behind()
 
     def close(self) -> None:
-        _running.discard(self)
+        def done() -> bool:
+            given_up = self._closed or self._displaced or (self._observes and self._failures)
+            return bool(given_up or not self._behind())
+
         with self._changed:
+            self._changed.wait_for(done, _FAREWELL)
+            _running.discard(self)
             self._closed = True
             self._changed.notify_all()
         self._dialer.hang_up()
@@ -168,13 +185,17 @@ class ServiceReporter:
     def _attach(self) -> None:
         try:
             response = self._call_attach()
-        except Replaced:
-            if self._request.resume.epoch or self.name != self._settings.name:
+        except (NameInUse, Replaced) as error:
+            # Only an engine that observes, or a restored copy, takes another name.
+            copy = self._request.HasField("resume") and not self._request.resume.epoch
+            yields = isinstance(error, NameInUse) if self._observes else copy
+            if not yields or self.name != self._settings.name:
                 raise
-            # Another copy of the same snapshot has the name.
             self._request.name += f"-{self._request.incarnation[:8]}"
+            log.warning("launchlink: %s is taken, so this is %s", self._settings.name, self.name)
             response = self._call_attach()
-        self._request.resume.CopyFrom(response.seal)  # For the day on which the store is lost.
+        if not self._observes:
+            self._request.resume.CopyFrom(response.seal)  # For the day on which the store is lost.
 
     def _call_attach(self) -> pb.AttachResponse:
         with self._dialer.service() as (channel, token):
@@ -199,7 +220,7 @@ class ServiceReporter:
                     log.warning("launchlink: %s was replaced; it serves on unlisted", self.name)
                 self._displaced, known = not known, False
                 pause = _ASK_FOR_NAME_EVERY * self._displaced
-            except (LaunchlinkError, Ended) as error:
+            except Exception as error:
                 pause = self._failed(error)
             if self._forks:
                 self._dialer.hang_up()
@@ -221,14 +242,15 @@ class ServiceReporter:
             return self._calling
 
     def _has_ended(self) -> bool:
-        return bool(self._latest and decode_word(Phase, self._latest[0].phase).ended)
+        return bool(self._latest and self._latest[0].phase.ended)
 
     def _failed(self, error: Exception) -> float:
         """Seconds to wait. One failure is not worth a line: a balancer cuts connections at will."""
         self._failures += 1
-        if self._failures == 2 and not self._closed:
-            log.warning("launchlink: serving on, and reporting later: %s", error)
-        return self._retry.pause()
+        if self._failures == 1 + self._opened.is_set() and not self._closed:
+            log.warning("launchlink: serving on, and reporting later: %s", reason_for(error))
+        refused = isinstance(error, AccessDenied) and self._failures > _QUICK_TRIES
+        return _REFUSED_PAUSE if refused else self._retry.pause()
 
     def _hold_session(self) -> None:
         with (
@@ -236,7 +258,10 @@ class ServiceReporter:
             contextlib.closing(Session(channel, token, self._wake)) as session,
         ):
             hello = pb.SessionRequest(name=self.name, incarnation=self._request.incarnation)
-            self._acknowledge(session.ask(hello))
+            greeting = session.ask(hello)
+            if self._observes:
+                self._on_declarations(tuple(map(decode_declaration, greeting.declarations)))
+            self._acknowledge(greeting.sequence)
             self._opened.set()
             while not self._closed:
                 if session.ended:
@@ -276,15 +301,15 @@ class ServiceReporter:
         with self._changed:
             assert self._latest
             sequence, (state, resolution) = self._sequence, self._latest
-        request = pb.SessionRequest(sequence=sequence, state=state)
+        request = pb.SessionRequest(sequence=sequence, state=encode_state(state))
         request.fields, request.changes = self._encoder.encode(resolution)
         # If it is too large, its phase, outcomes and KV description still matter.
         for shorten in (drop_fields, drop_long_text):
             try:
-                return session.ask(request)
+                return session.ask(request).sequence
             except InvalidInput as error:
                 shorten(request, error)
-        return session.ask(request)
+        return session.ask(request).sequence
 
 
 _running: set[ServiceReporter] = set()

@@ -37,8 +37,8 @@ class Session:
     def ended(self) -> bool:
         return bool(self._stream.done())
 
-    def ask(self, request: pb.SessionRequest) -> int:
-        """The sequence that the service holds. Raises its refusal, or why the stream ended."""
+    def ask(self, request: pb.SessionRequest) -> pb.SessionResponse:
+        """Raises the service's refusal, or why the stream ended."""
         rpc.SESSION.check_size(len(payload := request.SerializeToString()))
         self._requests.put(payload)
         self._asked = time.monotonic()
@@ -48,7 +48,7 @@ class Session:
             kind: type[LaunchlinkError]
             kind = InvalidInput if response.refusal == pb.REASON_INVALID else ServiceError
             raise kind(response.why)
-        return response.sequence
+        return response
 
     def receive(self) -> pb.SessionResponse:
         response: pb.SessionResponse | None = next(self._stream, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,18 +34,32 @@ class Settings:
     timeout: float
     declaration: Declaration | None = None
     """For this engine alone, from whoever started it."""
+    mode: str = "enforce"
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> Settings | None:
-        """None where launchlink is not enabled."""
+        """None where launchlink is not enabled, or only observes and cannot be set up."""
         if not (template := environment.get("LAUNCHLINK_ENGINE")):
             return None
+        mode = mode_in(environment)
+        try:
+            return cls._read(environment, template, mode)
+        except InvalidInput as error:
+            if mode == "enforce":
+                raise
+            logging.getLogger("launchlink").warning(
+                "launchlink does not observe this engine: %s", error
+            )
+            return None
 
+    @classmethod
+    def _read(cls, environment: Mapping[str, str], template: str, mode: str) -> Settings:
         def words(variable: str) -> list[str]:
             return environment.get(variable, "").replace(",", " ").split()
 
         handed = _declaration(environment.get(DECLARATION))
         expected = [w for w in words("LAUNCHLINK_EXPECT") if not (handed and w == DECLARATION)]
+        expected = expected if mode == "enforce" else []
         if DECLARATION in expected:
             raise InvalidInput(f"the declaration did not arrive. {NOT_HANDED_ON}")
         return cls(
@@ -56,7 +71,14 @@ class Settings:
             environment.get("LAUNCHLINK_LAUNCH", ""),
             _seconds(environment.get("LAUNCHLINK_TIMEOUT")),
             handed,
+            mode,
         )
+
+
+def mode_in(environment: Mapping[str, str]) -> str:
+    if (mode := environment.get("LAUNCHLINK_MODE") or "enforce") not in ("enforce", "observe"):
+        raise InvalidInput(f"LAUNCHLINK_MODE must be enforce or observe, not {mode!r}")
+    return mode
 
 
 def _declaration(text: str | None) -> Declaration | None:

@@ -2,6 +2,10 @@
 
 from launchlink.adapters import plug_in
 
+OLDEST = "0.5.20"
+
 
 def register() -> None:
-    plug_in(__name__)
+    import sglang
+
+    plug_in(__name__, "sglang", sglang.__version__, OLDEST)

@@ -8,8 +8,6 @@ from sglang.srt.disaggregation import kv_events
 from sglang.srt.runtime_context import get_context, get_parallel
 
 from launchlink.adapters.sglang import versions
-from launchlink.model.errors import InvalidInput
-from launchlink.model.kv import split_tcp
 from launchlink.runtime.workers.ranks import Publisher
 
 
@@ -36,19 +34,6 @@ def notices() -> tuple[str, ...]:
     else:
         return ()
     return (f"no KV event source: {why}",)
-
-
-def check_ports() -> None:
-    if not (config := _config()) or notices():
-        return
-    for rank in (0, versions.dp_ranks() - 1):
-        try:
-            publisher = _publisher(config, rank)
-            for endpoint in (publisher.endpoint, publisher.replay_endpoint or ""):
-                if endpoint.startswith("tcp://"):
-                    split_tcp(endpoint)
-        except ValueError as error:
-            raise InvalidInput(f"kv_events_config, rank {rank}: {error}") from None
 
 
 def _config() -> Any:

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from launchlink.adapters.dynamo.switches import gms_v1
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
-from launchlink.runtime.adapter_tools import gms_v1, need
+from launchlink.runtime.adapter_tools import need
 
 
-def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
+def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
     match feature:
         case Snapshot():
             return _memory_saver()
         case GpuMemoryService():
-            return _gpu_memory_service(record, fields)
+            return _gpu_memory_service(record, fields, apply)
         case ForwardPassMetrics(worker_id):
             named = {"forward_pass_metrics_worker_id": worker_id} if worker_id else {}
             return {"enable_forward_pass_metrics": True, **named}
@@ -27,7 +28,7 @@ def _memory_saver() -> dict[str, Any]:
     return {"enable_memory_saver": True}
 
 
-def _gpu_memory_service(record: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+def _gpu_memory_service(record: Any, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
     need("gpu_memory_service")
     saver = _memory_saver()
     if gms_v1():  # That version hooks in by itself.
@@ -35,6 +36,8 @@ def _gpu_memory_service(record: Any, fields: Mapping[str, Any]) -> dict[str, Any
     for backup in ("enable_weights_cpu_backup", "enable_draft_weights_cpu_backup"):
         if fields[backup]:
             raise Unsupported(f"it keeps the weights itself, so {backup} must be off")
+    if not apply:  # `setup_gms` patches SGLang.
+        return {**saver, "load_format": "gms"}
     try:
         from gpu_memory_service.integrations.sglang import setup_gms
 

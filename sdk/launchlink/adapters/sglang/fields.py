@@ -6,8 +6,6 @@ import argparse
 import functools
 import re
 import typing
-from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -36,11 +34,13 @@ def schema_of(record_type: type) -> dict[str, FieldSpec]:
     schema = {}
     for key, (annotation, arg, default) in _described(record_type).items():
         signed = key in _SIGNED or (isinstance(default, int | float) and default < 0)
+        late = arg.no_cli and not arg.choices
         schema[key] = FieldSpec(
             namespaces[key],
             annotation,
             remote=key in TUNABLE,
             choices=tuple(arg.choices or ()),
+            late_choices=functools.partial(_late_choices, record_type, key) if late else None,
             minimum=None if signed else 1 if _POSITIVE.fullmatch(key) else 0,
             maximum=1 if key in _FRACTIONS else None,
             free_form=secrets.free_form(key, annotation),
@@ -48,20 +48,16 @@ def schema_of(record_type: type) -> dict[str, FieldSpec]:
     return schema
 
 
-def with_late_choices(
-    schema: Mapping[str, FieldSpec], record_type: Any, declared: Collection[str]
-) -> dict[str, FieldSpec]:
-    """Adds the choices that only SGLang's parser knows. Building that can take seconds."""
-    described = _described(record_type)
-    late = [k for k in declared if k in schema and described[k][1].no_cli and not schema[k].choices]
-    if not late:
-        return dict(schema)
+def _late_choices(record_type: type, key: str) -> tuple[Any, ...]:
+    return _parser_choices(record_type).get(key, ())
+
+
+@functools.cache
+def _parser_choices(record_type: Any) -> dict[str, tuple[Any, ...]]:
+    """Some choices are known only to SGLang's parser. Building that can take seconds."""
     parser = argparse.ArgumentParser()
     record_type.add_cli_args(parser)
-    choices = {
-        a.dest: tuple(sorted(a.choices)) for a in parser._actions if a.dest in late and a.choices
-    }
-    return {**schema, **{key: replace(schema[key], choices=c) for key, c in choices.items()}}
+    return {a.dest: tuple(sorted(a.choices, key=str)) for a in parser._actions if a.choices}
 
 
 def explicit_fields(record: Any, command: str) -> set[str]:

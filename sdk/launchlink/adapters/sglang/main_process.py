@@ -2,75 +2,95 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sglang.srt.runtime_context import get_context
-from sglang.srt.utils import network
+import sglang
 
-from launchlink.adapters.sglang.resolver import Resolver
+from launchlink.adapters.dynamo.plugin import DynamoPlugin
+from launchlink.adapters.sglang.child_process import RELAY, child
 from launchlink.model.phases import Phase
-from launchlink.runtime.boot import failure_in
+from launchlink.runtime.errors import failure_in
 from launchlink.runtime.hooks import Original
-from launchlink.runtime.plugin import Plugged
-from launchlink.runtime.settings import Settings
-from launchlink.runtime.stop import BootStopped, in_one_line
 
+if TYPE_CHECKING:
+    from launchlink.runtime.workers.relay import Relay
+
+LAUNCH_SERVER = "sglang.srt.entrypoints.http_server:launch_server"
 _LOOPBACK = "127.0.0.1"  # For a host with no network at all.
 
 
-class MainProcess(Plugged):
+class MainProcess(DynamoPlugin):
     """Only this process talks to the service."""
 
+    host_variable = "SGLANG_HOST_IP"
+
     def __init__(self) -> None:
-        super().__init__(
-            lambda: network.get_local_ip_auto(fallback=_LOOPBACK),
-            lambda: network.get_local_ip_by_nic() or network.get_local_ip_by_remote() or _LOOPBACK,
-        )
-        self._resolver: Resolver | None = None
+        super().__init__("sglang", sglang.__version__)
+        self._record: Any = None
         self._warms_up = False
+        self._process = 0
+
+    @property
+    def is_main(self) -> bool:
+        """Whether this process has begun an engine's boot, followed or not."""
+        return self._process == os.getpid()
+
+    def own_host(self) -> str:
+        from sglang.srt.utils import network
+
+        return str(network.get_local_ip_auto(fallback=_LOOPBACK))
+
+    def detect_host(self) -> str:
+        from sglang.srt.utils import network
+
+        return network.get_local_ip_by_nic() or network.get_local_ip_by_remote() or _LOOPBACK
+
+    def worker_relay(self) -> Relay | None:
+        return child.relay
+
+    def only_resolved(self) -> bool:
+        return self.phase is Phase.RESOLVING
 
     def owns(self, record: Any) -> bool:
-        return self.phase.live and self._resolver is not None and self._resolver.record is record
+        return self.phase.live and self._record is record
 
     def attach(self, record: Any) -> None:
-        spent = vars(record).get("_resolution_finished") or vars(record).get("_resolution_failed")
-        running = self.phase.live and self.phase is not Phase.RESOLVING
-        if spent or running or self.owns(record):
+        from launchlink.adapters.sglang.adapter import SglangAdapter
+
+        if self.owns(record) or child.relay:  # A record that a child makes is not an engine.
             return
-        if self._resolver:  # A record that was resolved to look at it, and never launched.
-            self.boot.end()
-        with in_one_line():
-            if not (settings := Settings.read(os.environ)):
-                return
-            self._resolver = Resolver(record, settings)
-        self._boot = self._resolver.boot
-        record._launchlink = self.boot.mail_folder  # Pickles with the record, to each child.
-        with self.guard():
-            self._resolver.declare()
+        self._process = os.getpid()
+        followed = self.begin(SglangAdapter(record))
+        self._record = record if followed else self._record
+        # It pickles with the record, to each child. It is plain, since records get dumped to files.
+        vars(record)[RELAY] = tuple(self.driver.relay) if followed else ("", False)
 
-    def published(self) -> None:
-        if self._resolver and self.phase is Phase.RESOLVING:
-            with self.guard():
-                self._resolver.published()
-
-    def overridden(self, source: str, fields: dict[str, Any]) -> None:
-        self.boot.override(source, fields)
+    def resolve_once(self, original: Original, record: Any, *args: Any, **kwargs: Any) -> Any:
+        spent = vars(record).get("_resolution_finished") or vars(record).get("_resolution_failed")
+        # While an engine runs, a record may be resolved only to look at it.
+        if not (spent or RELAY in vars(record) or (self.phase.live and not self.only_resolved())):
+            self.attach(record)
+        with self.guard() if self.owns(record) else contextlib.nullcontext():
+            return original(record, *args, **kwargs)
 
     def launch_server(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         """An HTTP server is ready when it has answered its warm-up request."""
+        self._warms_up = True
         call = inspect.signature(original).bind(*args, **kwargs)
-        callback = call.arguments.get("launch_callback")
+        call.apply_defaults()
+        callback = call.arguments["launch_callback"]
 
         def warmed_up() -> None:
-            self.ready()
+            with self.contained("the phase ready"):
+                self.ready()
             if callback:
                 callback()
 
         call.arguments["launch_callback"] = warmed_up
-        self._warms_up = True
         try:
             return original(*call.args, **call.kwargs)
         finally:
@@ -81,28 +101,28 @@ class MainProcess(Plugged):
     ) -> Any:
         self.attach(server_args)  # SGLang reads the record's log level before it resolves.
         if not self.owns(server_args):
-            raise BootStopped(
-                "another engine runs in this process"
-                if self.phase.live
-                else "this ServerArgs was resolved earlier, so no declaration can reach it. Build "
-                "a new one, and call sglang.srt.plugins.load_plugins() before you resolve it"
-            )
+            return original(engine, server_args, *args, **kwargs)
         with self.guard():
             result = original(engine, server_args, *args, **kwargs)
-        # Several tokenizer workers warm up in processes of their own.
-        if not self._warms_up or get_context().config_leaf("tokenizer_worker_num") > 1:
-            self.ready()
+        with self.contained("the phase ready"):
+            self.settle()
+            # Several tokenizer workers warm up in processes of their own.
+            warms_up = self._warms_up or LAUNCH_SERVER in self.missing
+            if not warms_up or _setting("tokenizer_worker_num") > 1:
+                self.ready()
         return result
 
     def launch_schedulers(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         launched = original(*args, **kwargs)
         wait = launched[0].wait_for_ready
 
-        def wait_and_settle() -> None:
-            wait()
-            self.boot.settle()
-            if get_context().config_leaf("node_rank") > 0:  # A follower may never return.
-                self.ready()
+        def wait_and_settle(*args: Any, **kwargs: Any) -> Any:
+            result = wait(*args, **kwargs)
+            with self.contained("the phase ready"):
+                self.settle()
+                if _setting("node_rank") > 0:  # A follower may never return.
+                    self.ready()
+            return result
 
         launched[0].wait_for_ready = wait_and_settle
         return launched
@@ -114,18 +134,24 @@ class MainProcess(Plugged):
         if self.phase.live and call.arguments["parent_pid"] in (None, os.getpid()):
             suicide = call.arguments["include_parent"] and call.arguments["parent_pid"]
             failure = failure_in(sys.exc_info()[1])
-            self.boot.exit(failure or ("SGLang killed itself; see its log" if suicide else ""))
+            self.driver.exit(failure or ("SGLang killed itself; see its log" if suicide else ""))
         return original(*args, **kwargs)
 
-    def update_model_path_info(self, original: Original, manager: Any, *args: Any) -> None:
+    def update_model_path_info(
+        self, original: Original, manager: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         """Called once every rank has the new weights. SGLang records these two nowhere else."""
-        original(manager, *args)
+        result = original(manager, *args, **kwargs)
         if self.phase.live:
-            names = {
-                "model_path": manager.model_path,
-                "served_model_name": manager.served_model_name,
-            }
-            self.overridden("tokenizer.update_weights", names)
+            names = {key: getattr(manager, key) for key in ("model_path", "served_model_name")}
+            self.driver.override("tokenizer.update_weights", names)
+        return result
+
+
+def _setting(key: str) -> Any:
+    from sglang.srt.runtime_context import get_context
+
+    return get_context().config_leaf(key)
 
 
 main = MainProcess()

@@ -3,63 +3,135 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
-from sglang.srt.runtime_context import get_context, get_parallel
-
-from launchlink.adapters.sglang import events, versions
-from launchlink.model.kv import Capacity, KvDescription, role_named
-from launchlink.runtime.workers.ranks import Publisher, Rank
+from launchlink.model.kv import Capacity, KvDescription
+from launchlink.runtime.workers.ranks import Change, Publisher, Rank
+from launchlink.runtime.workers.reading import Reading
 
 
-def describe(scheduler: Any) -> Rank:
+class Scheduler(Protocol):
+    """All that is read of SGLang's Scheduler."""
+
+    page_size: int
+    max_total_num_tokens: int
+    max_running_requests: int
+    max_prefill_tokens: int
+    chunked_prefill_size: int | None
+    disable_radix_cache: bool
+    enable_fpm: bool
+    _fpm_dp_rank: int
+    tree_cache: Any
+    tp_worker: Any
+    spec_algorithm: Any
+    model_config: Any
+    kv_events_publisher: Any
+
+
+def describe(scheduler: Scheduler) -> Rank:
+    reading = Reading()
+    kv = reading.fact("kv", partial(_kv, scheduler))
+    capacity = reading.fact("capacity", partial(_capacity, scheduler))
+    events, why_none = reading.fact("KV event source", partial(_events, scheduler)) or (None, ())
+    metrics = reading.fact("metrics", partial(_metrics, scheduler))
+    cuts = {key: reading.field(key, partial(read, scheduler)) for key, read in _CUTBACKS.items()}
+    changes = {
+        k: Change("scheduler.cutback", v, cut=True) for k, v in cuts.items() if v is not None
+    }
+    return Rank(os.getpid(), kv, capacity, events, metrics, (*why_none, *reading.notices), changes)
+
+
+def with_todays_role(rank: Rank) -> Rank:
+    """A scheduler can switch between prefill and decode."""
+    return rank._replace(capacity=rank.capacity and replace(rank.capacity, role=_role()))
+
+
+def _kv(scheduler: Scheduler) -> KvDescription:
     # Under decode context parallelism the cache's pages are wider than the physical ones, except
     # with a sliding window. The scheduler's count of tokens is widened in just the same cases.
     block = scheduler.tree_cache.page_size
-    kv = KvDescription(
+    return KvDescription(
         page_size=scheduler.page_size,
         event_block_size=block,
         total_blocks=scheduler.max_total_num_tokens // block,
         dtype=str(scheduler.tp_worker.model_runner.kv_cache_dtype).removeprefix("torch."),
         bigram=scheduler.spec_algorithm.is_eagle(),
     )
-    capacity = Capacity(
+
+
+def _capacity(scheduler: Scheduler) -> Capacity:
+    from launchlink.adapters.sglang import versions
+
+    return Capacity(
         context_length=scheduler.model_config.context_len,
         max_sequences=scheduler.max_running_requests,
         max_batched_tokens=scheduler.max_prefill_tokens,
         dp_size=versions.dp_ranks(),
-        role=role(),
+        role=_role(),
     )
-    metrics = None
-    if scheduler.enable_fpm:
-        rank, name = (
-            scheduler._fpm_dp_rank,
-            get_context().config_leaf("forward_pass_metrics_ipc_name"),
-        )
-        metrics = Publisher(rank, f"{name}.{rank}")
+
+
+def _role() -> str:
+    mode = _asked("disaggregation_mode")
+    return mode if mode in ("prefill", "decode") else "aggregated"
+
+
+def _events(scheduler: Scheduler) -> tuple[Publisher | None, tuple[str, ...]]:
+    if not _asked("kv_events_config"):
+        return None, ()
+    from launchlink.adapters.sglang import events
+
     if publisher := events.own_publisher():  # A storage backend can extend the topic.
         topic = scheduler.kv_events_publisher.kv_event_publisher._topic_bytes.decode()
-        publisher = replace(publisher, topic=topic)
-    return Rank(os.getpid(), kv, capacity, publisher, metrics, events.notices())
+        publisher = publisher._replace(topic=topic)
+    return publisher, events.notices()
 
 
-def cutbacks(scheduler: Any) -> dict[str, int | bool]:
-    """Fields that a scheduler cuts back by itself, with no override to show for it."""
-    asked, groups = get_context().config_leaf, get_parallel().attn_dp_size
-    cut: dict[str, int | bool] = {}
-    requests, tokens = asked("max_running_requests"), asked("max_total_tokens")
-    if requests and scheduler.max_running_requests < requests // groups:
-        cut["max_running_requests"] = scheduler.max_running_requests * groups
-    held = scheduler.tp_worker.model_runner.max_total_num_tokens
-    if tokens and held + scheduler.page_size <= tokens:  # Rounding to whole pages is no cut.
-        cut["max_total_tokens"] = held
-    if scheduler.chunked_prefill_size is None and (asked("chunked_prefill_size") or 0) > 0:
-        cut["chunked_prefill_size"] = -1
-    if scheduler.disable_radix_cache and not asked("disable_radix_cache"):
-        cut["disable_radix_cache"] = True
-    return cut
+def _metrics(scheduler: Scheduler) -> Publisher | None:
+    if not scheduler.enable_fpm:
+        return None
+    rank = scheduler._fpm_dp_rank
+    return Publisher(rank, f"{_asked('forward_pass_metrics_ipc_name')}.{rank}")
 
 
-def role() -> str:
-    return role_named(get_context().config_leaf("disaggregation_mode"))
+def _running_requests(scheduler: Scheduler) -> int | None:
+    from sglang.srt.runtime_context import get_parallel
+
+    asked, groups = _asked("max_running_requests"), get_parallel().attn_dp_size
+    cut = asked and scheduler.max_running_requests < asked // groups
+    return scheduler.max_running_requests * groups if cut else None
+
+
+def _total_tokens(scheduler: Scheduler) -> int | None:
+    if not (asked := _asked("max_total_tokens")):
+        return None
+    held: int = scheduler.tp_worker.model_runner.max_total_num_tokens
+    return held if held + scheduler.page_size <= asked else None  # Rounding to pages is no cut.
+
+
+def _chunked_prefill(scheduler: Scheduler) -> int | None:
+    asked = _asked("chunked_prefill_size") or 0
+    return -1 if asked > 0 and scheduler.chunked_prefill_size is None else None
+
+
+def _radix_cache(scheduler: Scheduler) -> bool | None:
+    return (not _asked("disable_radix_cache") and scheduler.disable_radix_cache) or None
+
+
+# Fields that a scheduler cuts back by itself, with no override to show for it. Each function gives
+# the value that it has cut the field to, or None.
+_CUTBACKS: dict[str, Callable[[Scheduler], object]] = {
+    "max_running_requests": _running_requests,
+    "max_total_tokens": _total_tokens,
+    "chunked_prefill_size": _chunked_prefill,
+    "disable_radix_cache": _radix_cache,
+}
+
+
+def _asked(key: str) -> Any:
+    from sglang.srt.runtime_context import get_context
+
+    return get_context().config_leaf(key)

@@ -13,12 +13,11 @@ from typing import Any
 
 from sglang.srt.arg_groups.overrides import resolution_result
 
+from launchlink.adapters.dynamo.switches import gms_v1, takes_snapshot
 from launchlink.adapters.sglang import features
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.schema import FieldSpec
-from launchlink.runtime.adapter_tools import gms_v1
-from launchlink.runtime.plugin import dynamo_takes_snapshot
 
 _METRICS_REMEDY = (
     "set DYN_FORWARDPASS_METRIC_PORT for the worker, as `launchlink run --fpm` and launch.env do"
@@ -63,13 +62,13 @@ def pin(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
     return {**schema, **pinned}
 
 
-def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
+def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
     """A feature's fields, if Dynamo does its own part of the feature."""
     sources = {source for source, _ in getattr(record, "_resolved_overrides", ())}
     match feature:
-        case Snapshot() if not dynamo_takes_snapshot():
+        case Snapshot() if not takes_snapshot():
             raise Unsupported("Dynamo takes a snapshot only with DYN_SNAPSHOT_CONTROL_DIR set")
-        case ForwardPassMetrics() if dynamo_takes_snapshot():
+        case ForwardPassMetrics() if takes_snapshot():
             raise Unsupported(
                 "dynamo.snapshot turns metrics off, since Dynamo cannot relay them from a "
                 "snapshot; drop one of the two"
@@ -81,8 +80,8 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any]) -> dict[str
         case GpuMemoryService() if record.load_format == "gms":  # Dynamo has called setup_gms.
             loader = resolution_result(record, "load_format")
             return {"enable_memory_saver": True, "load_format": loader}
-        case GpuMemoryService() if dynamo_takes_snapshot() and not gms_v1():
+        case GpuMemoryService() if takes_snapshot() and not gms_v1():
             raise Unsupported(
                 "Dynamo has planned its snapshot without it; pass --load-format gms to the worker"
             )
-    return features.expand(record, feature, fields)
+    return features.expand(record, feature, fields, apply)

@@ -2,6 +2,10 @@
 
 from launchlink.adapters import plug_in
 
+OLDEST = "0.31.0"
+
 
 def register() -> None:
-    plug_in(__name__)
+    import vllm
+
+    plug_in(__name__, "vllm", vllm.__version__, OLDEST)

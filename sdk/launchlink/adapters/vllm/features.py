@@ -9,10 +9,11 @@ from typing import Any
 
 from vllm.platforms import current_platform
 
+from launchlink.adapters.dynamo.switches import METRICS_PORT, gms_v1
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.values import Opaque, show
-from launchlink.runtime.adapter_tools import gms_v1, need
+from launchlink.runtime.adapter_tools import need
 from launchlink.runtime.settings import Settings
 
 _SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
@@ -21,10 +22,9 @@ _WORKER_V1 = "gpu_memory_service.v1.integrations.vllm.worker.GMSV1Worker"
 _SLEEP = "enable_sleep_mode"
 _SLEEP_ROUTES = "vllm.entrypoints.serve.checkpoint"
 _WORKER_ID = "DYN_FPM_WORKER_ID"
-_METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
 
 
-def expand(feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
+def expand(feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
     match feature:
         case Snapshot():
             return _sleep_mode()
@@ -41,31 +41,32 @@ def expand(feature: Feature, fields: Mapping[str, Any]) -> dict[str, Any]:
                 )
             scheduler = _in_place_of("scheduler_cls", None, _SCHEDULER, fields)
             # Only whoever starts the engine can set a variable, so this one is their consent.
-            if not os.environ.get(_METRICS_PORT):
+            if not os.environ.get(METRICS_PORT):
                 raise Unsupported(
-                    f"it opens a port on every interface; set {_METRICS_PORT} for the engine, "
+                    f"it opens a port on every interface; set {METRICS_PORT} for the engine, "
                     "as `launchlink run --fpm` and launch.env do"
                 )
             # That scheduler takes the id from its environment, and from nowhere else.
-            if worker_id and (held := os.environ.setdefault(_WORKER_ID, worker_id)) != worker_id:
+            if worker_id and (held := os.environ.get(_WORKER_ID, worker_id)) != worker_id:
                 raise Unsupported(f"{_WORKER_ID} is {held} already")
+            if worker_id and apply:
+                os.environ[_WORKER_ID] = worker_id
             return scheduler
     raise Unsupported("the launchlink in this engine is too old to know it")
 
 
-def expand_for_server(
-    settings: Settings, feature: Feature, fields: Mapping[str, Any]
-) -> dict[str, Any]:
+def check_for_server(
+    feature: Feature, expanded: Mapping[str, Any], fields: Mapping[str, Any]
+) -> None:
     """For `vllm serve`. From 0.36, sleep mode adds routes that pause it and take no API key."""
-    expanded = expand(feature, fields)
-    own = settings.declaration and feature in settings.declaration.features
-    consent = own or _SLEEP in settings.allow or fields[_SLEEP]
+    settings = Settings.read(os.environ)
+    own = settings and settings.declaration and feature in settings.declaration.features
+    consent = own or (settings and _SLEEP in settings.allow) or fields[_SLEEP]
     if _SLEEP in expanded and not consent and importlib.util.find_spec(_SLEEP_ROUTES):
         raise Unsupported(
             "sleep mode adds the /checkpoint routes, which --api-key does not guard; the engine's "
             f"operator must name {_SLEEP} in LAUNCHLINK_ALLOW"
         )
-    return expanded
 
 
 def _sleep_mode() -> dict[str, Any]:

@@ -20,8 +20,9 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 from launchlink.adapters.vllm import secrets
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
+from launchlink.runtime.adapter import Decision
 from launchlink.runtime.adapter_tools import passed, tunable
-from launchlink.runtime.boot import Decision
+from launchlink.runtime.workers.reading import Reading
 
 TUNABLE = tunable(__package__)
 
@@ -102,10 +103,15 @@ def explicit_fields(args: Any) -> set[str]:
     return set(_aliased(dict.fromkeys(explicit)))
 
 
-def built(config: Any, keys: Collection[str], groups: tuple[str, ...] = ("",)) -> dict[str, Any]:
+def built(
+    config: Any, keys: Collection[str], reading: Reading, groups: tuple[str, ...] = ("",)
+) -> dict[str, Any]:
     """What the config holds for these fields, in these groups. Null where a group is off."""
     paths = {key: path for key, path in _paths().items() if key in keys and path.startswith(groups)}
-    return _aliased({key: _plain(_follow(config, path)) for key, path in paths.items()})
+    read = functools.partial(_follow, config)
+    return _aliased(
+        {k: reading.field(k, functools.partial(read, path)) for k, path in paths.items()}
+    )
 
 
 def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any]:
@@ -175,7 +181,7 @@ def _plain(value: Any) -> Any:
 def _follow(config: Any, path: str) -> Any:
     group, _, key = path.partition(".")
     value = operator.attrgetter(group)(config)
-    return _follow(value, key) if key and value is not None else value
+    return _follow(value, key) if key and value is not None else _plain(value)
 
 
 def _options(annotation: Any) -> Iterator[type]:

@@ -6,34 +6,40 @@ Nothing that they are handed could carry it: API servers build their config anew
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from launchlink.model.resolution import Resolution
-from launchlink.model.schema import FieldSpec
-from launchlink.runtime.boot import Boot
 from launchlink.runtime.workers.mailbox import pinned
+
+if TYPE_CHECKING:
+    from launchlink.model.resolution import Resolution
+    from launchlink.runtime.driver import Driver
+    from launchlink.runtime.workers.relay import Relay
 
 _VARIABLE = "LAUNCHLINK_PARENT"
 _FILE = "handover"
 
 
-@dataclass(frozen=True)
-class Handover:
-    folder: str
+class Handover(NamedTuple):
+    relay: Relay
     arguments: dict[str, Any]
     """What the launchers' declarations came to."""
     resolution: Resolution
-    dp_size: int
-    secrecy: Mapping[str, FieldSpec]
-    engine: str = field(default_factory=lambda: os.environ["LAUNCHLINK_ENGINE"])
-    process: int = field(default_factory=os.getpid)
+    dp_size: int | None
+    engine: str
+    process: int
 
-    def leave(self, boot: Boot) -> None:
-        boot.leave_for_children(_FILE, self)
-        os.environ[_VARIABLE] = self.folder
+
+def leave(driver: Driver, arguments: dict[str, Any], dp_size: int | None) -> None:
+    engine, resolution = os.environ["LAUNCHLINK_ENGINE"], driver.boot.resolution
+    handover = Handover(driver.relay, arguments, resolution, dp_size, engine, os.getpid())
+    driver.leave_for_workers(_FILE, handover)
+    os.environ[_VARIABLE] = driver.relay.folder
+
+
+def withhold() -> None:
+    """The children that start from now on belong to another engine."""
+    os.environ.pop(_VARIABLE, None)
 
 
 def inherited() -> Handover | None:

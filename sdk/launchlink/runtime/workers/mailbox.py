@@ -16,30 +16,16 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from launchlink.runtime.workers import private_folder
+from launchlink.runtime.workers.messages import Removed
 
 log = logging.getLogger("launchlink")
 
 _POLL = 0.1
 _PASSING = (".mail", ".draft", private_folder.PAUSED)
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """Delivered in place of a message that could not be read or handled."""
-
-    error: str
-
-
-@dataclass(frozen=True)
-class Removed:
-    """Delivered when a file in the folder, such as a socket, has been removed."""
-
-    path: Path
 
 
 class Mailbox:
@@ -122,7 +108,7 @@ class Mailbox:
             _write(self._descriptor, name, self._pinned[name])
         before, self._files = self._files, {n for n in present if not n.endswith(_PASSING)}
         for name in before - self._files:
-            self._deliver(Removed(self.name / name))
+            self._deliver(Removed(str(self.name / name)))
 
     def _drain(self) -> None:
         for name in sorted(n for n in os.listdir(self._descriptor) if n.endswith(".mail")):
@@ -130,14 +116,16 @@ class Mailbox:
                 return
             try:
                 try:
-                    message = _read(self._descriptor, name)
+                    content = _read_bytes(self._descriptor, name)
                 finally:
                     os.unlink(name, dir_fd=self._descriptor)
-                self._deliver(message)
             except FileNotFoundError:  # A signal handler collected meanwhile.
                 continue
+            try:
+                self._deliver(pickle.loads(content))
             except Exception as error:
-                self._deliver(Unreadable(type(error).__name__))
+                cause = type(error).__name__
+                self._deliver(Notice(f"a worker's message was dropped ({cause}): a change may be missing"))
 
 
 def post(name: Path, message: object, *, create: bool = True) -> None:
@@ -154,13 +142,13 @@ def post(name: Path, message: object, *, create: bool = True) -> None:
 def pinned(name: Path, file: str) -> Any:
     """What the parent has pinned, or None."""
     with contextlib.suppress(OSError), private_folder.opened(name, create=False) as descriptor:
-        return _read(descriptor, file)
+        return pickle.loads(_read_bytes(descriptor, file))
     return None
 
 
-def _read(folder: int, name: str) -> Any:
+def _read_bytes(folder: int, name: str) -> bytes:
     with open(name, "rb", opener=functools.partial(os.open, dir_fd=folder)) as file:
-        return pickle.load(file)
+        return file.read()
 
 
 def _write(folder: int, name: str, item: object) -> None:

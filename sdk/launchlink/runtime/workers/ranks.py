@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
-from typing import cast
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar, cast
 
 from launchlink.model.kv import (
     Capacity,
@@ -14,12 +15,13 @@ from launchlink.model.kv import (
     dialable,
     is_local_only,
 )
-from launchlink.model.resolution import Origin
 from launchlink.model.values import Value, same
+from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Publisher:
+class Publisher(NamedTuple):
     """A socket as it was bound, wildcard and all."""
 
     dp_rank: int
@@ -28,32 +30,30 @@ class Publisher:
     replay_endpoint: str | None = None
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     source: str
     value: Value
-    origin: Origin
+    at_run_time: bool = False
+    """Else it was made while the worker started, and counts as one of the engine's rules."""
     cut: bool = False
     """A limit that this rank could not meet. Then the engine does not meet it either."""
 
 
-@dataclass(frozen=True)
-class Rank:
-    """All that one worker process says of itself. A later one replaces it."""
+class Rank(NamedTuple):
+    """All that one worker process says of itself. A later one of the same id replaces it."""
 
     id: int
     kv: KvDescription | None
     """Without sources."""
-    capacity: Capacity | None
+    capacity: Capacity | None = None
     events: Publisher | None = None
     metrics: Publisher | None = None
     notices: tuple[str, ...] = ()
-    changes: Mapping[str, Change] = field(default_factory=dict)
-    """The fields that it changed after publish."""
+    changes: Mapping[str, Change] = {}
+    """The fields that it changed after the engine had resolved."""
 
 
-@dataclass(frozen=True)
-class Serving:
+class Serving(NamedTuple):
     """What a ready engine offers."""
 
     kv: KvDescription | None = None
@@ -66,30 +66,39 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
     """Where ranks differ in size, the smallest speaks for all: no rank is promised too much."""
     if not ranks:
         return Serving(notices=("no kv: no rank of this engine runs where launchlink can ask it",))
+    reading = Reading()
 
-    def by_rank(publishers: list[Publisher | None]) -> list[Publisher]:
-        return sorted({p for p in publishers if p}, key=lambda publisher: publisher.dp_rank)
+    def each(
+        what: str, make: Callable[[Publisher], T], bound: Iterable[Publisher | None]
+    ) -> tuple[T, ...]:
+        publishers = sorted({p for p in bound if p}, key=lambda publisher: publisher.dp_rank)
+        made = (reading.fact(f"{what} of rank {p.dp_rank}", partial(make, p)) for p in publishers)
+        return tuple(source for source in made if source)
 
-    sources = []
-    for publisher in by_rank([rank.events for rank in ranks]):
-        endpoint = dialable(publisher.endpoint, own_host)
-        replay = publisher.replay_endpoint and dialable(publisher.replay_endpoint, own_host)
-        sources.append(
-            EventSource(
-                publisher.dp_rank, endpoint, publisher.topic, replay, is_local_only(endpoint)
-            )
-        )
-    metrics = []
-    for publisher in by_rank([rank.metrics for rank in ranks]):
-        endpoint = dialable(publisher.endpoint, own_host)
-        metrics.append(MetricsSource(publisher.dp_rank, endpoint, is_local_only(endpoint)))
-    smallest = min((r.kv for r in ranks if r.kv), key=lambda kv: kv.total_blocks or 0, default=None)
+    def event_source(bound: Publisher) -> EventSource:
+        endpoint = dialable(bound.endpoint, own_host)
+        replay = bound.replay_endpoint and dialable(bound.replay_endpoint, own_host)
+        return EventSource(bound.dp_rank, endpoint, bound.topic, replay, is_local_only(endpoint))
+
+    def metrics_source(bound: Publisher) -> MetricsSource:
+        endpoint = dialable(bound.endpoint, own_host)
+        return MetricsSource(bound.dp_rank, endpoint, is_local_only(endpoint))
+
+    sources = each("KV event source", event_source, (rank.events for rank in ranks))
+    metrics = each("metrics", metrics_source, (rank.metrics for rank in ranks))
+    kv = _least([rank.kv for rank in ranks], lambda kv: kv.total_blocks or 0)
     return Serving(
-        replace(smallest, sources=tuple(sources)) if smallest else None,
-        tuple(metrics),
-        min((r.capacity for r in ranks if r.capacity), key=lambda c: c.max_sequences, default=None),
-        tuple(sorted({notice for rank in ranks for notice in rank.notices})),
+        kv and replace(kv, sources=sources),
+        metrics,
+        _least([rank.capacity for rank in ranks], lambda capacity: capacity.max_sequences),
+        tuple(sorted({*reading.notices, *(n for rank in ranks for n in rank.notices)})),
     )
+
+
+def _least(facts: list[T | None], size: Callable[[T], int]) -> T | None:
+    """None if any rank's is unknown, since that one may be the least."""
+    known = [fact for fact in facts if fact]
+    return min(known, key=size) if len(known) == len(facts) else None
 
 
 def agreed(ranks: Collection[Rank]) -> dict[str, Change]:
@@ -97,7 +106,9 @@ def agreed(ranks: Collection[Rank]) -> dict[str, Change]:
     found = {}
     for key in sorted({key for rank in ranks for key in rank.changes}):
         made = [rank.changes[key] for rank in ranks if key in rank.changes]
-        if all(change.cut for change in made):
+        if unknown := [change for change in made if change.value == UNCONFIRMED]:
+            found[key] = unknown[0]
+        elif all(change.cut for change in made):
             found[key] = min(made, key=lambda change: cast(int, change.value))
         elif len(made) == len(ranks) and all(same(c.value, made[0].value) for c in made):
             found[key] = made[0]

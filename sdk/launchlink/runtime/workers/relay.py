@@ -1,66 +1,56 @@
-"""What any of an engine's processes can tell its boot."""
+"""What any of an engine's processes can tell its boot. The boot removes secrets from it."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from launchlink.model.errors import LaunchlinkError
-from launchlink.model.resolution import Entry, Origin
-from launchlink.model.schema import FieldSpec
-from launchlink.model.secrets import Redactor
+from launchlink.model.values import to_value
+from launchlink.runtime.errors import BootStopped, CannotHonour, reason_for
 from launchlink.runtime.workers.mailbox import post
+from launchlink.runtime.workers.messages import Crash, Gone, Listening, Message, Notice, Override
 from launchlink.runtime.workers.ranks import Rank
 
 
-@dataclass(frozen=True)
-class Crash:
-    reason: str
+class Relay(NamedTuple):
+    """It is two plain values, so that it can travel to a worker in any way."""
 
-
-@dataclass(frozen=True)
-class Gone:
-    rank: int
-
-
-class Listening:
-    """The engine's front end has opened its port."""
-
-
-class Relay:
-    """Made in the child. Only the folder's path travels there: records get dumped to files."""
-
-    def __init__(self, folder: str, schema: Mapping[str, FieldSpec] | None = None) -> None:
-        """One that passes on fields needs the schema, or the boot's `secrecy`."""
-        self.folder = Path(folder)
-        self.redactor = Redactor(schema)
-        self.redactor.learn(os.environ)
+    folder: str
+    """Empty if nobody listens."""
+    bound: bool = False
+    """The engine must honour a declaration."""
 
     def override(self, source: str, fields: Mapping[str, object]) -> None:
-        post(self.folder, Entry(source, self.redactor.fields(fields), Origin.RUNTIME))
+        self._post(Override(source, {key: to_value(value) for key, value in fields.items()}))
 
     def describe(self, rank: Rank) -> None:
-        post(self.folder, rank)
-
-    def gone(self) -> None:
-        post(self.folder, Gone(os.getpid()), create=False)
+        self._post(rank)
 
     def listening(self) -> None:
-        post(self.folder, Listening())
+        self._post(Listening())
+
+    def gone(self) -> None:
+        self._post(Gone(os.getpid()), create=False)
+
+    def trouble(self, text: str, *, needed: bool) -> None:
+        """Gives a notice. It stops this worker instead if a declaration needs what failed."""
+        if needed and self.bound:
+            with self.watching():
+                raise BootStopped(CannotHonour(text))
+        self._post(Notice(text))
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """The main process only learns that a child failed. This tells it why."""
+        """The main process only learns that a worker failed. This tells it why."""
         try:
             yield
         except Exception as error:
-            post(self.folder, Crash(self.redactor.message(reason_for(error))), create=False)
+            self._post(Crash(reason_for(error)), create=False)
             raise
 
-
-def reason_for(error: BaseException) -> str:
-    ours = isinstance(error, LaunchlinkError)
-    return str(error) if ours else f"{type(error).__name__}: {error}".removesuffix(": ")
+    def _post(self, message: Message, *, create: bool = True) -> None:
+        if self.folder:
+            post(Path(self.folder), message, create=create)

@@ -49,7 +49,9 @@ class Session:
         leases.open(name, self)
         cut = True
         try:
-            await link.write(pb.SessionResponse(sequence=engine.sequence * engine.phase.live))
+            greeting = pb.SessionResponse(sequence=engine.sequence if engine.phase.live else 0)
+            greeting.declarations.extend(engine.view().declarations if engine.observes else ())
+            await link.write(greeting)
             while (request := await link.read()) is not None:
                 if request.pause:
                     cut = False

@@ -52,7 +52,8 @@ class Mirror:
             old = before[name]
             new = not (old and engine and old.incarnation == engine.incarnation)
             reported = bool(old and engine and old.sequence != engine.sequence)
-            if new or not (engine and (engine.phase.live or reported)):
+            redeclared = old and engine and engine.observes and old.sealed() != engine.sealed()
+            if new or redeclared or not (engine and (engine.phase.live or reported)):
                 self._end_session(name)
             if not (engine and engine.phase.live):
                 self.leases.drop(name)
@@ -80,5 +81,6 @@ class Mirror:
 
     def _end_session(self, name: str) -> None:
         """If the engine lives, it opens another, and learns from that what to do."""
-        if session := self.leases.sessions.pop(name, None):
+        if session := self.leases.sessions.get(name):
+            self.leases.close(name, session, cut=False)
             session.end(Unavailable("the engine's view was changed by another: start over"))

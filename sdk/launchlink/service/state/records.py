@@ -55,6 +55,7 @@ class EngineRecord:
     incarnation: str
     stale: bool
     detached: bool
+    observes: bool
 
     @classmethod
     def of(
@@ -62,7 +63,7 @@ class EngineRecord:
     ) -> EngineRecord:
         summary, state = as_field(1, view.SerializeToString()), view.state
         facts = decode_word(Phase, state.phase), view.incarnation, view.stale, state.detached
-        return cls(summary, changes, sequence, changed_at, *facts)
+        return cls(summary, changes, sequence, changed_at, *facts, state.mode == "observe")
 
     @classmethod
     def load(

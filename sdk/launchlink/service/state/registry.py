@@ -42,7 +42,7 @@ class Registry:
         self.fields: dict[str, bytes] = {}
         """Packed, of live engines only. What is not here is read from the store."""
         self.misjudged: set[str] = set()
-        """The engines whose `stale` is out of date."""
+        """The engines that `judge` has yet to put right."""
         self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
         self._forgotten = everything.revision  # Withdrawals up to this one are not in there.
         self._put(everything)
@@ -74,14 +74,22 @@ class Registry:
     def _review(self, names: Iterable[str]) -> None:
         for name in names:
             engine = self.engines.get(name)
-            if engine and not engine.phase.ended and self._is_stale(name) != engine.stale:
+            if engine and not engine.phase.ended and self._is_misjudged(name, engine):
                 self.misjudged.add(name)
             else:
                 self.misjudged.discard(name)
 
-    def _is_stale(self, name: str) -> bool:
-        engine = self.engines.get(name)
-        return bool(engine and not same_seal(engine.sealed(), seal(name, self._at(lineage(name)))))
+    def _is_misjudged(self, name: str, engine: EngineRecord) -> bool:
+        if engine.observes:
+            return engine.sealed() != self._today(name)
+        return self._is_stale(name, engine) != engine.stale
+
+    def _is_stale(self, name: str, engine: EngineRecord) -> bool:
+        return not same_seal(engine.sealed(), self._today(name))
+
+    def _today(self, name: str) -> tuple[Declaration, ...]:
+        """What an engine of this name would take now."""
+        return seal(name, self._at(lineage(name)))
 
     def declarations(self, name: str) -> list[Declaration]:
         """Those at, above and below the name, oldest first."""
@@ -100,9 +108,10 @@ class Registry:
             name
             for name, engine in ({} if next_start else self.engines.under(declaration.name)).items()
             if engine.holds_name
+            and not engine.observes
             and not has_taken(engine.sealed(), declaration)
             # A restored engine may have taken the same under another name.
-            and (not unchanged or self._is_stale(name))
+            and (not unchanged or self._is_stale(name, engine))
         ]
         if started:
             raise TooLate(declaration.name, started)
@@ -141,11 +150,17 @@ class Registry:
         return Change(self.revision + 1, {(name, source): record})
 
     def judge(self, name: str) -> Change | None:
-        """Puts its `stale` right."""
+        """Puts its `stale` right or, if it only observes, its declarations."""
         if name not in self.misjudged or not (engine := self.engines.get(name)):
             return None
         view = engine.view()
-        view.stale = not view.stale
+        if engine.observes:  # It gives the receipts once it has been told.
+            today = self._today(name)
+            del view.declarations[:], view.state.receipts[:]
+            view.declarations.extend(map(encode_declaration, today))
+            view.state.receipts.extend(encode_state(State(receipts=pending(today))).receipts)
+        else:
+            view.stale = not view.stale
         return self._amended(engine, view)
 
     def attach(self, request: pb.AttachRequest) -> Change | None:
@@ -159,11 +174,14 @@ class Registry:
             if holder and not self._outranks(request.resume, holder):
                 raise Replaced(name)
             sealed = tuple(map(check_declaration, request.resume.declarations))
-        elif holder and holder.holds_name:
+        elif holder and holder.holds_name and (request.observe or not holder.observes):
             raise NameInUse(name)
         elif missing := set(request.expect) - {d.source for d in declarations}:
             raise SourcesMissing(name, sorted(missing))
-        state = State(kind=request.kind, version=request.version, receipts=pending(sealed))
+        mode = "observe" if request.observe else "enforce"
+        state = State(
+            mode=mode, kind=request.kind, version=request.version, receipts=pending(sealed)
+        )
         view = view_pb2.View(
             name=name,
             incarnation=request.incarnation,
@@ -180,7 +198,7 @@ class Registry:
 
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
         """Whether an engine that attaches again gets its name back from this one."""
-        if not holder.holds_name:
+        if holder.observes or not holder.holds_name:
             return True
         # After a restore, the store may list an engine that has since been replaced. The later
         # attachment wins.
@@ -214,7 +232,10 @@ class Registry:
         if seen.detached and seen.phase is not Phase.STANDBY:
             raise InvalidInput("only an engine in standby can be detached")
         check_transition(engine.phase, seen.phase)
-        if missing := unanswered(sealed_in(view), seen.receipts):
+        if record.observes != engine.observes:
+            raise InvalidInput("an engine keeps the mode in which it attached")
+        # The declarations of one that observes may have changed since it sent this.
+        if not engine.observes and (missing := unanswered(sealed_in(view), seen.receipts)):
             source, _, key = min(missing)
             raise InvalidInput(f"no receipt for {key} of {source}")
         return Change(self.revision + 1, {}, {name: record}, new_fields)
@@ -277,7 +298,7 @@ class Registry:
 def _ending(engine: EngineRecord) -> view_pb2.Ending:
     phase, view = engine.phase, engine.view()
     if phase.live:
-        phase = Phase.LOST if engine.holds_name else Phase.STOPPED
+        phase = Phase.LOST if engine.holds_name and not engine.observes else Phase.STOPPED
     return view_pb2.Ending(
         incarnation=engine.incarnation,
         phase=encode_word(phase),

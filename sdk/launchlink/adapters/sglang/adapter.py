@@ -1,0 +1,90 @@
+"""Lays declarations before SGLang's own pipeline, and reads back what it decided."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sglang
+
+from launchlink.adapters.sglang import raw_reads
+from launchlink.model.errors import LaunchlinkError
+from launchlink.model.features import Feature
+from launchlink.runtime.adapter import Decision, Input, Resolved
+
+
+class SglangAdapter:
+    """For one ServerArgs, which SGLang calls the record.
+
+    Its methods import what they need of SGLang, so that a name which has moved fails only them.
+    """
+
+    kind = "sglang"
+    version: str = sglang.__version__
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
+        self._keys: list[str] = []
+        self._too_late = bool(vars(record).get("_resolution_finished"))
+        self._own_from = 0  # Where SGLang's own entries begin.
+
+    def read_input(self) -> Input:
+        from launchlink.adapters.sglang import fields, under_dynamo
+
+        record, dynamo = self.record, under_dynamo.active()
+        schema = fields.schema_of(type(record))
+        command = " ".join(sys.argv) if dynamo else record.launch_command
+        local = [] if self._too_late else _entries(record)
+        self._keys, self._own_from = list(schema), len(local)
+        return Input(
+            under_dynamo.pin(schema) if dynamo else schema,
+            {key: getattr(record, key) for key in schema},
+            fields.explicit_fields(record, command or ""),
+            local,
+        )
+
+    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+        from launchlink.adapters.sglang import features, under_dynamo
+
+        rules = under_dynamo if under_dynamo.active() else features
+        expanded: Mapping[str, Any] = rules.expand(self.record, feature, fields, apply)
+        return expanded
+
+    def write(self, decisions: Sequence[Decision], folder: str) -> None:
+        from sglang.srt.arg_groups.overrides import declare_resolution, resolution_result
+
+        from launchlink.adapters.sglang import under_dynamo
+
+        if self._too_late:
+            raise LaunchlinkError(
+                "this ServerArgs was resolved before the plugin loaded, or for an earlier engine. "
+                "Build a new one, and call sglang.srt.plugins.load_plugins() before you resolve it"
+            )
+        record, read_raw = self.record, raw_reads.RAW_READS.get(self.version, frozenset(self._keys))
+        read_raw |= under_dynamo.RAW_READS if under_dynamo.active() else frozenset()
+        written: set[str] = set()
+        for source, values in decisions:
+            declare_resolution(record, source, **values)
+            written |= values.keys()
+            for key in values.keys() & read_raw:
+                setattr(record, key, values[key])
+        self._own_from = len(_entries(record))
+        if "radix_eviction_policy" in written:  # Else some models pick their own.
+            declare_resolution(record, "launchlink", _radix_eviction_policy_explicitly_set=True)
+        ipc_name = resolution_result(record, "forward_pass_metrics_ipc_name")
+        if "enable_forward_pass_metrics" in written and not ipc_name and folder:
+            # Else each scheduler invents a name of its own.
+            ipc_name = f"ipc://{folder}/metrics"
+            declare_resolution(record, "launchlink", forward_pass_metrics_ipc_name=ipc_name)
+
+    def read_resolved(self) -> Resolved:
+        """SGLang keeps no entry for its built-in fallbacks."""
+        from sglang.srt.arg_groups.overrides import resolution_result
+
+        values = {key: resolution_result(self.record, key) for key in self._keys}
+        return Resolved(values, _entries(self.record)[self._own_from :], "default")
+
+
+def _entries(record: Any) -> list[Decision]:
+    return list(getattr(record, "_resolved_overrides", None) or ())

@@ -1,0 +1,61 @@
+"""Lays declarations over vLLM's arguments, and reads back the config that it built."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import vllm
+
+from launchlink.model.features import Feature
+from launchlink.runtime.adapter import Decision, Input, Resolved
+from launchlink.runtime.workers.reading import Reading
+
+
+class VllmAdapter:
+    """For one EngineArgs.
+
+    Its methods import what they need of vLLM, so that a name which has moved fails only them.
+    """
+
+    kind = "vllm"
+    version: str = vllm.__version__
+
+    def __init__(self, args: Any, serves_http: bool) -> None:
+        self.arguments: dict[str, Any] = {}
+        """What the declarations came to."""
+        self.config: Any = None
+        """Set by whoever has built it."""
+        self.reading = Reading()
+        self._args = args
+        self._serves_http = serves_http
+        self._keys: list[str] = []
+        self._declared: Sequence[Decision] = ()
+
+    def read_input(self) -> Input:
+        from launchlink.adapters.vllm import fields
+
+        schema = fields.schema_of(self._args)
+        self._keys = list(schema)
+        return Input(schema, fields.raw_of(self._args), fields.explicit_fields(self._args))
+
+    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+        from launchlink.adapters.vllm import features
+
+        expanded = features.expand(feature, fields, apply)
+        if self._serves_http:
+            features.check_for_server(feature, expanded, fields)
+        return expanded
+
+    def write(self, decisions: Sequence[Decision], folder: str) -> None:
+        from launchlink.adapters.vllm import fields
+
+        written = [item for _, decided in decisions for item in decided.items()]
+        self.arguments, self._declared = fields.as_arguments(self._args, written), decisions
+
+    def read_resolved(self) -> Resolved:
+        """vLLM keeps no list of decisions."""
+        from launchlink.adapters.vllm import fields
+
+        held = fields.built(self.config, self._keys, self.reading)
+        return Resolved(held, fields.second_names(self._declared), "create_engine_config")

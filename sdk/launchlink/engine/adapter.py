@@ -1,0 +1,37 @@
+"""The kit as an adapter, whose engine's rules are the steps of a pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from launchlink.engine import pipeline as steps
+from launchlink.engine.pipeline import Pipeline
+from launchlink.model.features import Feature
+from launchlink.runtime.adapter import Decision, Input, Resolved
+
+
+class KitAdapter:
+    def __init__(self, pipeline: Pipeline, given: Input) -> None:
+        self.kind, self.version = pipeline.kind, pipeline.version
+        self.values = dict(given.raw)
+        self._pipeline = pipeline
+        self._given = given
+        self._decisions: list[Decision] = []
+        self.write(given.local, "")
+
+    def read_input(self) -> Input:
+        return self._given
+
+    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+        return steps.expand(self._pipeline, feature, fields)
+
+    def write(self, decisions: Sequence[Decision], folder: str) -> None:
+        for _, fields in decisions:
+            self.values.update(fields)
+
+    def run_steps(self) -> None:
+        self._decisions = steps.run(self._pipeline.steps, self.values)
+
+    def read_resolved(self) -> Resolved:
+        return Resolved(decisions=self._decisions)

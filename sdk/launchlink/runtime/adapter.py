@@ -1,0 +1,62 @@
+"""What an adapter says of its engine. The driver does all the rest of a boot."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+from launchlink.model.features import Feature
+from launchlink.model.schema import FieldSpec
+
+Decision = tuple[str, Mapping[str, Any]]
+"""A source, and the fields that it sets, as the engine's own objects."""
+
+
+class Input(NamedTuple):
+    """The engine's configuration before any of its rules has run."""
+
+    schema: Mapping[str, FieldSpec]
+    raw: Mapping[str, object]
+    """The operator's value for each field of the schema."""
+    explicit: Collection[str] = ()
+    """The fields that the operator passed."""
+    local: Sequence[Decision] = ()
+    """What a launcher inside this process has declared."""
+
+
+class Resolved(NamedTuple):
+    """What the engine's rules made of it."""
+
+    values: Mapping[str, Any] = MappingProxyType({})
+    """What the engine now holds."""
+    decisions: Sequence[Decision] = ()
+    """Each rule's changes in order, if the engine keeps a list of them."""
+    stage: str = "engine"
+    """The source of any change in `values` that no decision explains."""
+
+
+class Adapter(Protocol):
+    """One boot of one engine. An error in a method stops it only if something is declared."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
+
+    def read_input(self) -> Input: ...
+
+    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+        """The fields that a feature stands for, given the others. Raises Unsupported to reject it.
+
+        Unless `apply`, it is only a question, and must change nothing.
+        """
+
+    def write(self, decisions: Sequence[Decision], folder: str) -> None:
+        """Lays the declared values before the engine's rules. It is called only if there are any.
+
+        `folder` is private to the engine's user, for any socket that a feature needs.
+        """
+
+    def read_resolved(self) -> Resolved: ...

@@ -1,0 +1,273 @@
+"""Takes any engine through its boot: the kit's, a plugin's, or a plan's.
+
+    driver = Driver(adapter, settings)   reads the input, and attaches
+    driver.declare()                     checks the declarations, and has the adapter write them
+    ...                                  the engine's own rules run
+    driver.resolved()                    reads what they decided, and verifies the requirements
+    driver.settle(); driver.serve(...)   the same for its workers; then it is ready
+
+Only a declaration that is lost or rejected stops a boot, which includes one that cannot be fetched,
+written or verified. Any other trouble of launchlink's own costs a fact, and gives a notice. An
+engine that only observes is never stopped, and never waits.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import logging
+import os
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from launchlink.model.declarations import Declaration
+from launchlink.model.errors import BootRefused, InvalidInput, WrongPhase
+from launchlink.model.phases import Phase
+from launchlink.model.view import State
+from launchlink.runtime.adapter import Adapter, Input
+from launchlink.runtime.boot import Boot
+from launchlink.runtime.checkpoints import wait_until_grpc_is_gone
+from launchlink.runtime.errors import CannotHonour, failure_in, reason_for
+from launchlink.runtime.reporter import Reporter, reporter_for
+from launchlink.runtime.settings import Settings
+from launchlink.runtime.workers.mailbox import Mailbox
+from launchlink.runtime.workers.messages import Gone, Message
+from launchlink.runtime.workers.ranks import Serving
+from launchlink.runtime.workers.relay import Relay
+
+log = logging.getLogger("launchlink")
+
+
+class Driver:
+    def __init__(
+        self, adapter: Adapter, settings: Settings | None, own: Declaration | None = None
+    ) -> None:
+        """With no settings it reports nowhere, and takes only `own`."""
+        self.on_message: Callable[[], None] = lambda: None
+        """Called after each message from a worker."""
+        self._adapter = adapter
+        self._attached = bool(settings)
+        self._process = os.getpid()
+        self._lock = threading.RLock()
+        self._mailbox: Mailbox | None = None
+        self._reporter = Reporter()
+        self._unreadable = ""
+        try:
+            self.boot = self._new_boot(adapter.read_input(), settings, own)
+        except Exception as error:
+            self._unreadable = f"its configuration cannot be read: {reason_for(error)}"
+            self.boot = self._new_boot(Input({}, {}), settings, own)
+        self._reporter = self._new_reporter(settings)
+        sealed = self._reporter.attach()
+        with self._changing() as boot:
+            boot.take(sealed)
+        if settings:
+            self._open_mailbox()
+            self._start()
+            self._reporter.await_session()
+            atexit.register(self._at_exit)
+
+    @property
+    def here(self) -> bool:
+        """False in a forked child, which must leave the connection alone."""
+        return os.getpid() == self._process
+
+    @property
+    def relay(self) -> Relay:
+        """What a worker needs to reach this boot. It pickles."""
+        return Relay(str(self._mailbox.name) if self._mailbox else "", self.boot.bound)
+
+    def declare(self) -> None:
+        """Must come before the engine's rules run: a later declaration would skip them."""
+        if self._unreadable:
+            self.trouble(self._unreadable, needed=True)
+        elif self.boot.state.mode == "observe":
+            self._observe(None)
+        else:
+            with self.attempt("they cannot be written", needed=True):
+                with self._changing() as boot:
+                    decisions = boot.admit(self._adapter.expand)
+                if decisions:
+                    self._adapter.write(decisions, self.relay.folder)
+
+    def resolved(self) -> None:
+        """Raises BootRefused if the engine's rules lost a requirement."""
+        if not self._unreadable:
+            with self.attempt("its resolved fields cannot be read", needed=True):
+                resolved = self._adapter.read_resolved()
+                with self._changing() as boot:
+                    return boot.resolved(resolved)
+        with self._changing() as boot:
+            return boot.resolved(None)
+
+    def settle(self) -> None:
+        """Reads each worker's last report. Raises BootRefused if one changed a required field."""
+        self.collect()
+        with self._changing() as boot:
+            boot.settle()
+
+    def serve(self, own_host: Callable[[], str]) -> None:
+        """Ready, as its workers describe themselves. `own_host` stands in for a wildcard."""
+        with self._changing() as boot:
+            boot.enter(Phase.READY, boot.workers.serving(own_host))
+
+    def enter(self, phase: Phase, serving: Serving | None = None) -> None:
+        with self._changing() as boot:
+            boot.enter(phase, serving)
+
+    def override(self, source: str, fields: Mapping[str, object]) -> None:
+        if not self.here:
+            self.relay.override(source, fields)
+            return
+        self.collect()  # What workers did before this must not land after it.
+        with self._changing() as boot:
+            boot.override(source, fields)
+
+    def trouble(self, text: str, *, needed: bool) -> None:
+        """Gives a notice. While it boots, it raises instead if a declaration needs what failed."""
+        if needed and self.boot.bound and self.boot.booting:
+            raise CannotHonour(self.boot.redactor.message(text))
+        with self._changing() as boot:
+            boot.notice(text)
+
+    def collect(self) -> None:
+        """Hears all that workers have said so far."""
+        if self._mailbox:
+            self._mailbox.collect()
+
+    def leave_for_workers(self, name: str, item: object) -> None:
+        if self._mailbox:
+            self._mailbox.pin(name, item)
+
+    def flush(self, timeout: float) -> bool:
+        return self._reporter.flush(timeout)
+
+    def detach(self) -> None:
+        """Before a checkpoint: reports standby, then leaves no socket or thread of gRPC's."""
+        if self.boot.state.detached:
+            return
+        self.collect()
+        with self._changing() as boot:
+            boot.detach()
+        self._reporter.close()
+        if self._mailbox:
+            self._mailbox.pause()
+        if self._attached:
+            wait_until_grpc_is_gone()
+
+    def restored(self, environment: Mapping[str, str]) -> None:
+        """After a restore: a new incarnation, in standby. Never waits, and never fails."""
+        if not self.boot.state.detached:
+            raise WrongPhase("only an engine that detached for a checkpoint can be restored")
+        if self._mailbox and not self.here:  # A fork: it has no workers, and many siblings.
+            self._open_mailbox()
+        settings, self._process = None, os.getpid()
+        try:
+            settings = Settings.read(environment) if self._attached else None
+        except InvalidInput as error:
+            log.warning("launchlink: the restored engine serves unlisted: %s", error)
+        self._reporter = self._new_reporter(settings)
+        self._reporter.inherit(self.boot.sealed)
+        with self._changing() as boot:
+            boot.restored(socket.gethostname())
+        self._start()
+
+    def end(self, failure: str = "") -> None:
+        """Failed, given a reason or after a worker's crash; else stopped. Safe to repeat."""
+        if not self.here:
+            return
+        self.collect()  # Which also waits for an end that a worker's message has begun.
+        with self._changing() as boot:
+            if boot.state.phase.ended:
+                return
+            hung_up = boot.state.detached
+            boot.end(failure)
+        if hung_up:
+            self._reporter.start()
+        self._reporter.close()
+        if self._mailbox:
+            self._mailbox.close()
+        atexit.unregister(self._at_exit)
+
+    def exit(self, failure: str) -> None:
+        """Ends it as its process goes, which before it was ready is a failure in itself."""
+        if self.here:
+            self.collect()
+        self.end(failure or ("exited before it was ready" if self.boot.booting else ""))
+
+    @contextlib.contextmanager
+    def guard(self) -> Iterator[None]:
+        """An error in the block ends the boot, and becomes its reason."""
+        try:
+            yield
+        except BaseException as error:
+            self.end(failure_in(error))
+            raise
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[Boot]:
+        with self._lock:
+            before = self.boot.state
+            try:
+                yield self.boot
+            finally:
+                if self.here and self.boot.state is not before:
+                    self._reporter.report(self.boot.state, self.boot.resolution)
+
+    @contextlib.contextmanager
+    def attempt(self, otherwise: str, *, needed: bool) -> Iterator[None]:
+        """For launchlink's own code: an error in the block is `trouble`."""
+        try:
+            yield
+        except BootRefused:
+            raise
+        except Exception as error:
+            self.trouble(f"{otherwise}: {reason_for(error)}", needed=needed)
+
+    def _new_boot(self, given: Input, settings: Settings | None, own: Declaration | None) -> Boot:
+        state = State(kind=self._adapter.kind, version=self._adapter.version)
+        if settings:
+            state = replace(state, mode=settings.mode, host=socket.gethostname())
+        return Boot(
+            state,
+            given,
+            allowed=settings.allow if settings else (),
+            own=settings.declaration if settings else own,
+            environment=os.environ,
+            command=sys.argv,
+        )
+
+    def _new_reporter(self, settings: Settings | None) -> Reporter:
+        namespaces = {key: spec.namespace for key, spec in self.boot.schema.items()}
+        return reporter_for(settings, self.boot.state, namespaces, self._observe)
+
+    def _observe(self, covering: tuple[Declaration, ...] | None) -> None:
+        """Gives receipts to the declarations that cover an engine which only observes."""
+        with self.attempt("no receipts", needed=False), self._changing() as boot:
+            boot.take(boot.sealed if covering is None else covering)
+            if not self._unreadable:
+                boot.observe(self._adapter.expand)
+
+    def _open_mailbox(self) -> None:
+        self._mailbox = None
+        with self.attempt("its workers cannot be heard", needed=False):
+            self._mailbox = Mailbox(self._receive)
+
+    def _start(self) -> None:
+        self._reporter.start()
+        if self._mailbox:
+            self._mailbox.start()
+
+    def _at_exit(self) -> None:
+        at_prompt = hasattr(sys, "ps1")  # There, an uncaught error ends nothing.
+        self.exit(failure_in(None if at_prompt else getattr(sys, "last_value", None)))
+
+    def _receive(self, message: Message) -> None:
+        with self._changing() as boot:
+            boot.hear(message)
+        if isinstance(message, Gone) and not boot.workers.ranks:
+            self.exit("")
+        self.on_message()

@@ -1,0 +1,32 @@
+"""Reading facts off an engine's objects, which may change with any release."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from launchlink.model.values import Opaque, Value, to_value
+from launchlink.runtime.errors import reason_for
+
+T = TypeVar("T")
+
+UNCONFIRMED = Opaque("unconfirmed")
+"""Stands for a field whose value could not be read. A requirement on that field is lost."""
+
+
+class Reading:
+    """A read that fails costs its own fact, and leaves a notice."""
+
+    def __init__(self) -> None:
+        self.notices: list[str] = []
+
+    def fact(self, what: str, read: Callable[[], T]) -> T | None:
+        try:
+            return read()
+        except Exception as error:
+            self.notices.append(f"no {what}: {reason_for(error)}")
+            return None
+
+    def field(self, key: str, read: Callable[[], object]) -> Value:
+        found = self.fact(f"value for {key}", lambda: [to_value(read())])
+        return found[0] if found else UNCONFIRMED
