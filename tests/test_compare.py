@@ -4,6 +4,7 @@ import json
 import math
 import resource
 import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -12,9 +13,10 @@ import pytest
 import zmq
 from hypothesis import given
 
-from launchlink import EventSource, InvalidInput, KvDescription, Phase, View, require
+from launchlink import Capacity, EventSource, InvalidInput, KvDescription, Phase, View, require
 from launchlink.cli.json_stream import documents
 from launchlink.compare import check, diff, view_from_json
+from launchlink.compare.events import check_events
 from launchlink.model.resolution import Entry
 from launchlink.model.values import same, to_json
 from launchlink.model.view_json import value_from_json
@@ -34,11 +36,21 @@ BASE |= {
 NODE = {"nnodes": 2, "dist_init_addr": "leader:5000", "max_running_requests": 64}
 
 
-def view(name, *, dtype="bfloat16", bigram=False, events=(), host="h", **changed):
+def view(name, *, kind="sglang", dtype="bfloat16", bigram=False, events=(), host="h", **changed):
     fields = BASE | changed
     size = fields["page_size"]
     kv = KvDescription(size, size * fields["dcp_size"], 8, dtype, bigram, tuple(events))
-    return View(name=name, phase=Phase.READY, host=host, kv=kv, fields=fields, raw=fields)
+    return View(
+        name=name, kind=kind, phase=Phase.READY, host=host, kv=kv, fields=fields, raw=fields
+    )
+
+
+def vllm(name, role=None, *, connector="NixlConnector", size=64, **changed):
+    transfer = role and {"kv_connector": connector, "kv_role": role, "engine_id": name}
+    fields = {"served_model_name": "m", "model": "/m", "kv_transfer_config": transfer}
+    fields |= {"dtype": "bfloat16", "kv_cache_dtype": "auto"}
+    fields |= {"disable_hybrid_kv_cache_manager": False, **changed}
+    return replace(view(name, kind="vllm", page_size=size), fields=fields, raw=fields)
 
 
 def found(*views, **options):
@@ -74,6 +86,23 @@ def test_prefill_against_decode(prefill, decode, fields):
         view("d", disaggregation_mode="decode", **decode),
     )
     assert found(*pair) == [("prefill-decode", key) for key in fields]
+    assert found(*(replace(half, kind="other") for half in pair)) == []
+
+
+@pytest.mark.parametrize(
+    ("both", "decode", "fields"),
+    [
+        ({}, {"size": 32}, []),
+        ({}, {"dtype": "float16"}, ["dtype"]),
+        ({}, {"connector": "Other"}, ["kv_connector"]),
+        ({}, {"model": "/copy"}, ["model"]),
+        ({"connector": "Other"}, {"model": "/copy"}, []),
+    ],
+)
+def test_vllms_prefill_against_its_decode(both, decode, fields):
+    pair = vllm("p", "kv_producer", **both), vllm("d", "kv_consumer", **both, **decode)
+    assert found(*pair) == [("prefill-decode", key) for key in fields]
+    assert found(*(replace(half, kind="other") for half in pair)) == []
 
 
 def test_two_models_are_not_compared_and_a_fleet_gives_each_finding_once():
@@ -128,6 +157,91 @@ def test_workers_of_one_model_must_hash_alike_and_like_their_router():
     assert found(view("a", dcp_size=2), block_size=64) == [("router", "event_block_size")]
 
 
+def test_vllms_nodes_meet_at_an_address_and_a_port():
+    def node(rank, **changed):
+        placed = {"nnodes": 2, "master_addr": "leader", "master_port": 1, "node_rank": rank}
+        return vllm(f"n{rank}", **placed | changed, compilation_config={"cache_dir": f"/{rank}"})
+
+    assert found(node(0), node(1)) == []
+    assert found(node(0), node(1, dtype="float16")) == [("nodes", "dtype")]
+    assert found(node(0), node(1, dtype="float16", master_port=2)) == []
+
+
+def test_sglang_and_vllm_workers_of_one_model_must_hash_alike():
+    assert found(view("a"), vllm("b")) == []
+    assert found(view("a"), vllm("b", size=16)) == [("hashing", "event_block_size")]
+    a = view("a", events=[EventSource(0, "tcp://a:1")], kv_events_config='{"format": "new"}')
+    b = replace(vllm("b"), kv=view("b", events=[EventSource(0, "tcp://b:1")]).kv)
+    assert found(a, b) == [("hashing", "the event format")]
+
+
+def test_an_unknown_kind_gets_no_other_engines_rules():
+    other = partial(view, kind="other")
+    assert found(other("a", **NODE, node_rank=0), other("b", **NODE, node_rank=0, x=1)) == []
+    assert found(other("a"), other("b", page_size=1), view("c", page_size=2)) == []
+    pair = view("p", disaggregation_mode="prefill"), view("d", disaggregation_mode="decode")
+    assert found(*pair, replace(other("odd"), capacity=Capacity(8, 1, 1, role="decode"))) == []
+
+
+@pytest.mark.parametrize(
+    ("names", "changed", "compared"),
+    [
+        (["prod/0", "prod/1"], {}, True),
+        (["prod/pod-9", "prod/pod-10"], {}, True),
+        (["prod/llama", "prod/qwen"], {}, False),
+        (["prod/llama2", "prod/llama3"], {}, False),
+        (["llama/0", "qwen/1"], {}, False),
+        (["prod/0", "prod/1"], {"kind": "third"}, False),
+        (["prod/0", "prod/1"], {"capacity": Capacity(16, 1, 1)}, False),
+        (["prod/0", "prod/1"], {"capacity": Capacity(8, 1, 1, role="decode")}, False),
+    ],
+)
+def test_replicas_of_an_unknown_kind_must_hash_alike(names, changed, compared):
+    a, b = (
+        replace(view(name, kind="other", page_size=size), capacity=Capacity(8, 1, 1))
+        for name, size in zip(names, (16, 32), strict=True)
+    )
+    assert found(a, replace(b, **changed)) == [("hashing", "event_block_size")] * compared
+
+
+def test_an_unknown_kind_is_checked_for_its_ports_and_its_router():
+    other = partial(view, kind="other", events=[EventSource(0, "tcp://h:1")])
+    assert found(other("a"), other("b")) == [("ports", "")]
+    assert found(other("a"), block_size=1) == [("router", "event_block_size")]
+
+
+def test_only_an_engines_rules_know_its_followers_and_its_flag_for_events():
+    views = view("a"), view("b", node_rank=1), view("c", kind="other", node_rank=1)
+    assert [finding.message for finding in check_events(views, 0)] == [
+        "a has no event source. Start it with KV events on (--kv-events-config)",
+        "c has no event source. Start it with KV events on",
+    ]
+
+
+def test_an_installed_adapter_brings_its_rules_and_no_engine_is_imported(folder):
+    files = {
+        "mine/__init__.py": "",
+        "mine/rules.py": "from launchlink.compare import Rules\n"
+        "class Mine(Rules): per_process_fields = 'slot'\n"
+        "RULES = Mine()",
+        "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1",
+        "mine-1.dist-info/entry_points.txt": "[launchlink.adapters]\nmine = mine",
+        **{f"{engine}.py": "raise SystemExit('imported')" for engine in ("sglang", "vllm")},
+        **{
+            f"{n}.json": json.dumps(view("a", kind="mine", slot=n, port=n).to_json())
+            for n in (0, 1)
+        },
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    # With -m, Python looks for packages in the working directory too.
+    command = [sys.executable, "-m", "launchlink", "diff", "0.json", "1.json", "--json"]
+    shown = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert shown.stderr == ""
+    assert [difference["field"] for difference in json.loads(shown.stdout)] == ["port"]
+
+
 def test_colliding_ports():
     local = [EventSource(0, "ipc:///tmp/kv", local_only=True)]
     assert found(view("a", events=local), view("b", events=local)) == [("ports", "")]
@@ -158,7 +272,7 @@ def test_stale_engines_and_lost_requirements(client):
     assert "no live engine at prod" in launchlink("check", "prod", status=1).stdout
 
 
-def test_diff_names_each_source_and_leaves_out_noise():
+def test_diff_names_each_source_and_leaves_out_per_process_fields():
     a = view("a", port=1, old=1, nan=math.nan)
     b = view("b", port=2, new=2, nan=math.nan, page_size=32, random_seed=2)
     b = replace(b, explicit=frozenset({"page_size"}))
@@ -171,6 +285,23 @@ def test_diff_names_each_source_and_leaves_out_noise():
     ]
     assert (diff(a, b)[-1].a.source, diff(a, b)[-1].b.source) == ("default", "operator")
     assert {"port", "random_seed"} < {d.field for d in diff(a, b, noise=True)}
+
+
+def test_an_unknown_kind_loses_no_field_in_a_diff():
+    keys = ["_x", "base_gpu_id", "master_addr", "nccl_port", "node_rank", "port", "random_seed"]
+    a, b = (
+        view("a", kind="other", **dict.fromkeys(keys, n), kv_events_config={"endpoint": n})
+        for n in (1, 2)
+    )
+    assert {d.field for d in diff(a, b)} == {*keys, "kv_events_config.endpoint"}
+    assert diff(replace(a, kind="sglang"), b) == diff(a, b) == diff(a, b, noise=True)
+
+
+def test_a_diff_across_kinds_leaves_out_the_per_process_fields_of_each():
+    a, b = view("a", port=1, node_rank=0), vllm("b", master_addr="x", node_rank=1)
+    hidden = {d.field for d in diff(a, b, noise=True)} - {d.field for d in diff(a, b)}
+    assert hidden == {"port", "random_seed", "master_addr", "node_rank"}
+    assert "random_seed" in {d.field for d in diff(replace(a, explicit={"random_seed"}), b)}
 
 
 def test_diff_goes_into_maps_and_credits_each_key_to_its_own_rule():

@@ -23,17 +23,17 @@ from launchlink.model.view import View
 @click.argument("a", shell_complete=completion.targets)
 @click.argument("b", shell_complete=completion.targets)
 @click.option(
-    "--all", "noise", is_flag=True, help="Also ranks, ports, generated seeds and the like."
+    "--all", "per_process", is_flag=True, help="Also ranks, ports, generated seeds and the like."
 )
 @options.as_json
 @options.connected
-def diff(client: Client, a: str, b: str, noise: bool, as_json: bool) -> None:
+def diff(client: Client, a: str, b: str, per_process: bool, as_json: bool) -> None:
     """Show the fields in which A and B differ. Each is an engine's name or a saved view.
 
     Exits 1 if there are any.
     """
     views = view_of(client, a), view_of(client, b)
-    found = compare.diff(*views, noise=noise)
+    found = compare.diff(*views, noise=per_process)
     if as_json:
         print_json([difference.to_json() for difference in found])
     else:

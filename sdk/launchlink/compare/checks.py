@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from launchlink.compare.disaggregation import mismatches, role
 from launchlink.compare.findings import Finding, disagreement
-from launchlink.compare.noise import essence, is_noise
+from launchlink.compare.rules import PREFILL_DECODE, is_per_process, rules_of, shared_part
 from launchlink.model.errors import InvalidInput
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Origin, Outcome
@@ -18,10 +18,7 @@ from launchlink.model.view import View
 
 T = TypeVar("T")
 
-# A follower runs no front end, and each node keeps its own logs and downloads.
-_EACH_NODES_OWN = re.compile(
-    r"served_model_name|tokenizer(_path)?|download_dir|(admin_)?api_key|log_\w+|enable_metrics\w*"
-)
+_REPLICA_NUMBER = re.compile(r"(?<=[/-])\d+$")
 
 
 def check(views: Iterable[View], *, block_size: int | None = None) -> list[Finding]:
@@ -86,38 +83,41 @@ def _alone(view: View) -> Iterator[Finding]:
 def _prefill_against_decode(views: Sequence[View]) -> Iterator[Finding]:
     unmatched: list[View] = []  # The same weights may go by two paths.
     groups = []
-    for group in _grouped([view for view in views if role(view) != "aggregated"], _model):
-        if len({role(view) for view in group}) > 1:
+    halves = [view for view in views if _role(view) != "aggregated" and _model(view)]
+    for group in _grouped(halves, _model):
+        if len({_role(view) for view in group}) > 1:
             groups.append(group)
         else:
             unmatched += group
-    if groups and len({role(view) for view in unmatched}) == 1:
+    if groups and len({_role(view) for view in unmatched}) == 1:
         for view in unmatched:
             message = (
-                f"{view.name} is a {role(view)} of {_model(view)}, which has no other half here"
+                f"{view.name} is a {_role(view)} of {_model(view)}, which has no other half here"
             )
-            yield Finding("prefill-decode", message, (view.name,))
+            yield Finding(PREFILL_DECODE, message, (view.name,))
     for group in (
         same for mixed in (*groups, unmatched) for same in _grouped(mixed, lambda v: v.kind)
     ):
-        yield from mismatches(*([v for v in group if role(v) == r] for r in ("prefill", "decode")))
+        sides = ([v for v in group if _role(v) == role] for role in ("prefill", "decode"))
+        yield from rules_of(group[0]).mismatches(*sides)
 
 
 def _nodes(views: Sequence[View]) -> Iterator[Finding]:
-    spread = [view for view in views if view.fields.get("nnodes") not in (None, 1)]
+    spread = [view for view in views if _rendezvous(view) is not None]
     why = "The nodes of one engine must be started alike"
-    for nodes in _grouped(spread, _rendezvous):
+    for nodes in _grouped(spread, lambda view: (view.kind, _rendezvous(view))):
+        rules = rules_of(nodes[0])
         yield from disagreement("nodes", "version", nodes, lambda view: view.version, why)
         for key in nodes[0].fields:
-            shared = all(key in view.fields for view in nodes)
-            if shared and not _EACH_NODES_OWN.fullmatch(key) and not is_noise(key, nodes):
-                yield from disagreement(
-                    "nodes", key, nodes, functools.partial(essence, key=key), why
-                )
-        for twins in _grouped(nodes, lambda view: view["node_rank"]):
+            own = re.fullmatch(rules.per_node_fields, key) or is_per_process(key, nodes)
+            if not own and all(key in view.fields for view in nodes):
+                read = functools.partial(shared_part, key=key)
+                yield from disagreement("nodes", key, nodes, read, why)
+        rank = rules.node_rank_field
+        for twins in _grouped(nodes, operator.itemgetter(rank)):
             if len(names := tuple(view.name for view in twins)) > 1:
-                message = f"{' and '.join(names)} both have node_rank {twins[0]['node_rank']}"
-                yield Finding("nodes", message, names, "node_rank")
+                message = f"{' and '.join(names)} both have {rank} {twins[0][rank]}"
+                yield Finding("nodes", message, names, rank)
 
 
 def _hashing(views: Sequence[View]) -> Iterator[Finding]:
@@ -127,7 +127,8 @@ def _hashing(views: Sequence[View]) -> Iterator[Finding]:
         "bigram": lambda view: view.kv and view.kv.bigram,
     }
     # Prefill and decode have routers of their own.
-    for workers in _grouped([v for v in views if v.kv], lambda view: (_model(view), role(view))):
+    cached = [view for view in views if view.kv]
+    for workers in _grouped(cached, lambda v: (_model(v) or _replica_set(v), _role(v))):
         for key, read in readers.items():
             yield from disagreement("hashing", key, workers, read, why)
         publishing = [view for view in workers if view.kv and view.kv.sources]
@@ -157,17 +158,29 @@ def _sockets(view: View) -> Iterator[tuple[str, bool, str]]:
         yield metrics.endpoint, metrics.local_only, f"metrics of rank {metrics.dp_rank}"
 
 
-def _rendezvous(view: View) -> tuple[Any, ...]:
-    return tuple(map(view.fields.get, ("dist_init_addr", "master_addr", "master_port")))
+def _replica_set(view: View) -> Hashable:
+    """Where no rules name the model, only numbered replicas are taken to serve the same one.
+
+    Neither a kind nor a parent name would do: prod/llama and prod/qwen may share both.
+    """
+    context_length = view.capacity and view.capacity.context_length
+    return view.kind, _REPLICA_NUMBER.sub("*", view.name), context_length
 
 
-def _model(view: View) -> str:
-    return str(view.fields.get("served_model_name") or view.fields.get("model_path"))
+def _model(view: View) -> str | None:
+    return rules_of(view).model(view)
+
+
+def _role(view: View) -> str:
+    return rules_of(view).role(view)
+
+
+def _rendezvous(view: View) -> Hashable | None:
+    return rules_of(view).rendezvous(view)
 
 
 def _event_format(view: View) -> Value:
-    option = essence(view, "kv_events_config") if "kv_events_config" in view else None
-    return option.get("format", "default") if isinstance(option, dict) else "default"
+    return rules_of(view).event_format(view)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

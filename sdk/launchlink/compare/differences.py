@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from launchlink.compare.noise import essence, is_noise
+from launchlink.compare.rules import is_per_process, shared_part
 from launchlink.model.errors import InvalidInput
 from launchlink.model.values import Value, same, to_json
 from launchlink.model.view import Explanation, View
@@ -41,7 +41,7 @@ class Difference:
 
 
 def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
-    """The KV numbers first, then the fields. `noise` adds ranks, ports, seeds and the like."""
+    """The KV numbers first, then the fields. `noise` adds per-process fields, such as ports."""
     for view in (a, b):
         if not view.fields:
             why = view.reason or "it has not resolved, or this view is a summary"
@@ -51,12 +51,15 @@ def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
         ours, theirs = getattr(a.kv, key), getattr(b.kv, key)
         if ours != theirs and None not in (ours, theirs):  # A plan cannot know them all.
             found.append(Difference(f"kv.{key}", Side(ours, "engine"), Side(theirs, "engine")))
-    read = View.__getitem__ if noise else essence
+    read = View.__getitem__ if noise else shared_part
     for key in sorted({*a.fields, *b.fields}):
-        alike = key in a.fields and key in b.fields and same(read(a, key), read(b, key))
-        if not alike and (noise or not is_noise(key, [a, b])):
-            inner = _within(key, *(v.explain(key) if key in v.fields else None for v in (a, b)))
-            found += (d for d in inner if noise or not is_noise(d.field, [a, b]))
+        holders = [view for view in (a, b) if key in view.fields]
+        alike = len(holders) == 2 and same(read(a, key), read(b, key))
+        if not alike and (noise or not is_per_process(key, holders)):
+            for d in _within(key, *(v.explain(key) if key in v.fields else None for v in (a, b))):
+                holders = [view for view, side in ((a, d.a), (b, d.b)) if side]
+                if noise or not is_per_process(d.field, holders):
+                    found.append(d)
     return found
 
 

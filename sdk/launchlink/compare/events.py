@@ -11,6 +11,7 @@ import msgspec
 import zmq
 
 from launchlink.compare.findings import Finding
+from launchlink.compare.rules import rules_of
 from launchlink.model.kv import EventSource
 from launchlink.model.view import View
 
@@ -22,7 +23,7 @@ def check_events(views: Sequence[View], timeout: float) -> list[Finding]:
     findings = [
         Finding(RULE, f"{view.name} has no event source. {_why_none(view)}", (view.name,))
         for view in views
-        if not (view.kv and view.kv.sources) and not view.fields.get("node_rank")
+        if not (view.kv and view.kv.sources) and not _is_follower(view)
     ]
     poller, waiting = zmq.Poller(), {}
     with zmq.Context() as context, contextlib.ExitStack() as opened:
@@ -80,10 +81,15 @@ def _compare(view: View, source: EventSource, sizes: set[int]) -> Iterator[Findi
         yield Finding(RULE, message, (view.name,), "event_block_size", {view.name: size})
 
 
+def _is_follower(view: View) -> bool:
+    return bool(view.fields.get(rules_of(view).node_rank_field))
+
+
 def _why_none(view: View) -> str:
     if not view.kv:
         return f"It is {view.phase}"
-    return "; ".join(view.notices) or "Start it with KV events on (--kv-events-config)"
+    flag = rules_of(view).events_flag
+    return "; ".join(view.notices) or "Start it with KV events on" + f" ({flag})" * bool(flag)
 
 
 def _name(view: View, source: EventSource) -> str:
