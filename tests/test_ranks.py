@@ -1,9 +1,9 @@
-from launchlink import KvDescription, Origin
+from launchlink import KvDescription
 from launchlink.runtime.workers.ranks import Change, Publisher, Rank, agreed, combine
 
 
 def rank(number, blocks=8, cut=False, events=None, **changed):
-    changes = {key: Change("rule", value, Origin.ENGINE, cut) for key, value in changed.items()}
+    changes = {key: Change("rule", value, cut=cut) for key, value in changed.items()}
     return Rank(number, KvDescription(4, 4, blocks, "bfloat16"), None, events, changes=changes)
 
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from launchlink.runtime.workers import private_folder
-from launchlink.runtime.workers.messages import Removed
+from launchlink.runtime.workers.messages import Notice, Removed
 
 log = logging.getLogger("launchlink")
 
@@ -125,7 +125,9 @@ class Mailbox:
                 self._deliver(pickle.loads(content))
             except Exception as error:
                 cause = type(error).__name__
-                self._deliver(Notice(f"a worker's message was dropped ({cause}): a change may be missing"))
+                self._deliver(
+                    Notice(f"a worker's message was dropped ({cause}): a change may be missing")
+                )
 
 
 def post(name: Path, message: object, *, create: bool = True) -> None:
