@@ -3,19 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from launchlink.model.client_errors import Conflict, EngineEnded, NotReady, NotTaken
 from launchlink.model.declarations import Declaration, prefer, require
 from launchlink.model.errors import (
     AccessDenied,
     BootRefused,
-    Conflict,
-    EngineEnded,
     InvalidInput,
     LaunchlinkError,
     NameInUse,
     NoSuchField,
     NotFound,
-    NotReady,
-    NotTaken,
     Overloaded,
     ServiceError,
     SourcesMissing,

@@ -13,7 +13,7 @@ from launchlink.cli.output import at_terminal, print_json, print_lines, print_ta
 from launchlink.cli.progress import Progress, what_to_check
 from launchlink.cli.targets import view_of
 from launchlink.client import Client
-from launchlink.model.errors import NotReady
+from launchlink.model.client_errors import NotReady
 from launchlink.model.names import check_name
 
 _prefix = click.argument("name", default="", shell_complete=completion.names)

@@ -16,8 +16,9 @@ from typing_extensions import Self
 from launchlink.client import calls
 from launchlink.client.follow import Follower
 from launchlink.client.waiting import Wait
+from launchlink.model.client_errors import EngineEnded
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import EngineEnded, LaunchlinkError, NotFound, Unreachable
+from launchlink.model.errors import LaunchlinkError, NotFound, Unreachable
 from launchlink.model.features import Feature
 from launchlink.model.view import View
 from launchlink.wire import rpc

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from launchlink.extensions import modules_named
+from launchlink.model.client_errors import NotTaken
 from launchlink.model.declarations import Declaration, Fields
-from launchlink.model.errors import InvalidInput, LaunchlinkError, NotTaken, Unreachable
+from launchlink.model.errors import InvalidInput, LaunchlinkError, Unreachable
 from launchlink.model.features import Feature
 from launchlink.model.names import check_name, check_prefix, check_word
 from launchlink.model.phases import Phase

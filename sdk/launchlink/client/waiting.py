@@ -15,7 +15,8 @@ from typing import Any
 
 from launchlink.client.calls import Accepted, EarlyExit, check_timeout
 from launchlink.client.follow import Follower
-from launchlink.model.errors import EngineEnded, InvalidInput, LaunchlinkError, NotReady
+from launchlink.model.client_errors import EngineEnded, NotReady
+from launchlink.model.errors import InvalidInput, LaunchlinkError
 from launchlink.model.names import check_name
 from launchlink.model.phases import Phase
 from launchlink.model.view import View

@@ -9,6 +9,7 @@ from typing import Any
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
 from launchlink.model.names import MAX_WORD, check_name, check_word, field_name
+from launchlink.model.record_json import json_writer
 from launchlink.model.secrets import holds_secret
 from launchlink.model.values import (
     MAX_DEPTH,
@@ -18,7 +19,6 @@ from launchlink.model.values import (
     Untyped,
     Value,
     same,
-    to_json,
     to_value,
     valid_text,
     walk,
@@ -94,13 +94,7 @@ class Declaration:
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "source": self.source,
-            "features": {feature.kind: vars(feature) for feature in self.features},
-            "require": {key: to_json(value) for key, value in self.require.items()},
-            "prefer": {key: to_json(value) for key, value in self.prefer.items()},
-        }
+        return json_writer(Declaration)(self)
 
 
 def _add(fields: dict[str, Value], key: str, value: Value) -> None:

@@ -1,14 +1,12 @@
-"""Everything that launchlink raises. Each error carries its facts as attributes."""
+"""What launchlink raises. Each error carries its facts as attributes.
+
+The whole model imports this, so errors that are made of its classes are in `client_errors`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from launchlink.model.precedence import Clash
-    from launchlink.model.resolution import Receipt
-    from launchlink.model.view import View
+from typing import Any
 
 
 class LaunchlinkError(Exception):
@@ -78,16 +76,6 @@ class NoSuchField(LaunchlinkError, KeyError):
         return str(self.args[0])
 
 
-class Conflict(LaunchlinkError):
-    """Requirements of two sources disagree. `total` counts clashes that did not fit, too."""
-
-    def __init__(self, name: str, clashes: Sequence[Clash], total: int = 0) -> None:
-        self.name = name
-        self.clashes = tuple(clashes)
-        self.total = total or len(clashes)
-        super().__init__(f"requirements disagree: {_listed(clashes, self.total, '; ')}")
-
-
 class TooLate(LaunchlinkError):
     """Live engines have sealed other declarations."""
 
@@ -96,7 +84,7 @@ class TooLate(LaunchlinkError):
         self.engines = tuple(engines)
         self.total = total or len(engines)
         super().__init__(
-            f"too late to declare at {name}: {_listed(engines, self.total)} already started. "
+            f"too late to declare at {name}: {listed(engines, self.total)} already started. "
             "Pass next_start=True (--next-start) to declare for the next start"
         )
 
@@ -130,53 +118,16 @@ class Replaced(LaunchlinkError):
 class BootRefused(LaunchlinkError):
     """Raised in an engine: a field was rejected, or a requirement was lost."""
 
-    def __init__(self, receipts: Sequence[Receipt]) -> None:
+    def __init__(self, receipts: Sequence[Any]) -> None:
         super().__init__("; ".join(map(str, receipts)))
         self.receipts = tuple(receipts)
+        """Each is a `Receipt`."""
 
 
 class WrongPhase(LaunchlinkError):
     """An engine did something that its phase does not allow."""
 
 
-class EngineEnded(LaunchlinkError):
-    """The engine that was waited for failed, stopped or stayed lost, and no other will do."""
-
-    def __init__(self, view: View, failures: int = 1) -> None:
-        loop = f"{failures} boots have failed. The last: " if failures > 1 else ""
-        how = "is lost" if view.phase == "lost" else view.phase
-        super().__init__(f"{loop}{view.name} {how}" + (f": {view.reason}" if view.reason else ""))
-        self.view = view
-        self.reason = view.reason
-
-
-class NotTaken(LaunchlinkError):
-    """The engine that was waited for runs without the launch's declaration."""
-
-    def __init__(self, view: View, source: str) -> None:
-        super().__init__(
-            f"{view.name} started without this declaration of {source}: it was replaced or "
-            "withdrawn first, or the engine was restored from a snapshot that took another"
-        )
-        self.view = view
-
-
-class NotReady(LaunchlinkError, TimeoutError):
-    """The time to wait ran out. `views` holds what was last seen under the name."""
-
-    def __init__(self, name: str, timeout: float, views: Sequence[View]) -> None:
-        seen = _listed(
-            [f"{v.name} is {v.phase}{f' ({v.reason})' * bool(v.reason)}" for v in views[:10]],
-            len(views),
-        )
-        super().__init__(
-            f"{name} is not ready after {timeout:g} s: {seen or 'no new engine attached'}"
-        )
-        self.name = name
-        self.timeout = timeout
-        self.views = tuple(views)
-
-
-def _listed(items: Sequence[object], total: int, separator: str = ", ") -> str:
+def listed(items: Sequence[object], total: int, separator: str = ", ") -> str:
     more = f" and {total - len(items)} more" if total > len(items) else ""
     return separator.join(map(str, items)) + more

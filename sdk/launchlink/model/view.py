@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from launchlink.model.admission import unknown_field
@@ -12,6 +12,7 @@ from launchlink.model.errors import NoSuchField
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.names import respelled
 from launchlink.model.phases import Phase
+from launchlink.model.record_json import json_writer
 from launchlink.model.resolution import Entry, Receipt, Step, story, winner
 from launchlink.model.values import Scalar, Value, same_record, show, to_json
 
@@ -110,36 +111,7 @@ class View(State):
         raise NoSuchField(f"no value for {key}: {self.name} is {self.phase} and {why}")
 
     def to_json(self) -> dict[str, Any]:
-        plain = ("name", "phase", "reason", "incarnation", "epoch", "revision", "kind", "version")
-        records = {"previous": self.previous, "kv": self.kv, "capacity": self.capacity}
-        return {
-            **{key: getattr(self, key) for key in plain},
-            "attached_revision": self.attached_revision,
-            "launch_id": self.launch_id,
-            "host": self.host,
-            "mode": self.mode,
-            "plan": self.plan,
-            "stale": self.stale,
-            "detached": self.detached,
-            "notices": self.notices,
-            **{key: record and asdict(record) for key, record in records.items()},
-            "metrics": [asdict(source) for source in self.metrics],
-            "declarations": [declaration.to_json() for declaration in self.declarations],
-            "launch_declaration": self.launch_declaration and self.launch_declaration.to_json(),
-            "receipts": [_json_values(vars(receipt)) for receipt in self.receipts],
-            "fields": _json_values(self.fields),
-            "raw": _json_values(self.raw),
-            "explicit": sorted(self.explicit),
-            "namespaces": dict(self.namespaces),
-            "history": [
-                {
-                    **vars(entry),
-                    "fields": _json_values(entry.fields),
-                    "yielded": sorted(entry.yielded),
-                }
-                for entry in self.history
-            ],
-        }
+        return {"name": self.name, **json_writer(View)(self)}  # People look for the name first.
 
 
 @dataclass(frozen=True)
@@ -190,10 +162,6 @@ class Explanation:
             **({"value": to_json(self.value)} if self.resolved else {}),
             "source": self.source,
             "explicit": self.explicit,
-            "steps": [_json_values(vars(step)) for step in self.steps],
-            "receipts": [_json_values(vars(receipt)) for receipt in self.receipts],
+            "steps": list(map(json_writer(Step), self.steps)),
+            "receipts": list(map(json_writer(Receipt), self.receipts)),
         }
-
-
-def _json_values(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: to_json(value) for key, value in values.items()}

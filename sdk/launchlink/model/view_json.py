@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
-from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
-from launchlink.model.phases import Phase, Word
-from launchlink.model.resolution import Entry, Origin, Outcome, Receipt
+from launchlink.model.kv import KvDescription
+from launchlink.model.phases import Word
+from launchlink.model.resolution import Entry, Origin, Receipt
+from launchlink.model.shapes import Shape, shapes_of
 from launchlink.model.values import Opaque, Redacted
 from launchlink.model.view import Ending, View
 
-T = TypeVar("T")
-W = TypeVar("W", bound=Word)
+# Every release saves these, so no default may stand in for one. A new field does not belong here.
+_ALWAYS_SAVED: dict[type, tuple[str, ...]] = {
+    View: ("fields", "raw", "name", "phase", "receipts"),
+    Declaration: ("features", "require", "prefer"),
+    Ending: ("phase",),
+    Entry: ("fields", "yielded", "origin"),
+    KvDescription: ("sources",),
+    Receipt: ("outcome",),
+}
+# A file may leave these out, though their classes have no default for them.
+_IF_MISSING: dict[type, dict[str, Any]] = {
+    KvDescription: {"dtype": None},
+    Receipt: {"name": "", "origin": Origin.REQUIRE},
+}
 
 
 def view_from_json(document: Any) -> View:
@@ -43,77 +56,75 @@ def value_from_json(item: Any) -> Any:
         case {"$map": pairs}:
             return {value_from_json(key): value_from_json(value) for key, value in pairs}
         case dict():
-            return _values(item)
+            return {key: value_from_json(value) for key, value in item.items()}
         case list():
             return list(map(value_from_json, item))
     return item
 
 
-def _view(saved: Mapping[str, Any]) -> View:
+def _view(saved: Any) -> View:
     if not isinstance(saved, dict):
         raise TypeError("expected an object, as `launchlink get --json` prints")
-    fields, raw = _values(saved["fields"]), _values(saved["raw"])
-    raw = {**dict.fromkeys(fields), **raw}
-    kv, capacity, previous = map(saved.get, ("kv", "capacity", "previous"))
-    handed = saved.get("launch_declaration")
-    return _record(
-        View,
-        saved,
-        name=str(saved["name"]),
-        phase=_word(Phase, saved["phase"]),
-        receipts=tuple(map(_receipt, saved["receipts"])),
-        kv=kv
-        and _record(
-            KvDescription, {"dtype": None, **kv}, sources=_each(EventSource, kv["sources"])
-        ),
-        metrics=_each(MetricsSource, saved.get("metrics", ())),
-        capacity=capacity and _record(Capacity, capacity),
-        notices=tuple(saved.get("notices", ())),
-        previous=previous and _record(Ending, previous, phase=_word(Phase, previous["phase"])),
-        declarations=tuple(map(_declaration, saved.get("declarations", ()))),
-        launch_declaration=handed and _declaration(handed),
-        fields=fields,
-        raw=raw,
-        explicit=frozenset(saved.get("explicit", ())),
-        history=tuple(map(_entry, saved.get("history", ()))),
-    )
+    parts = _parts_reader(View)(saved)
+    parts["name"] = str(parts["name"])
+    parts["raw"] = {**dict.fromkeys(parts["fields"]), **parts["raw"]}
+    return View(**parts)
 
 
-def _receipt(saved: Mapping[str, Any]) -> Receipt:
-    origin, outcome = (
-        _word(Origin, saved.get("origin", "require")),
-        _word(Outcome, saved["outcome"]),
-    )
-    return _record(Receipt, {"name": "", **_values(saved)}, origin=origin, outcome=outcome)
+def json_reader(kind: type) -> Callable[[Any], Any]:
+    read = _parts_reader(kind)
+    return lambda saved: kind(**read(saved))
 
 
-def _entry(saved: Mapping[str, Any]) -> Entry:
-    fields, yielded = _values(saved["fields"]), frozenset(saved["yielded"])
-    return _record(
-        Entry, saved, origin=_word(Origin, saved["origin"]), fields=fields, yielded=yielded
-    )
+@functools.cache
+def _parts_reader(kind: type) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    readers = {name: _reader(shape) for name, shape in shapes_of(kind).items()}
+    needed, if_missing = _ALWAYS_SAVED.get(kind, ()), _IF_MISSING.get(kind, {})
+
+    def read_parts(saved: Mapping[str, Any]) -> dict[str, Any]:
+        parts = if_missing.copy()
+        for name, item in saved.items():
+            if name in readers:
+                parts[name] = read(item) if (read := readers[name]) else item
+        for name in needed:
+            if name not in parts:
+                raise KeyError(name)
+        return parts
+
+    return read_parts
 
 
-def _declaration(saved: Mapping[str, Any]) -> Declaration:
-    features = (_record(FEATURES.get(kind, Feature), o) for kind, o in saved["features"].items())
-    fields = {kind: _values(saved[kind]) for kind in ("require", "prefer")}
-    return _record(Declaration, saved, features=tuple(features), **fields)
+def _reader(shape: Shape) -> Callable[[Any], Any] | None:
+    """None for what JSON gives as the model has it."""
+    form, held = shape
+    match form:
+        case "scalar":
+            return None
+        case "value":
+            return value_from_json
+        case "word":
+            return functools.partial(_word, held)
+        case "record":
+            return json_reader(held)
+        case "features":
+            return _features
+        case "set":
+            return frozenset
+    read = _reader(held)
+    match form:
+        case "optional":
+            return (lambda item: None if item is None else read(item)) if read else None
+        case "tuple":
+            return (lambda items: tuple(map(read, items))) if read else tuple
+        case "map":
+            return (lambda items: {k: read(v) for k, v in items.items()}) if read else dict
 
 
-def _word(kind: type[W], text: object) -> W:
+def _word(kind: type[Word], text: object) -> Word:
     if not isinstance(text, str):
         raise TypeError(f"a {kind.__name__.lower()} is text")
     return kind.__members__.get(text.upper(), kind["UNKNOWN"])
 
 
-def _values(saved: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value_from_json(item) for key, item in saved.items()}
-
-
-def _each(kind: Callable[..., T], items: Any) -> tuple[T, ...]:
-    return tuple(_record(kind, item) for item in items)
-
-
-def _record(kind: Callable[..., T], saved: Mapping[str, Any], **converted: Any) -> T:
-    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{**{key: saved[key] for key in names & saved.keys()}, **converted})
+def _features(saved: Mapping[str, Any]) -> tuple[Feature, ...]:
+    return tuple(json_reader(FEATURES.get(kind, Feature))(o) for kind, o in saved.items())

@@ -4,40 +4,25 @@ from __future__ import annotations
 
 import base64
 import zlib
-from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from launchlink.model.declarations import MAX_FIELDS, Declaration, prefer, require
 from launchlink.model.errors import InvalidInput
-from launchlink.model.features import FEATURES, Feature
-from launchlink.wire.records import as_dataclass
+from launchlink.wire.records import decoder, encoder
 from launchlink.wire.v1 import declaration_pb2 as pb
-from launchlink.wire.values import decode_fields, encode_fields
 
 _MAX_VARIABLE = 127 << 10  # Linux takes 128 KiB for each, with its name.
 
 
 def encode_declaration(declaration: Declaration) -> pb.Declaration:
-    features: list[dict[str, Any]] = [{f.kind: vars(f)} for f in declaration.features]
-    return pb.Declaration(
-        name=declaration.name,
-        source=declaration.source,
-        features=[pb.Feature(**feature) for feature in features],
-        require=encode_fields(declaration.require),
-        prefer=encode_fields(declaration.prefer),
-    )
+    return pb.Declaration(**encoder(Declaration, pb.Declaration.DESCRIPTOR)(declaration))
 
 
 def decode_declaration(message: pb.Declaration) -> Declaration:
     """As it was sent, even by a newer release."""
-    return Declaration(
-        message.name,
-        message.source,
-        tuple(map(_decode_feature, message.features)),
-        decode_fields(message.require),
-        decode_fields(message.prefer),
-    )
+    declaration: Declaration = decoder(Declaration, pb.Declaration.DESCRIPTOR)(message)
+    return declaration
 
 
 def check_declaration(message: pb.Declaration) -> Declaration:
@@ -55,13 +40,6 @@ def check_declaration(message: pb.Declaration) -> Declaration:
     if message.ByteSize() != size:
         raise InvalidInput("the declaration has parts that this launchlink is too old to know")
     return checked
-
-
-def _decode_feature(message: pb.Feature) -> Feature:
-    kind = message.WhichOneof("kind")
-    if kind is None:
-        return Feature()
-    return as_dataclass(FEATURES[kind], getattr(message, kind))
 
 
 def declaration_to_text(declaration: Declaration) -> str:

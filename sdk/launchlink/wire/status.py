@@ -8,6 +8,7 @@ from typing import Any
 import grpc
 
 from launchlink.model import errors
+from launchlink.model.client_errors import Conflict
 from launchlink.model.precedence import Claim, Clash
 from launchlink.model.values import Opaque, show
 from launchlink.wire.v1 import service_pb2 as pb
@@ -27,7 +28,7 @@ _REFUSALS: dict[type[errors.LaunchlinkError], tuple[pb.Reason.ValueType, grpc.St
     errors.InvalidInput: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
     errors.WrongPhase: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
     errors.NotFound: (pb.REASON_NOT_FOUND, _Code.NOT_FOUND),
-    errors.Conflict: (pb.REASON_CONFLICT, _Code.FAILED_PRECONDITION),
+    Conflict: (pb.REASON_CONFLICT, _Code.FAILED_PRECONDITION),
     errors.TooLate: (pb.REASON_TOO_LATE, _Code.FAILED_PRECONDITION),
     errors.NameInUse: (pb.REASON_NAME_IN_USE, _Code.ALREADY_EXISTS),
     errors.SourcesMissing: (pb.REASON_SOURCES_MISSING, _Code.FAILED_PRECONDITION),
@@ -72,7 +73,7 @@ def decode_error(failure: Any, address: str) -> errors.LaunchlinkError:
             return errors.NotFound(refusal.name)
         case pb.REASON_CONFLICT:
             clashes = list(map(_decode_clash, refusal.clashes))
-            return errors.Conflict(refusal.name, clashes, refusal.total)
+            return Conflict(refusal.name, clashes, refusal.total)
         case pb.REASON_TOO_LATE:
             return errors.TooLate(refusal.name, list(refusal.subjects), refusal.total)
         case pb.REASON_NAME_IN_USE:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from launchlink.model.values import Masked, Opaque, Redacted, Scalar, Untyped, Value
 from launchlink.wire.v1 import value_pb2 as pb
 
@@ -76,11 +74,3 @@ def decode_value(message: pb.Value) -> Value:
             return _UNKNOWN
     scalar: Scalar = getattr(message, kind)
     return scalar
-
-
-def encode_fields(fields: Mapping[str, Value]) -> dict[str, pb.Value]:
-    return {key: encode_value(value) for key, value in fields.items()}
-
-
-def decode_fields(messages: Mapping[str, pb.Value]) -> dict[str, Value]:
-    return {key: decode_value(messages[key]) for key in sorted(messages)}

@@ -8,16 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from launchlink.model.phases import Phase
+from launchlink.model.resolution import Entry
 from launchlink.model.values import Value
-from launchlink.model.view import Ending, View
-from launchlink.wire.declarations import decode_declaration
-from launchlink.wire.records import as_dataclass, field_names
-from launchlink.wire.state import STATE_PARTS, decode_entry, decode_word
+from launchlink.model.view import State, View
+from launchlink.wire.records import Convert, decoder, reader
+from launchlink.wire.state import state_readers
 from launchlink.wire.v1 import view_pb2 as pb
-from launchlink.wire.values import (
-    decode_value,
-)
+from launchlink.wire.values import decode_value
 
 T = TypeVar("T")
 
@@ -40,15 +37,18 @@ class _Received(View):
 
 
 def _parts(view: View) -> dict[str, Any]:
-    return {name: getattr(view, name) for name in field_names(View)}
+    return {field.name: getattr(view, field.name) for field in dataclasses.fields(View)}
 
 
 class _Part:
     def __init__(self, name: str) -> None:
-        self._name, self._of_state = name, name in STATE_PARTS
-        self._read: Callable[[Any], Any] = (
-            STATE_PARTS[name] if self._of_state else _VIEW_PARTS[name]
-        )
+        self._name, self._of_state = name, name in State.__dataclass_fields__
+
+    @functools.cached_property
+    def _read(self) -> Convert:
+        if self._of_state:
+            return state_readers()[self._name]
+        return _IN_RESOLUTION.get(self._name) or reader(View, self._name, pb.View.DESCRIPTOR)
 
     def __get__(self, view: Any, _: type) -> Any:
         if view is None:
@@ -64,25 +64,19 @@ def _resolved_fields(message: pb.View) -> Mapping[str, Value]:
     return _Column(fields if resolved else {}, lambda field: decode_value(field.value))
 
 
-def _decode_ending(message: pb.Ending) -> Ending:
-    return as_dataclass(Ending, message, phase=decode_word(Phase, message.phase))
-
-
-_VIEW_PARTS: dict[str, Callable[[pb.View], Any]] = {
-    **{name: attrgetter(name) for name in ("name", "incarnation", "launch_id", "stale")},
-    **{name: attrgetter(name) for name in ("epoch", "revision", "attached_revision")},
-    "declarations": lambda m: tuple(map(decode_declaration, m.declarations)),
-    "previous": lambda m: _decode_ending(m.previous) if m.HasField("previous") else None,
+# The message has these field by field, and the model aspect by aspect.
+_IN_RESOLUTION: dict[str, Callable[[pb.View], Any]] = {
     "fields": _resolved_fields,
     "raw": lambda m: _Column(m.resolution.fields, lambda field: decode_value(field.raw)),
     "explicit": lambda m: frozenset(
         k for k, field in m.resolution.fields.items() if field.explicit
     ),
     "namespaces": lambda m: _Column(m.resolution.fields, attrgetter("namespace")),
-    "history": lambda m: tuple(map(decode_entry, m.resolution.history)),
+    "history": lambda m: tuple(map(decoder(Entry, pb.Entry.DESCRIPTOR), m.resolution.history)),
 }
-for _name in (*STATE_PARTS, *_VIEW_PARTS):
-    setattr(_Received, _name, _Part(_name))
+for _field in dataclasses.fields(View):
+    if _field.name != "plan":  # A plan is never sent.
+        setattr(_Received, _field.name, _Part(_field.name))
 
 
 class _Column(Mapping[str, T], Generic[T]):

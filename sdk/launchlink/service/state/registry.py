@@ -6,9 +6,9 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable
 
+from launchlink.model.client_errors import Conflict
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
-    Conflict,
     InvalidInput,
     NameInUse,
     Replaced,

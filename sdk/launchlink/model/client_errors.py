@@ -1,0 +1,60 @@
+"""The errors that hand a client views or clashes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from launchlink.model.errors import LaunchlinkError, listed
+from launchlink.model.view import View
+
+if TYPE_CHECKING:  # Every process of an engine imports this file, and few need that one.
+    from launchlink.model.precedence import Clash
+
+
+class Conflict(LaunchlinkError):
+    """Requirements of two sources disagree. `total` counts clashes that did not fit, too."""
+
+    def __init__(self, name: str, clashes: Sequence[Clash], total: int = 0) -> None:
+        self.name = name
+        self.clashes = tuple(clashes)
+        self.total = total or len(clashes)
+        super().__init__(f"requirements disagree: {listed(clashes, self.total, '; ')}")
+
+
+class EngineEnded(LaunchlinkError):
+    """The engine that was waited for failed, stopped or stayed lost, and no other will do."""
+
+    def __init__(self, view: View, failures: int = 1) -> None:
+        loop = f"{failures} boots have failed. The last: " if failures > 1 else ""
+        how = "is lost" if view.phase == "lost" else view.phase
+        super().__init__(f"{loop}{view.name} {how}" + (f": {view.reason}" if view.reason else ""))
+        self.view = view
+        self.reason = view.reason
+
+
+class NotTaken(LaunchlinkError):
+    """The engine that was waited for runs without the launch's declaration."""
+
+    def __init__(self, view: View, source: str) -> None:
+        super().__init__(
+            f"{view.name} started without this declaration of {source}: it was replaced or "
+            "withdrawn first, or the engine was restored from a snapshot that took another"
+        )
+        self.view = view
+
+
+class NotReady(LaunchlinkError, TimeoutError):
+    """The time to wait ran out. `views` holds what was last seen under the name."""
+
+    def __init__(self, name: str, timeout: float, views: Sequence[View]) -> None:
+        seen = listed(
+            [f"{v.name} is {v.phase}{f' ({v.reason})' * bool(v.reason)}" for v in views[:10]],
+            len(views),
+        )
+        super().__init__(
+            f"{name} is not ready after {timeout:g} s: {seen or 'no new engine attached'}"
+        )
+        self.name = name
+        self.timeout = timeout
+        self.views = tuple(views)
