@@ -167,7 +167,7 @@ def herd(store, size):
             threading.Thread(target=watch, daemon=True).start()
             start = time.monotonic()
             tell("booted")
-            assert done() == []
+            assert not (errors := done()), errors[:3]
             await_all("booted")
             booting = time.monotonic() - start
         start = time.monotonic()

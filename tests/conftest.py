@@ -1,4 +1,5 @@
 import os
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -39,3 +40,16 @@ def client(served, monkeypatch):
     monkeypatch.setenv("LAUNCHLINK_ADDRESS", served.address)
     with Client(served.address) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def shared_etcd(tmp_path_factory):
+    from tests.etcd import Etcd  # Not every environment has its client.
+
+    with Etcd(tmp_path_factory.mktemp("etcd")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def etcd_url(shared_etcd):
+    return f"{shared_etcd.url}/{secrets.token_hex(4)}"

@@ -1,11 +1,22 @@
+import os
+import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
+from launchlink import prefer
+from launchlink.adapters import plug_in
 from launchlink.runtime import hooks
+from launchlink.runtime.hooks import Hook, Need
 
 SOURCE = """
 def function(): return "f"
+counted = []
+def count(item):
+    if not item: raise KeyError
+    counted.append(item)
+    return len(counted)
 class Thing:
     def method(self): return "m"
     @classmethod
@@ -27,14 +38,94 @@ def package(folder, monkeypatch):
         del sys.modules[name]
 
 
+def install(call, *targets):
+    troubles = []
+    table = [Hook(f"hooked.{target}", call, Need.DESCRIBES, "a fact") for target in targets]
+    hooks.install(table, lambda _, text, missing: troubles.append((text, missing)))
+    return troubles
+
+
 @pytest.mark.parametrize("early", [True, False])
 def test_each_kind_of_target_is_hooked_whenever_its_module_loads(package, early):
     if early:
         __import__("hooked.user")
     targets = ("function", "Thing.method", "Thing.of_class", "Thing.static")
-    hooks.install({"hooked.home": dict.fromkeys(targets, lambda call, *a: f"<{call(*a)}>")})
+    troubles = install(lambda call, *a: f"<{call(*a)}>", *(f"home:{target}" for target in targets))
     from hooked import home, user
 
     thing = type("Derived", (home.Thing,), {})()
     called = [user.alias(), thing.method(), thing.of_class(), thing.static()]
-    assert called == ["<f>", "<m>", "<Derived>", "<s>"]
+    assert (called, troubles) == (["<f>", "<m>", "<Derived>", "<s>"], [])
+
+
+@pytest.mark.parametrize("target", ["home:absent", "home:Absent.method", "absent:function"])
+def test_a_missing_target_is_told_and_spoils_no_other(package, target):
+    troubles = install(lambda call: f"<{call()}>", target, "home:function")
+    from hooked import home
+
+    assert home.function() == "<f>"
+    assert troubles == [(f"a fact may be missing: this version has no hooked.{target}", True)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda original, item: 1 / 0,
+        lambda original, item: original(item) / 0,
+        lambda original: None,
+    ],
+    ids=["before", "after", "signature"],
+)
+def test_whenever_a_hook_fails_its_original_runs_once(package, call):
+    troubles = install(call, "home:count")
+    from hooked import home
+
+    assert (home.count("a"), home.counted) == (1, ["a"])
+    assert [missing for _, missing in troubles] == [False]
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_the_engines_own_error_gets_through(package, masks):
+    def call(original, item):
+        try:
+            return original(item)
+        finally:
+            assert not masks
+
+    troubles = install(call, "home:count")
+    from hooked import home
+
+    with pytest.raises(KeyError):
+        home.count(None)
+    assert len(troubles) == masks
+
+
+@pytest.mark.parametrize(
+    ("version", "loads"),
+    [
+        ("0.5.19", False),
+        ("0.5.19.post9", False),
+        ("0.5.20", True),
+        ("0.5.20rc1", True),
+        ("1.0", True),
+        ("0.0.0.dev1", True),
+    ],
+)
+def test_only_an_older_release_is_too_old(package, folder, monkeypatch, caplog, version, loads):
+    (folder / "hooked" / "plugin.py").write_text("def install(): pass")
+    with mock.patch.dict(os.environ, LAUNCHLINK_ENGINE="a", LAUNCHLINK_MODE="observe"):
+        plug_in("hooked", "engine", version, "0.5.20")
+    assert ("hooked.plugin" in sys.modules, len(caplog.messages)) == (loads, not loads)
+
+
+def test_a_release_that_is_too_old_stops_only_if_something_is_declared(client):
+    code = (
+        "from launchlink.adapters import plug_in; plug_in('none', 'engine', '1', '2'); print('on')"
+    )
+    env = {**os.environ, "LAUNCHLINK_ENGINE": "a"}
+    for wants, status, printed in [((), 0, "on\n"), ([prefer(x=1)], 1, "")]:
+        client.declare("a", *wants, source="s")
+        ran = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+        (line,) = ran.stderr.splitlines()
+        assert (ran.returncode, ran.stdout) == (status, printed) and "engine 1 is too old" in line
+        assert "too old" in str([client.get("a").reason, client.get("a").notices])

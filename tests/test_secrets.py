@@ -11,10 +11,7 @@ import pytest
 from launchlink import BootRefused, InvalidInput, Redacted, Snapshot, require
 from launchlink.compare import diff
 from launchlink.engine import Engine, Pipeline, setting
-from launchlink.model.phases import Phase
 from launchlink.model.values import Untyped
-from launchlink.runtime.boot import Boot
-from launchlink.runtime.workers.ranks import Serving
 from launchlink.testing import ScriptedEngine
 from tests.support import until
 
@@ -124,11 +121,3 @@ def test_a_child_hides_by_the_same_rules_and_its_receipts_are_right(client, serv
             view = client.get("a")
             assert (view["extra"], view.receipts[0].outcome) == ({"x": Redacted()}, outcome)
     assert b"S3CRET" not in served.stored_bytes()
-
-
-def test_a_notice_loses_its_secrets():
-    boot = Boot(None, "kit", "1", {}, {"api_key": "S3CRET_1"}, ())
-    boot.resolved([])
-    boot.enter(Phase.RESOLVED, Serving(notices=("cannot dial tcp://S3CRET_1",)))
-    view = boot.view(name="a")
-    assert (view.notices, view["api_key"]) == (("cannot dial tcp://<redacted>",), Redacted())

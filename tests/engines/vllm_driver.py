@@ -33,7 +33,7 @@ def resolve(arguments, sleep_mode=False, as_server=False):
             if as_server:
                 module.main._serves_http = False
             if module and module.main.phase.live:  # As the process's exit would.
-                module.main.boot.end()
+                module.main.driver.end()
     groups = {name: vars(getattr(config, f"{name}_config")) for name in ("cache", "scheduler")}
     return {**to_json(to_value(groups)), "block_size_argument": args.block_size}
 

@@ -1,20 +1,5 @@
-import secrets
-
 import pytest
 import trustme
-
-from tests.etcd import Etcd
-
-
-@pytest.fixture(scope="session")
-def shared_etcd(tmp_path_factory):
-    with Etcd(tmp_path_factory.mktemp("etcd")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def etcd_url(shared_etcd):
-    return f"{shared_etcd.url}/{secrets.token_hex(4)}"
 
 
 @pytest.fixture

@@ -25,9 +25,11 @@ from launchlink import (
     require,
 )
 from launchlink.service.state import maintenance
+from launchlink.service.state.leases import Leases
 from launchlink.service.state.registry import Registry
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
+from launchlink.wire.v1 import view_pb2
 from tests.commands import launchlink
 from tests.etcd import Etcd
 from tests.faults.proxy import Proxy
@@ -84,6 +86,13 @@ def phases_until_a_silent_engine_is_lost(address, next_view):
     return seen
 
 
+def hears(client, name):
+    """Whether a new watch would be given this engine. It takes a kill some milliseconds to show."""
+    with grpc.insecure_channel(client.address) as channel:
+        first = next(rpc.WATCH.start(channel, rpc.WATCH.request(name=name), PATIENCE))
+    return first.view.state.phase == view_pb2.PHASE_READY
+
+
 @pytest.fixture(params=["sqlite", "etcd"])
 def store(request):
     return request.getfixturevalue("etcd_url") if request.param == "etcd" else None
@@ -93,9 +102,11 @@ def store(request):
 def test_after_a_kill_the_next_engine_is_the_one_that_counts(folder, store, size):
     with Served(folder, store, lease=600) as served, Client(served.replicas[0]) as client:
         first = client.declare("a", require(page_size=16), source="s")
-        with engine_process(client.address, **first.env) as killed:
+        with engine_process(served.replicas[-1]) as killed:  # On etcd, at the other replica.
+            assert first.ready(timeout=PATIENCE)
             killed.kill()
             killed.wait()
+        until(lambda: not hears(client, "a"), 1)
         launch = client.declare("a", require(page_size=size), source="s")
         with process(EXAMPLE_ENGINE, env=os.environ | launch.env):
             view = launch.ready(timeout=PATIENCE)
@@ -200,7 +211,7 @@ def test_a_killed_engine_is_lost_at_each_replica_while_etcd_is_full(folder):
 def test_an_engine_that_holds_its_gil_past_a_lease_stays_ready(client):
     with engine_process(client.address) as engine, watching(client.address) as next_view:
         assert next_view().phase == "ready"
-        engine.do("ctypes.PyDLL(None).sleep(16)")
+        engine.do("os.fork() or os._exit(0); ctypes.PyDLL(None).sleep(16)")
         assert phases_until_a_silent_engine_is_lost(client.address, next_view) == set()
         with pytest.raises(TooLate):
             client.declare("a", require(page_size=32), source="late")
@@ -241,7 +252,7 @@ def test_a_revoked_token_ends_its_sessions(folder):
 
 @pytest.mark.parametrize("flood", ["gets", "declarations"])
 async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, flood):
-    async def keep_calling(number):
+    async def keep_calling(channel, number):
         declaration = {"name": f"flood/{number}", "source": "s"}
         while True:
             declaration["require"] = {"x": {"int_value": time.time_ns()}}
@@ -252,24 +263,31 @@ async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, fl
                 await method.start(channel, method.request(**fields), None)
                 answered.set()
 
-    def boot_and_outlast_a_lease():
-        with scripted(service.address, "booting") as booting:
-            booting.ready()
-            return phases_until_a_silent_engine_is_lost(service.address, next_view)
+    async def flooded(work):
+        async with grpc.aio.insecure_channel(service.address) as channel:
+            callers = asyncio.gather(*(keep_calling(channel, number) for number in range(3000)))
+            try:
+                await answered.wait()
+                await asyncio.to_thread(work)
+            finally:
+                callers.cancel()
+                await asyncio.gather(callers, return_exceptions=True)
+
+    def boot_and_reconnect():
+        booting.ready()
+        assert proxy.cut()
+        booting.override("test", page_size=2)
 
     answered = asyncio.Event()
     with (
         service_process(folder, "--lease", "2") as service,
+        contextlib.closing(Proxy(service.address)) as proxy,
         engine_process(service.address),
+        scripted(proxy.address, "booting") as booting,
         watching(service.address) as next_view,
     ):
-        async with grpc.aio.insecure_channel(service.address) as channel:
-            callers = asyncio.gather(*map(keep_calling, range(3000)))
-            try:
-                await answered.wait()
-                seen = await asyncio.to_thread(boot_and_outlast_a_lease)
-            finally:
-                callers.cancel()
+        await flooded(boot_and_reconnect)
+        seen = phases_until_a_silent_engine_is_lost(service.address, next_view)
     assert "ready" in seen and "lost" not in seen
 
 
@@ -279,6 +297,21 @@ def test_a_declaration_that_was_not_confirmed_says_that_it_may_be_stored(client,
     with Client(timeout=1) as impatient, pytest.raises(Unreachable, match="may have been stored"):
         impatient.declare("a", source="s")
     gave_up.set()
+
+
+def test_engines_that_boot_keep_no_dead_one_alive():
+    leases, dead = Leases(10, lambda _: None), [f"dead/{number}" for number in range(100)]
+    for name in dead:
+        leases.grant(name, new=True, detached=False)
+        leases.open(name, name)
+    for name in dead:
+        leases.close(name, name, cut=True)
+    for tick in range(30):
+        leases.grant(name := f"new/{tick}", new=True, detached=False)
+        leases.renew(name, connecting=True)
+        leases.open(name, name)
+        overdue = leases.tick(0.1)
+    assert set(overdue) == set(dead)
 
 
 def test_only_so_many_ended_engines_are_kept(folder, monkeypatch):
@@ -308,7 +341,7 @@ def test_a_new_epoch_does_not_make_an_old_failure_count(client, served, folder):
     served.start()
     with pytest.raises(NotReady):
         launch.ready(timeout=0.3)
-    ScriptedEngine(launch.env).fail("today")
+    scripted(client.address).fail("today")
     with pytest.raises(EngineEnded, match="today") as ended:
         launch.ready(timeout=PATIENCE)
     assert ended.value.view["page_size"] == 1

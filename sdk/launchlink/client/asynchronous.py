@@ -126,11 +126,11 @@ class AsyncClient:
         try:
             async with contextlib.aclosing(self._follow(wait)) as enough:
                 async for _ in enough:
-                    whole = {name: await self._whole(name) for name in wait.ready}
+                    whole = await self._whole(wait.ready)
                     if wait.confirms(whole):
                         return [view for view in whole.values() if view]
         except EngineEnded as ended:
-            view = await self._whole(ended.view.name)
+            view = (await self._whole([ended.view.name]))[ended.view.name]
             if view and (view.incarnation, view.phase) == (
                 ended.view.incarnation,
                 ended.view.phase,
@@ -139,10 +139,13 @@ class AsyncClient:
             raise
         raise LaunchlinkError(calls.CLOSED)
 
-    async def _whole(self, name: str) -> View | None:
+    async def _whole(self, names: builtins.list[str]) -> dict[str, View | None]:
+        """None for each from the first that cannot be read."""
+        views: dict[str, View | None] = dict.fromkeys(names)
         with contextlib.suppress(NotFound, Unreachable):
-            return await self.get(name)
-        return None
+            for name in names:
+                views[name] = await self.get(name)
+        return views
 
     async def _call(self, call: calls.Call[T]) -> T:
         retry = Retry(self.timeout)

@@ -101,11 +101,11 @@ class Client:
         try:
             with contextlib.closing(self._follow(wait)) as enough:
                 for _ in enough:
-                    whole = {name: self._whole(name) for name in wait.ready}
+                    whole = self._whole(wait.ready)
                     if wait.confirms(whole):
                         return [view for view in whole.values() if view]
         except EngineEnded as ended:
-            view = self._whole(ended.view.name)
+            view = (self._whole([ended.view.name]))[ended.view.name]
             if view and (view.incarnation, view.phase) == (
                 ended.view.incarnation,
                 ended.view.phase,
@@ -114,10 +114,13 @@ class Client:
             raise
         raise LaunchlinkError(calls.CLOSED)
 
-    def _whole(self, name: str) -> View | None:
+    def _whole(self, names: builtins.list[str]) -> dict[str, View | None]:
+        """None for each from the first that cannot be read."""
+        views: dict[str, View | None] = dict.fromkeys(names)
         with contextlib.suppress(NotFound, Unreachable):
-            return self.get(name)
-        return None
+            for name in names:
+                views[name] = self.get(name)
+        return views
 
     def _call(self, call: calls.Call[T]) -> T:
         retry = Retry(self.timeout)

@@ -121,9 +121,12 @@ class Accepted:
     def counts(self, view: View) -> bool:
         """Whether this incarnation is today's: it attached later, or runs with the declaration."""
         taken = has_taken(view.declarations, self.declaration)
-        if view.epoch != self.epoch:  # Revisions say nothing, and an old failure is not its own.
-            return view.launch_id == self.id or (taken and view.phase.live)
-        later = view.attached_revision > self.revision
+        later, ours = view.attached_revision > self.revision, view.launch_id == self.id
+        # In another epoch, an older engine may have attached again, and a newer one may have a
+        # lower revision.
+        if view.epoch != self.epoch and not ours:
+            return taken and (later or view.phase.live)
+        later |= ours and view.epoch != self.epoch
         # A restored engine may have taken the same under another name.
         alike = self.declaration in [replace(d, name=self.name) for d in view.declarations]
         if later and view.phase is Phase.READY and not (alike or self.declaration.empty):

@@ -67,7 +67,8 @@ class Driver:
         if settings:
             self._open_mailbox()
             self._start()
-            self._reporter.await_session()
+            if settings.mode == "enforce":
+                self._reporter.await_session()
             atexit.register(self._at_exit)
 
     @property

@@ -40,11 +40,11 @@ from launchlink.wire.v1 import service_pb2 as pb
 
 log = logging.getLogger("launchlink")
 
-# A service that answers pings, or says that it is busy, is there. A boot waits this long for it,
-# whatever LAUNCHLINK_TIMEOUT says.
+# A service that is slow to answer, or says that it is busy, is there. A boot waits this much longer
+# for it than LAUNCHLINK_TIMEOUT says.
 _BUSY = 120.0
 _ASK_FOR_NAME_EVERY = 2.5
-_LEAVE_FOR_FORK_WITHIN = 0.5
+_FORK_PATIENCE = 0.5
 _OPEN_WITHIN = 1.0
 # A token that stays refused is tried less often.
 _QUICK_TRIES, _REFUSED_PAUSE = 10, 10.0
@@ -88,8 +88,9 @@ class ServiceReporter(Reporter):
         self._displaced = False
         self._failures = 0  # In a row.
         self._forks = 0  # Under way.
-        self._calling = False
-        self._opened = threading.Event()
+        self._left = False  # It has hung up for them.
+        self._session: Session | None = None
+        self._was_open = False
 
     @property
     def name(self) -> str:
@@ -119,7 +120,8 @@ class ServiceReporter(Reporter):
 
     def await_session(self) -> None:
         """Until it is open, a long call that holds the GIL would cost the engine its lease."""
-        self._opened.wait(0 if self._observes else _OPEN_WITHIN)
+        with self._changed:
+            self._changed.wait_for(lambda: self._session or self._closed, _OPEN_WITHIN)
 
     def report(self, state: State, resolution: Resolution) -> None:
         """Returns at once. Only the latest state is sent."""
@@ -157,30 +159,39 @@ class ServiceReporter(Reporter):
         with self._changed:
             self._forks += 1
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._calling, _LEAVE_FOR_FORK_WITHIN)
+            if session := self._session:
+                self._left = self._changed.wait_for(lambda: not self._session, _FORK_PATIENCE)
+                session.close()  # If the service does not answer, no later fork waits for it.
 
     def after_fork(self) -> None:
         with self._changed:
             self._forks = max(0, self._forks - 1)
             self._changed.notify_all()
+            if self._left and not self._forks:
+                self._left = False
+                self.await_session()
 
     def _behind(self) -> bool:
         return self._acknowledged < self._sequence
 
     def _attach_in_time(self) -> None:
-        retry, busy = Retry(self._settings.timeout), Retry(self._settings.timeout + _BUSY)
-        quiet, told = Retry(1.0), None
+        """An attempt that a busy service holds up counts for a second at most."""
+        retry, limit = Retry(None), Retry(self._settings.timeout + _BUSY)
+        waited, told = 0.0, None
         while True:
+            start = time.monotonic()
             try:
                 return self._attach()
             except (Unreachable, Overloaded, NameInUse, SourcesMissing) as error:
-                patience = busy if isinstance(error, Overloaded) else retry
-                if patience.expired:
+                counts = not isinstance(error, Overloaded)
+                waited += min(time.monotonic() - start, 1.0) * counts
+                if limit.expired or (counts and waited >= self._settings.timeout):
                     raise
-                if quiet.expired and told is not type(error):
+                if waited > 1 and told is not type(error):
                     told = type(error)
                     log.warning("launchlink waits up to %g s: %s", self._settings.timeout, error)
-            time.sleep(patience.pause())
+            time.sleep(pause := retry.pause())
+            waited += pause * counts
 
     def _attach(self) -> None:
         try:
@@ -225,21 +236,20 @@ class ServiceReporter(Reporter):
             if self._forks:
                 self._dialer.hang_up()
             with self._changed:
-                self._calling = False
+                self._session = None
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._closed, pause)
             if self._displaced and self._has_ended():
                 break
         with self._changed:
-            self._closed, self._calling = True, False
+            self._closed, self._session = True, None
             self._changed.notify_all()
         self._dialer.hang_up()
 
     def _await_turn(self) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._closed or not self._forks)
-            self._calling = not self._closed
-            return self._calling
+            return not self._closed
 
     def _has_ended(self) -> bool:
         return bool(self._latest and self._latest[0].phase.ended)
@@ -247,7 +257,7 @@ class ServiceReporter(Reporter):
     def _failed(self, error: Exception) -> float:
         """Seconds to wait. One failure is not worth a line: a balancer cuts connections at will."""
         self._failures += 1
-        if self._failures == 1 + self._opened.is_set() and not self._closed:
+        if self._failures == 1 + self._was_open and not self._closed:
             log.warning("launchlink: serving on, and reporting later: %s", reason_for(error))
         refused = isinstance(error, AccessDenied) and self._failures > _QUICK_TRIES
         return _REFUSED_PAUSE if refused else self._retry.pause()
@@ -261,8 +271,8 @@ class ServiceReporter(Reporter):
             greeting = session.ask(hello)
             if self._observes:
                 self._on_declarations(tuple(map(decode_declaration, greeting.declarations)))
+            self._session, self._was_open = session, True
             self._acknowledge(greeting.sequence)
-            self._opened.set()
             while not self._closed:
                 if session.ended:
                     session.receive()  # Raises the reason.

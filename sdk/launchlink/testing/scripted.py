@@ -96,7 +96,7 @@ class ScriptedEngine:
         self._engine.end()
 
     def _flush(self) -> None:
-        if not self._engine.flush():
+        if not self._engine.flush(60):
             raise Unreachable(self._address, "it did not take the engine's report")
 
 

@@ -33,7 +33,7 @@ class Reader:
     async def settled(self, names: Sequence[str], summary: bool) -> AsyncIterator[bytes]:
         """For a get or a listing. An engine that stays unheard for a moment is shown as lost."""
         async for name, read in self._in_batches(names, summary):
-            while self._is_awaited(name) or self._lacks_fields(name, summary, read):
+            while self._is_too_early(name) or self._lacks_fields(name, summary, read):
                 await self.await_word([name])
                 read |= await self._read_fields([name], summary)
             if frame := self._frame(name, summary, read):
@@ -58,7 +58,7 @@ class Reader:
     async def await_word(self, names: Iterable[str]) -> None:
         """Gives those that are unheard a moment to be heard or found lost."""
         for name in self._mirror.leases.unheard.intersection(names):
-            while self._is_awaited(name):
+            while self._is_too_early(name):
                 self._mirror.check_present()
                 await asyncio.sleep(_POLL)
 
@@ -84,7 +84,7 @@ class Reader:
         fields = mirror.registry.fields.get(name)
         return self._full(engine, read[name][1] if fields is None else fields)
 
-    def _is_awaited(self, name: str) -> bool:
+    def _is_too_early(self, name: str) -> bool:
         return self._mirror.is_withheld(name) and self._mirror.leases.silence(name) < _PATIENCE
 
     def _lacks_fields(self, name: str, summary: bool, read: _Read) -> bool:

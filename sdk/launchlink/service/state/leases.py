@@ -8,7 +8,7 @@ An engine is *unheard* from when its session breaks, or the service starts, unti
 are not told that it is alive meanwhile. It is *overdue* once its lease has run out.
 
 Leases run in ticks, not by the clock, so a service that was frozen loses no engine for it. They all
-but stand still while many engines are connecting at once, since each then has to wait its turn.
+but stand still while many engines are coming back at once, since each then has to wait its turn.
 """
 
 from __future__ import annotations
@@ -24,11 +24,14 @@ RECONNECT = 1.5
 """Seconds for an engine whose session broke."""
 DETACHED = 24 * 3600.0
 
-# How long leases stand still when an engine connects or is cut off: for each that is awaited, and
-# at most. They do move a little, so that no stream of engines can keep a dead one alive.
-_PAUSE_FOR_EACH = 0.01
+# How long leases stand still for each engine that is cut off, for each that returns, and at most.
+# They do move a little, so that no stream of engines can keep a dead one alive.
+_PAUSE_FOR_CUT = 0.01
+_PAUSE_FOR_RETURN = 0.05
 _LONGEST_PAUSE = 2.0
 _CRAWL = 0.05
+# An engine's first lease is longer by this much for each other that has yet to open its session.
+_TURN = 0.05
 
 
 class Session(Protocol):
@@ -51,11 +54,14 @@ class Leases:
         self.unheard: set[str] = set()
         self.callers: set[str] = set()
         """Those that this replica hears, and has yet to tell the others of."""
+        self.cut: set[str] = set()
+        """Those whose session here has broken, likewise."""
+        self.on_cut: Callable[[], None] = lambda: None
         self._on_heard = on_heard
         self._now = self._pause = 0.0
         self._live: dict[str, _Lease] = {}
         self._running: set[str] = set()  # Of those, the ones with no session, here or elsewhere.
-        self._awaited: set[str] = set()  # Those that are expected to connect any moment.
+        self._connecting: set[str] = set()  # They have attached, and not called since.
         self._elsewhere: set[str] = set()
 
     def grant(self, name: str, *, new: bool, detached: bool) -> None:
@@ -68,7 +74,7 @@ class Leases:
 
     def drop(self, name: str) -> None:
         self._live.pop(name, None)
-        for names in (self._running, self._awaited, self.unheard):
+        for names in (self._running, self._connecting, self.unheard):
             names.discard(name)
 
     def start_over(self, live: dict[str, bool]) -> None:
@@ -82,11 +88,14 @@ class Leases:
     def renew(self, name: str, *, connecting: bool = False) -> None:
         """The engine called this replica. If it is `connecting`, it is about to call again."""
         self.callers.add(name)
+        self.cut.discard(name)
         if lease := self._live.get(name):
             lease.since, lease.cut = self._now, False
             self._heard(name)
-            if connecting and name not in self.sessions:
-                self._await(name)
+            self._connecting.discard(name)
+            if connecting:
+                lease.since += _TURN * len(self._connecting)
+                self._connecting.add(name)
 
     def open(self, name: str, session: Session) -> None:
         self.sessions[name] = session
@@ -99,6 +108,10 @@ class Leases:
         if lease := self._live.get(name):
             lease.since, lease.cut = self._now, cut
             self._lose_sight(name) if cut else self._heard(name)
+            if name in self.unheard:
+                self._make_way(_PAUSE_FOR_CUT)
+                self.cut.add(name)
+                self.on_cut()
 
     def hand_over(self, name: str, *, ours: bool, elsewhere: bool) -> None:
         """Says which replica, if any, the store now names as the one that hears this engine."""
@@ -110,6 +123,7 @@ class Leases:
             return
         if elsewhere:
             lease.cut = False
+            self._connecting.discard(name)
             self._heard(name)
         elif was_elsewhere and ours:
             self._lose_sight(name) if lease.cut else self._heard(name)
@@ -123,9 +137,9 @@ class Leases:
     def pause(self, seconds: float) -> None:
         self._pause = max(self._pause, seconds)
 
-    def tick(self, seconds: float) -> list[str]:
+    def tick(self, seconds: float, speed: float = 1.0) -> list[str]:
         """The engines that are overdue."""
-        self._now += seconds * (_CRAWL if self._pause > seconds / 2 else 1)
+        self._now += seconds * (_CRAWL if self._pause > seconds / 2 else speed)
         self._pause = max(0.0, self._pause - seconds)
         return [name for name in self._running if self.overdue(name)]
 
@@ -148,25 +162,19 @@ class Leases:
 
     def _heard(self, name: str) -> None:
         self._place(name)
-        if name in self._awaited:
-            self._make_way()
-            self._awaited.remove(name)
-        self.unheard.discard(name)
+        if name in self.unheard:
+            self.unheard.remove(name)
+            self._make_way(_PAUSE_FOR_RETURN * bool(self.unheard))
         self._on_heard(name)
 
     def _lose_sight(self, name: str) -> None:
         self._place(name)
         if name in self._running and not self._live[name].detached:
             self.unheard.add(name)
-            self._await(name)
 
     def _place(self, name: str) -> None:
         held = name in self.sessions or name in self._elsewhere
         (self._running.discard if held else self._running.add)(name)
 
-    def _await(self, name: str) -> None:
-        self._awaited.add(name)
-        self._make_way()
-
-    def _make_way(self) -> None:
-        self.pause(min(_PAUSE_FOR_EACH * len(self._awaited), _LONGEST_PAUSE))
+    def _make_way(self, seconds: float) -> None:
+        self.pause(min(self._pause + seconds, _LONGEST_PAUSE))

@@ -13,6 +13,7 @@ from launchlink.model.phases import Phase
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
+from launchlink.service.state.strain import Strain
 from launchlink.service.state.writer import GROUP, Writer
 from launchlink.service.stores import Store
 from launchlink.service.telemetry.log import note, note_fault
@@ -20,7 +21,7 @@ from launchlink.service.telemetry.metrics import Metrics
 
 MAX_ENDED = 20_000
 _LONGEST_TICK = 0.1
-_STALL = 0.5  # A tick that takes longer shows that the service could not hear engines.
+_STALL = 2.0  # A tick that takes longer shows that the service could not hear engines.
 _DOUBT_AFTER = 0.25  # Readers do not wait longer for the store to say that an engine is lost.
 _RECOVERY = 1.0  # Once the store writes again, for other replicas to say whom they hear.
 
@@ -38,6 +39,7 @@ class Maintenance:
         self._failed_at = 0.0
         self._ticked = self._swept = time.monotonic()
         self._losing: asyncio.Task[None] | None = None
+        self._strain = Strain()
         self._marking = asyncio.Lock()
 
     async def current(self) -> Registry:
@@ -53,9 +55,14 @@ class Maintenance:
                 await self._for_each(self.mirror.registry.misjudged, Registry.judge)
 
     async def run(self, set_health: Callable[[bool], Awaitable[None]]) -> None:
-        async def repeat(work: Callable[[], Awaitable[None]], every: float) -> None:
+        async def repeat(
+            work: Callable[[], Awaitable[None]], every: float, due: asyncio.Event
+        ) -> None:
             while True:
-                await asyncio.sleep(every)
+                timer = asyncio.get_running_loop().call_later(every, due.set)
+                await due.wait()
+                timer.cancel()
+                due.clear()
                 was_healthy = not self._failing
                 try:
                     await work()
@@ -71,22 +78,28 @@ class Maintenance:
                         note("healthy")
 
         self._ticked = time.monotonic()
+        cut = asyncio.Event()  # Other replicas must learn of that at once.
+        self.mirror.leases.on_cut = cut.set
         try:
-            await asyncio.gather(repeat(self._tick, self._step), repeat(self._tidy, 5 * self._step))
+            await asyncio.gather(
+                repeat(self._tick, self._step, cut),
+                repeat(self._tidy, 5 * self._step, asyncio.Event()),
+            )
         finally:
             if self._losing:
                 self._losing.cancel()
 
     async def _tick(self) -> None:
         mirror, leases = self.mirror, self.mirror.leases
-        callers, leases.callers = leases.callers, set()
+        callers: set[str] = set()
         try:
             await self._store.catch_up()
             if mirror.absence:
                 mirror.absence = ""
                 mirror.start_over()
             self._judge_leases()
-            await self._store.claim(callers, mirror.doubted)
+            callers, cut, leases.callers, leases.cut = leases.callers, leases.cut, set(), set()
+            await self._store.claim(callers, {*cut, *mirror.doubted})
         except ServiceError as error:
             leases.callers |= callers & leases.sessions.keys()
             if isinstance(error, Unavailable):
@@ -98,7 +111,8 @@ class Maintenance:
         elapsed, self._ticked = now - self._ticked, now
         if elapsed > _STALL:
             leases.pause(min(elapsed, leases.length))
-        overdue = leases.tick(min(elapsed, 1.5 * self._step))  # A busy service counts more slowly.
+        # While calls queue up, an engine's may be among them.
+        overdue = leases.tick(min(elapsed, 2 * self._step), self._strain.ease(elapsed))
         for name in overdue:
             if leases.overdue(name) > _DOUBT_AFTER:
                 self.mirror.doubt(name)

@@ -26,6 +26,7 @@ from launchlink.wire.rpc import MAX_VIEW
 
 _PAUSE = 0.05
 _CONVERT_AT_ONCE = 40
+_COUNT_AFTER = 10_000
 
 
 class EtcdStore:
@@ -34,6 +35,7 @@ class EtcdStore:
         self._head = b""
         self._seen = 0  # The revision of etcd's own that the mirror has reached.
         self._moved = asyncio.Event()
+        self._beside = 0  # Changes of replicas' and leases' keys, which no head has counted yet.
 
     def __str__(self) -> str:
         return self._peer.url
@@ -55,7 +57,10 @@ class EtcdStore:
                 with contextlib.suppress(Refused):
                     await self.claim((), ())
             except ServiceError as error:
-                raise ServiceError(f"cannot open {self}: {error}") from None
+                remedy = ". Compact and defragment it, and disarm its alarm" * (
+                    "space" in str(error)
+                )
+                raise ServiceError(f"cannot open {self}: {error}{remedy}") from None
             following = asyncio.create_task(self._follow())
             stack.push_async_callback(asyncio.wait, [following])
             stack.callback(following.cancel)
@@ -65,7 +70,8 @@ class EtcdStore:
         writes, mark = {}, 0
         if change:
             writes, before = dict(keys.encode(change)), Head.decode(self._head)
-            head = before.next(change.revision, writes, self._seen)
+            head = before.next(change.revision, writes, self._seen, self._beside)
+            self._beside = 0
             writes[HEAD], mark = head.encode(), before.mark * (head.mark != before.mark)
         # An attempt that was written but not answered fails the next one's comparison. The change
         # is then decided again, and found to be made.
@@ -94,6 +100,8 @@ class EtcdStore:
 
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         await self._presence.claim(heard, lost)
+        if self._beside > _COUNT_AFTER:  # Engines that only move between replicas fill etcd too.
+            await self.commit(Change(self._mirror.registry.revision))
 
     async def _reach(self, head: Any) -> None:
         """Waits for the mirror to have the head that a call has found, or a later one."""
@@ -136,6 +144,7 @@ class EtcdStore:
         if not value or (head := Head.decode(value)).epoch != self._mirror.registry.epoch:
             return False
         self._mirror.apply(keys.decode(events, head))
+        self._beside += 0 if HEAD in events else len(events)
         self._took(events, value)
         return True
 

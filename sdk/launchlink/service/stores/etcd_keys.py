@@ -65,10 +65,12 @@ class Head:
     written: int = 0
     """Bytes since then."""
 
-    def next(self, revision: int, writes: Mapping[str, bytes | None], now: int) -> Head:
-        """`now` is etcd's own revision."""
+    def next(
+        self, revision: int, writes: Mapping[str, bytes | None], now: int, beside: int = 0
+    ) -> Head:
+        """`now` is etcd's own revision. `beside` counts keys that were written with no head."""
         sizes = (len(key) + len(value or "") + _OVERHEAD for key, value in writes.items())
-        written = self.written + sum(sizes) + 2 * _OVERHEAD
+        written = self.written + sum(sizes) + (2 + beside) * _OVERHEAD
         mark, written = (now, 0) if written > HISTORY_BYTES else (self.mark, written)
         return replace(self, revision=revision, step=_new_step(), mark=mark, written=written)
 

@@ -119,6 +119,11 @@ class Peer:
                 request.key = page.kvs[-1].key + b"\0"
         return found
 
+    async def delete_all(self, keys: Sequence[str]) -> None:
+        steps = [{"request_delete_range": {"key": self._key(key)}} for key in keys]
+        for start in range(0, len(steps), _MAX_STEPS):
+            await self._kv("Txn", etcd.TxnRequest(success=steps[start : start + _MAX_STEPS]))
+
     async def delete(self, key: str) -> None:
         """Unlike a transaction, this works in an etcd that is full."""
         await self._kv("DeleteRange", etcd.DeleteRangeRequest(key=self._key(key)))

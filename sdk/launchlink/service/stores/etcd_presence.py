@@ -16,12 +16,13 @@ from collections.abc import Collection
 from launchlink.model.errors import ServiceError
 from launchlink.service.state.leases import Leases
 from launchlink.service.stores.etcd_keys import LEASES, REPLICAS
-from launchlink.service.stores.etcd_peer import Found, Peer
+from launchlink.service.stores.etcd_peer import Found, Peer, Refused
 
 # Seconds after a replica's death at which the others begin to count its engines' silence.
 _TTL = 3
 _RENEW_EVERY = 0.5
 _POLL = 0.05
+_ONE_BY_ONE = 20
 _STARTING, _SERVING = b"starting", b"serving"
 
 
@@ -32,6 +33,7 @@ class Presence:
         self._key = REPLICAS + secrets.token_hex(8)
         self._lease = 0
         self._renewed = 0.0
+        self._taken = 0  # The revision of etcd's own up to which it knows the keys.
         self._asked = True  # Its own key must be written.
         self._claimed: set[str] = set()
 
@@ -48,18 +50,11 @@ class Presence:
             await asyncio.sleep(_POLL)
 
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
-        for name in self._claimed.intersection(lost):
-            await self._peer.delete(LEASES + name)
         await self._renew()
-        if self._asked:
-            self._asked = False
-            try:
-                await self._peer.hang_on(self._lease, [self._key], _SERVING)
-            except ServiceError:
-                self._asked = True
-                raise
-        if new := [LEASES + name for name in heard if name not in self._claimed]:
-            await self._peer.hang_on(self._lease, new)
+        try:
+            await self._announce([name for name in heard if name not in self._claimed])
+        finally:
+            await self._release([LEASES + name for name in self._claimed.intersection(lost)])
 
     async def leave(self) -> None:
         with contextlib.suppress(ServiceError, asyncio.TimeoutError):  # Then the lease runs out.
@@ -71,6 +66,7 @@ class Presence:
         self._asked, self._renewed = True, 0.0
 
     def take(self, found: Found) -> None:
+        self._taken = found.revision
         for key, stored in found.items():
             if key.startswith(LEASES):
                 name = key.removeprefix(LEASES)
@@ -79,6 +75,27 @@ class Presence:
                 self._leases.hand_over(name, ours=ours, elsewhere=bool(stored) and not ours)
             elif key.startswith(REPLICAS) and stored and stored.value == _STARTING:
                 self._asked = True
+
+    async def _announce(self, new: list[str]) -> None:
+        if self._asked:
+            self._asked = False
+            try:
+                await self._peer.hang_on(self._lease, [self._key], _SERVING)
+            except ServiceError:
+                self._asked = True
+                raise
+        if new:
+            revision = await self._peer.hang_on(self._lease, [LEASES + name for name in new])
+            if revision > self._taken:  # Else the watch has said so already, and maybe more.
+                self._claimed.update(new)
+
+    async def _release(self, keys: list[str]) -> None:
+        """Other replicas then stop saying that these engines live."""
+        try:
+            await self._peer.delete_all(keys)
+        except Refused:  # It is full. Each takes a call of its own, so the rest wait their turn.
+            for key in keys[:_ONE_BY_ONE]:
+                await self._peer.delete(key)
 
     async def _renew(self) -> None:
         if time.monotonic() > self._renewed + _RENEW_EVERY:

@@ -1,0 +1,113 @@
+"""A boot's state, with no socket, thread or file."""
+
+from typing import Any
+
+import pytest
+
+from launchlink import (
+    BootRefused,
+    Declaration,
+    KvDescription,
+    Phase,
+    Redacted,
+    Snapshot,
+    WrongPhase,
+    prefer,
+    require,
+)
+from launchlink.model.schema import FieldSpec
+from launchlink.model.view import State
+from launchlink.runtime.adapter import Input, Resolved
+from launchlink.runtime.boot import Boot
+from launchlink.runtime.workers.messages import Crash, Notice, Override
+from launchlink.runtime.workers.ranks import Change, Publisher, Rank, Serving
+from launchlink.runtime.workers.reading import UNCONFIRMED
+
+RAW = {"page_size": None, "limit": 8, "saver": False, "path": "", "api_key": "S3CRET_1"}
+SCHEMA = {key: FieldSpec("all", Any, remote=key != "path") for key in RAW}
+KV = KvDescription(16, 16, 4, "float16")
+
+
+def expand(feature, fields, apply):
+    return {"saver": True}
+
+
+def booted(*wants, mode="enforce"):
+    boot = Boot(State(mode=mode), Input(SCHEMA, RAW, {"limit"}), environment={})
+    boot.take([Declaration.of("a", "s", wants)] if wants else [])
+    return boot
+
+
+def outcomes(boot):
+    return {receipt.field: (receipt.outcome, receipt.by) for receipt in boot.state.receipts}
+
+
+def test_from_declarations_to_ready():
+    boot = booted(require(page_size=16), prefer(limit=4), Snapshot())
+    assert boot.bound and {outcome for outcome, _ in outcomes(boot).values()} == {"pending"}
+    assert boot.admit(expand) == [("s", {"page_size": 16}), ("s", {"saver": True})]
+    boot.resolved(Resolved({"page_size": 16, "path": "/made"}, stage="builder"))
+    boot.hear(Rank(0, KV, events=Publisher(0, "tcp://*:1")))
+    boot.settle()
+    boot.enter(Phase.READY, boot.workers.serving(lambda: "host"))
+    view = boot.view(name="a")
+    assert (view.phase, view.kv.sources[0].endpoint) == ("ready", "tcp://host:1")
+    assert (view.explain("path").source, outcomes(boot)["limit"]) == (
+        "builder",
+        ("overridden", "operator"),
+    )
+
+
+@pytest.mark.parametrize("value", [32, UNCONFIRMED])
+def test_a_requirement_that_a_worker_changes_or_cannot_confirm_is_lost(value):
+    boot = booted(require(page_size=16))
+    boot.admit(expand)
+    boot.resolved(Resolved())
+    boot.hear(Rank(0, KV))
+    boot.hear(Rank(1, KV, changes={"page_size": Change("worker", value, cut=True)}))
+    with pytest.raises(BootRefused, match="by worker"):
+        boot.settle()
+
+
+def test_a_rank_that_could_not_be_read_leaves_no_number_for_the_engine():
+    boot = booted()
+    for rank in (Rank(0, KV, events=Publisher(0, "tcp://*:0")), Rank(1, None, notices=("no kv",))):
+        boot.hear(rank)
+    serving = boot.workers.serving(lambda: "host")
+    assert (serving.kv, len(serving.notices)) == (None, 2)
+
+
+def test_observing_gives_receipts_and_changes_and_stops_nothing():
+    boot = booted(require(page_size=16, limit=8, path="/x"), Snapshot(), mode="observe")
+    boot.observe(lambda *asked: {} if asked[-1] else expand(*asked))
+    boot.resolved(Resolved(decisions=[("rule", {"page_size": 64})]))
+    assert not boot.bound and boot.resolution.fields["saver"] is False
+    assert outcomes(boot) == {
+        "page_size": ("overridden", "rule"),
+        "limit": ("applied", ""),
+        "path": ("rejected", ""),
+        "saver": ("overridden", "default"),
+    }
+    boot.hear(Override("trainer", {"page_size": 16}))
+    assert outcomes(boot)["page_size"] == ("applied", "")
+
+
+def test_notices_stay_through_phases_and_lose_their_secrets():
+    boot = booted()
+    boot.notice("ours")
+    boot.hear(Notice("a worker's"))
+    boot.resolved(Resolved())
+    boot.enter(Phase.READY, Serving(notices=("cannot dial tcp://S3CRET_1",)))
+    view = boot.view(name="a")
+    assert view.notices == ("ours", "cannot dial tcp://<redacted>", "a worker's")
+    assert view["api_key"] == Redacted()
+
+
+def test_the_first_crash_is_the_reason_and_an_end_is_final():
+    boot = booted()
+    for reason in ("no memory for S3CRET_1", "lost its peer"):
+        boot.hear(Crash(reason))
+    boot.end("a worker died")
+    assert (boot.state.phase, boot.state.reason) == ("failed", "no memory for <redacted>")
+    with pytest.raises(WrongPhase):
+        boot.enter(Phase.READY)
