@@ -8,7 +8,7 @@ from typing import Any
 
 import sglang
 
-from launchlink.adapters.sglang import raw_reads
+from launchlink.adapters.sglang.raw_reads import raw_reads_of
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.features import Feature
 from launchlink.runtime.adapter import Decision, Input, Resolved
@@ -61,7 +61,7 @@ class SglangAdapter:
                 "this ServerArgs was resolved before the plugin loaded, or for an earlier engine. "
                 "Build a new one, and call sglang.srt.plugins.load_plugins() before you resolve it"
             )
-        record, read_raw = self.record, raw_reads.RAW_READS.get(self.version, frozenset(self._keys))
+        record, read_raw = self.record, raw_reads_of(self.version, self._keys)
         read_raw |= under_dynamo.RAW_READS if under_dynamo.active() else frozenset()
         written: set[str] = set()
         for source, values in decisions:

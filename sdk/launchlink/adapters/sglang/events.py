@@ -5,19 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from sglang.srt.disaggregation import kv_events
-from sglang.srt.runtime_context import get_context, get_parallel
+from sglang.srt.runtime_context import get_context
 
 from launchlink.adapters.sglang import versions
 from launchlink.runtime.workers.ranks import Publisher
 
 
-def own_publisher() -> Publisher | None:
-    """That of the rank which this process is, if a subscriber can dial it."""
+def publisher_at(place: Any) -> Publisher | None:
+    """That of the scheduler with these ranks, if a subscriber can dial it."""
     option = get_context().config_leaf("kv_events_config")
-    if not kv_events.is_kv_publisher_rank(option) or notices():
+    if not versions.publishes_events(option, place) or notices():
         return None
-    ours = get_parallel()
-    rank = kv_events.select_kv_publisher_dp_rank(ours.attn_dp_size, ours.attn_dp_rank, ours.dp_rank)
+    rank = kv_events.select_kv_publisher_dp_rank(
+        place.attn_dp_size, place.attn_dp_rank, place.dp_rank
+    )
     return _publisher(_config(), rank)
 
 

@@ -16,7 +16,7 @@ from launchlink.runtime.workers.ranks import Rank
 
 
 def ranks(record: Any) -> list[Rank]:
-    """Publishes as each scheduler of this node in turn, and asks what that one would be asked."""
+    """Takes the place of each scheduler of this node in turn, and asks what it would be asked."""
     resolved, parallel = resolving_view(record), runtime_context.get_parallel()
     # SGLang's function misses that a sliding-window cache is never widened.
     windowed = resolved.dcp_size > 1 and model_config_of(record).is_hybrid_swa
@@ -29,16 +29,10 @@ def ranks(record: Any) -> list[Rank]:
     )
     if not resolved.kv_events_config:
         return [Rank(0, kv, None)]
-    stages, shards = range(parallel.pp_size), range(parallel.tp_size)
-    if parallel.nnodes > 1:  # This import takes seconds.
-        from sglang.srt.entrypoints.engine import _calculate_rank_ranges
-
-        stages, shards, *_ = _calculate_rank_ranges(parallel.node_rank)
+    stages, shards = versions.local_ranks()
     replicas = range(versions.dp_ranks() if parallel.attn_dp_size == 1 else 1)
     found: list[Rank] = []
     for replica, stage, shard in itertools.product(replicas, stages, shards):
-        world_rank = runtime_context.spawn_world_rank(record, tp_rank=shard, pp_rank=stage)
-        place = runtime_context.SpawnRanks(world_rank=world_rank, dp_rank=replica)
-        runtime_context.publish(record, role="scheduler", ranks=place)
-        found.append(Rank(len(found), kv, None, events.own_publisher(), notices=events.notices()))
+        publisher = events.publisher_at(versions.planned_place(record, replica, stage, shard))
+        found.append(Rank(len(found), kv, None, publisher, notices=events.notices()))
     return found

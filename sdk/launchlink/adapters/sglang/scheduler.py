@@ -82,9 +82,10 @@ def _role() -> str:
 def _events(scheduler: Scheduler) -> tuple[Publisher | None, tuple[str, ...]]:
     if not _asked("kv_events_config"):
         return None, ()
-    from launchlink.adapters.sglang import events
+    from launchlink.adapters.sglang import events, versions
 
-    if publisher := events.own_publisher():  # A storage backend can extend the topic.
+    if publisher := events.publisher_at(versions.place_of(scheduler)):
+        # A storage backend can extend the topic.
         topic = scheduler.kv_events_publisher.kv_event_publisher._topic_bytes.decode()
         publisher = publisher._replace(topic=topic)
     return publisher, events.notices()
