@@ -11,7 +11,7 @@ RELEASE := .build/release
 # The commits whose schemas must keep working.
 BASES ?= $(shell git log --format=%H -- proto)
 
-.PHONY: engines tools demo test demo-sglang test-engines test-lowest test-install faults bench lint generate clean
+.PHONY: engines tools demo test demo-sglang test-engines test-releases test-lowest test-install faults bench lint generate clean
 
 demo: $(DEMO)/done
 	@$(DEMO)/bin/python examples/demo.py
@@ -32,6 +32,12 @@ demo-sglang: $(ENGINES)/done
 test-engines: $(ENGINES)/done
 	scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines --timeout 600 \
 	  --numprocesses 2 --dist loadfile --durations 10
+
+# RELEASES="sglang==VERSION vllm==VERSION" picks others than those in the manifest.
+test-releases: $(ENGINES)/done
+	$(if $(RELEASES),scripts/install-engines.sh $(ENGINES) $(RELEASES))
+	RELEASES="$(RELEASES)" scripts/loopback-only.sh $(ENGINES)/env/bin/pytest \
+	  tests/engines/boot_releases.py --timeout 600 --numprocesses 2 --verbose
 
 bench: $(ENGINES)/done
 	@PYTHONDONTWRITEBYTECODE= scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
@@ -89,6 +95,7 @@ $(LOWEST)/done: pyproject.toml
 	  grpcio-health-checking==1.66.2 grpcio-reflection==1.66.2
 	@touch $@
 
-$(ENGINES)/done: pyproject.toml scripts/install-engines.sh $(wildcard tests/engines/requirements/*.txt)
+$(ENGINES)/done: pyproject.toml scripts/install-engines.sh tests/engines/releases.txt \
+  $(wildcard tests/engines/requirements/*.txt)
 	scripts/install-engines.sh $(ENGINES)
 	@touch $@

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from launchlink.cli import main
+from tests.engines import releases
 from tests.support import PATIENCE, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,3 +46,12 @@ def test_the_kubernetes_example_lints_and_its_commands_parse():
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
         assert (page.parent / link).exists()
+
+
+@pytest.mark.parametrize("engine", ["SGLang", "vLLM"])
+def test_each_stated_range_of_releases_is_the_manifests(engine):
+    pattern = rf"{engine}\s+(\d[\d.]*\d)\s+to\s+(\d[\d.]*\d)"
+    stated = {page.name: set(re.findall(pattern, page.read_text())) for page in PAGES}
+    versions = releases.supported(engine.lower())
+    assert any(stated.values())
+    assert [page for page in stated if stated[page] - {(versions[0], versions[-1])}] == []

@@ -1,4 +1,4 @@
-"""Runs real SGLang on a CPU, on loopback only."""
+"""Runs real SGLang and vLLM on a CPU, on loopback only."""
 
 import contextlib
 import json
@@ -14,16 +14,17 @@ from pathlib import Path
 import msgspec
 import zmq
 
+from tests.engines import releases
 from tests.support import process
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 INSTALLED = Path(sys.prefix).parent
 MODEL = INSTALLED / "model"
-VERSIONS = ["0.5.21", "0.5.23", "1.0.1"]
-
-VLLM_VERSIONS = ["0.31.0", "0.36.0"]
+VERSIONS = releases.booted("sglang")
+VLLM_VERSIONS = releases.booted("vllm")
 VLLM_PYTHON = str(INSTALLED / "vllm-env" / "bin" / "python")
+VLLM_DRIVER = [VLLM_PYTHON, "-m", "tests.engines.vllm_driver"]
 BOOT = 300
 TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|1"}
 
@@ -38,6 +39,14 @@ CPU = {
     "context_length": 512,
     "mem_fraction_static": 0.9,
     "host": "127.0.0.1",
+}
+
+VLLM_ARGUMENTS = {"model": str(MODEL), "max_model_len": 512, "enforce_eager": True}
+KERNEL_LESS = {
+    **VLLM_ARGUMENTS,
+    "worker_cls": "tests.engines.vllm_worker.Worker",
+    # By its class, since the CPU platform turns the name "uni" into "mp".
+    "distributed_executor_backend": "vllm.v1.executor.uniproc_executor.UniProcExecutor",
 }
 
 # Left alone, the engines probe a public address to learn their own, and listen on all of them.
@@ -55,15 +64,20 @@ LOOPBACK = {
 }
 
 
-def package(version):
-    folder = INSTALLED / f"sglang-{version}"
-    assert folder.is_dir(), f"SGLang {version} is not installed: run `make test-engines`"
+def package(version, engine="sglang"):
+    folder = INSTALLED / f"{engine}-{version}"
+    assert folder.is_dir(), f"{engine} {version} is not installed: run `make engines`"
     return folder
 
 
+def with_pins(engine, version):
+    package(version, engine)
+    return [INSTALLED / name for name in releases.folders(engine, version)]
+
+
 def environment(version, folder, *stand_ins):
-    path = [package(version), HERE / "shims", *(HERE / "stand_ins" / s for s in stand_ins)]
-    path += [ROOT, ROOT / "sdk"]
+    path = [*with_pins("sglang", version), HERE / "shims"]
+    path += [*(HERE / "stand_ins" / name for name in stand_ins), ROOT, ROOT / "sdk"]
     return {
         **os.environ,
         **LOOPBACK,
@@ -77,9 +91,7 @@ def environment(version, folder, *stand_ins):
 
 
 def vllm_environment(version, folder, *stand_ins, dynamo=False):
-    package = INSTALLED / f"vllm-{version}"
-    assert package.is_dir(), f"vLLM {version} is not installed: run `make test-engines`"
-    path = [package, *[INSTALLED / "vllm-dynamo"] * dynamo, ROOT, ROOT / "sdk"]
+    path = [*with_pins("vllm", version), *[INSTALLED / "vllm-dynamo"] * dynamo, ROOT, ROOT / "sdk"]
     path += [HERE / "stand_ins" / name for name in stand_ins]
     cpu = {"VLLM_TARGET_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_KVCACHE_SPACE": "1"}
     return {
@@ -100,6 +112,12 @@ def flags(**fields):
 
 def server(port, **fields):
     return [sys.executable, "-m", "sglang.launch_server", *flags(**{**CPU, **fields}, port=port)]
+
+
+def vllm_server(port, **fields):
+    fields = {**KERNEL_LESS, "host": "127.0.0.1", "port": port, **fields}
+    model = fields.pop("model")
+    return [VLLM_PYTHON, "-m", "vllm.entrypoints.cli.main", "serve", model, *flags(**fields)]
 
 
 def free_port(count=1):

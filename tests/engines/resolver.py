@@ -3,6 +3,7 @@
 Importing SGLang takes seconds and a resolution milliseconds, so the tests share these processes.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -16,6 +17,12 @@ from launchlink import Declaration, require
 from launchlink.adapters.sglang.planner import plan_here
 from launchlink.adapters.sglang.pretend import pretended
 from launchlink.model.values import to_json, to_value
+
+
+def load(modules):
+    for module in modules:
+        importlib.import_module(module)
+    return {}
 
 
 def resolve(gpu, flags, env, path, overrides):

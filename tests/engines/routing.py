@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from tests.engines import harness
+from tests.engines import harness, releases
 from tests.engines.harness import fresh_tokens
 from tests.support import until
 
@@ -13,7 +13,7 @@ ENDPOINT = "dynamo.backend.generate"
 def environment(folder, *stand_ins):
     (folder / "discovery").mkdir(exist_ok=True)
     return {
-        **harness.environment("0.5.21", folder, *stand_ins),
+        **harness.environment(releases.DYNAMO_PIN["sglang"], folder, *stand_ins),
         "DYN_FILE_KV": str(folder / "discovery"),
     }
 

@@ -1,5 +1,7 @@
 """Argument shapes over pretended GPUs, as (gpu, model, flags)."""
 
+from packaging.version import Version
+
 KV = '--kv-events-config {"publisher":"zmq","endpoint":"tcp://*:5557"}'
 EAGLE = "--speculative-num-steps 3 --speculative-eagle-topk 1 --speculative-num-draft-tokens 4"
 
@@ -53,7 +55,7 @@ def command_line(version, path, flags):
     words = ["--model-path", path, "--random-seed", "7"]
     for word in flags.split():
         if word.startswith("ATTENTION_DP="):
-            old = version == "0.5.21"
+            old = Version(version) < Version("0.5.22")
             words += [
                 *(["--enable-dp-attention", "--dp-size"] if old else ["--attn-dp-size"]),
                 word[-1],

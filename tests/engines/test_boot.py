@@ -29,7 +29,7 @@ def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
     port = harness.free_port()
     events = {"publisher": "zmq", "endpoint": f"ipc://{folder}/kv", "topic": "kv"}
     engine = harness.server(port, kv_events_config=events, api_key="SECRET-KEY")
-    if version == "0.5.23":
+    if version == harness.VERSIONS[-1]:
         engine[1:3] = [str(harness.package(version) / "bin" / "sglang"), "serve"]
     run = ["run", "--name", "demo/0", "--fpm", "--require", "page_size=16", "--", *engine]
     env = {**harness.environment(version, folder), "LAUNCHLINK_ADDRESS": client.address}

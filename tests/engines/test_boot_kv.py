@@ -6,6 +6,7 @@ import subprocess
 import urllib.error
 
 import pytest
+from packaging.version import Version
 
 from launchlink import ForwardPassMetrics, require
 from tests.engines import harness
@@ -15,9 +16,9 @@ from tests.support import LAUNCHLINK, until
 
 def test_two_ranks_and_the_changes_that_follow(version, client, folder):
     port, base = harness.free_port(), harness.free_port(2)
-    # 0.5.21 binds only a wildcard, and offsets only a TCP port.
+    # Before 0.5.22, SGLang binds only a wildcard, and offsets only a TCP port.
     config = {"publisher": "zmq", "endpoint": f"tcp://*:{base}"}
-    if version != "0.5.21":
+    if Version(version) >= Version("0.5.22"):
         config |= {"endpoint": f"tcp://127.0.0.1:{base}", "bind": True}
     wants = ForwardPassMetrics(), require(page_size=16, weight_version="1")
     launch = client.declare("dp", *wants, source="test")

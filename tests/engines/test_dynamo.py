@@ -14,11 +14,11 @@ import psutil
 import pytest
 
 from launchlink import EngineEnded, ForwardPassMetrics, GpuMemoryService, Snapshot, prefer, require
-from tests.engines import harness, routing
+from tests.engines import harness, releases, routing
 from tests.engines.harness import BOOT, fresh_tokens, generate, post, running
 from tests.support import LAUNCHLINK, until
 
-PINNED = "0.5.21"
+PINNED = releases.DYNAMO_PIN["sglang"]
 PLANES = ["--discovery-backend", "file", "--request-plane", "tcp", "--event-plane", "zmq"]
 
 

@@ -33,8 +33,8 @@ GUARDED = {
 }
 # The fields that a version does not have.
 ABSENT = {
+    "0.5.20": {"attn_dp_size", "disable_multimodal", "enable_hi_engram"},
     "0.5.21": {"attn_dp_size", "disable_multimodal", "enable_hi_engram"},
-    "0.5.23": {"disable_multimodal", "enable_hi_engram"},
     "1.0.1": {"enable_dp_attention"},
 }
 

@@ -72,8 +72,7 @@ def test_vllm_hides_only_its_secrets(client, served, release, tmp_path):
     launch = client.declare("a", require(additional_config=additional), source="s")
     env = {**harness.vllm_environment(release, tmp_path), **launch.env}
     env["LAUNCHLINK_ALLOW"] = "additional_config"
-    driver = [harness.VLLM_PYTHON, "-m", "tests.engines.vllm_driver"]
-    with harness.answering(driver, env, tmp_path / "log") as ask:
+    with harness.answering(harness.VLLM_DRIVER, env, tmp_path / "log") as ask:
         real = ask(do="resolve", arguments=arguments)
     assert "error" not in real, real
     view = client.get("a")

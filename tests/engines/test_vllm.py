@@ -19,17 +19,10 @@ from launchlink.compare import check, diff
 from launchlink.testing import Conformance
 from tests.commands import launchlink
 from tests.engines import harness, routing
-from tests.engines.harness import BOOT, first_message, fresh_tokens, post, running
+from tests.engines.harness import BOOT, KERNEL_LESS, first_message, fresh_tokens, post, running
 from tests.support import process, until, watching
 
-ARGUMENTS = {"model": str(harness.MODEL), "max_model_len": 512, "enforce_eager": True}
-KERNEL_LESS = {
-    **ARGUMENTS,
-    "worker_cls": "tests.engines.vllm_worker.Worker",
-    # By its class, since the CPU platform turns the name "uni" into "mp".
-    "distributed_executor_backend": "vllm.v1.executor.uniproc_executor.UniProcExecutor",
-}
-DRIVER = [harness.VLLM_PYTHON, "-m", "tests.engines.vllm_driver"]
+ARGUMENTS, DRIVER = harness.VLLM_ARGUMENTS, harness.VLLM_DRIVER
 DYNAMO = [str(harness.INSTALLED / "vllm-dynamo")]
 
 
@@ -337,15 +330,13 @@ def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, ser
     port, base = harness.free_port(), harness.free_port(2)
     ranks = 2 if release == harness.VLLM_VERSIONS[0] else 1
     events = {**events_at(folder), "endpoint": f"tcp://*:{base}"}
-    flags = {k: v for k, v in KERNEL_LESS.items() if k != "model"}
-    flags |= {
-        "host": "127.0.0.1",
-        "port": port,
-        "api_key": "S3CRET-KEY",
-        "served_model_name": "smol",
-    }
-    serve = [harness.VLLM_PYTHON, "-m", "vllm.entrypoints.cli.main", "serve", harness.MODEL]
-    serve += harness.flags(**flags, kv_events_config=events, data_parallel_size=ranks)
+    serve = harness.vllm_server(
+        port,
+        api_key="S3CRET-KEY",
+        served_model_name="smol",
+        kv_events_config=events,
+        data_parallel_size=ranks,
+    )
     examples = harness.ROOT / "examples"
     launcher = [sys.executable, examples / "launcher.py", "--fpm", "fleet/0", "--", *serve]
     env = harness.vllm_environment(release, folder, dynamo=True)

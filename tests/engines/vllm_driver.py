@@ -4,6 +4,7 @@ Importing vLLM takes seconds, and a forked engine core a moment, so the tests sh
 """
 
 import asyncio
+import importlib
 import json
 import os
 import sys
@@ -17,6 +18,12 @@ from launchlink.model.values import to_json, to_value
 
 engines = []
 started_with = dict(os.environ)
+
+
+def load(modules):
+    for module in modules:
+        importlib.import_module(module)
+    return {}
 
 
 def resolve(arguments, sleep_mode=False, as_server=False):
