@@ -53,11 +53,11 @@ def _load(name, *rest, load=machinery._find_and_load_unlocked):
     module = load(name, *rest)
     if name == "launchlink.runtime.hooks":
         wrap = _as(True, module._wrap)
-        module._wrap = lambda where, name, hook, early: wrap(where, name, _hook(hook), early)
+        module._wrap = lambda hook, *a, **k: wrap(hook._replace(call=_hook(hook.call)), *a, **k)
         module.install = _as(True, module.install)
-    if name == "launchlink.runtime.boot":  # These two run from callbacks, outside any hook.
-        boot = module.Boot
-        boot.settle, boot.serve = _as(True, boot.settle), _as(True, boot.serve)
+    if name == "launchlink.runtime.plugin":  # These two run from callbacks, outside any hook.
+        plugin = module.Plugin
+        plugin.settle, plugin.ready = _as(True, plugin.settle), _as(True, plugin.ready)
     return module
 
 

@@ -155,9 +155,10 @@ def test_without_a_name_the_plugin_does_nothing(version, folder):
     [
         (
             "del ServerArgs.resolve_once; load_plugins()",
-            "needs to hook sglang.srt.server_args.ServerArgs.resolve_once",
+            "this version has no sglang.srt.server_args:ServerArgs.resolve_once",
         ),
         (
+            "import os; os.environ['LAUNCHLINK_ADDRESS'] = 'unix:/no/such.sock';"
             "load_plugins(); ServerArgs(model_path='dummy').resolve_once()",
             "stopped the boot: no launchlink service answers at unix:/no/such.sock",
         ),
@@ -168,10 +169,10 @@ def test_without_a_name_the_plugin_does_nothing(version, folder):
         ),
     ],
 )
-def test_a_boot_that_declarations_cannot_reach_stops_in_one_line(folder, code, message):
+def test_a_boot_that_declarations_cannot_reach_stops_in_one_line(client, folder, code, message):
     imports = "from sglang.srt.plugins import *; from sglang.srt.server_args import ServerArgs;"
-    env = {"LAUNCHLINK_ADDRESS": "unix:/no/such.sock", "LAUNCHLINK_TIMEOUT": "0"}
-    result = python("0.5.21", folder, imports + code, LAUNCHLINK_ENGINE="a", **env)
+    env = client.declare("a", prefer(page_size=16), source="s").env
+    result = python("0.5.21", folder, imports + code, LAUNCHLINK_TIMEOUT="0", **env)
     assert result.returncode == 1
     assert message in result.stderr
     assert "Traceback" not in result.stderr

@@ -193,11 +193,13 @@ def test_secrets_reach_no_view_error_or_store(boot, served):
 @pytest.mark.parametrize(
     ("port", "ranks", "bad"), [(65535, 2, ":65536"), (0, 1, ":0"), ("*", 1, ":*")]
 )
-def test_an_event_port_that_cannot_be_dialled_stops_the_boot(boot, port, ranks, bad):
-    config = json.dumps({"publisher": "zmq", "endpoint": f"tcp://*:{port}"})
-    view, _ = boot(flags=["--dp-size", str(ranks), "--kv-events-config", config])
-    assert view.phase == "failed"
-    assert f"{bad} cannot be dialled" in view.reason
+def test_an_event_port_that_cannot_be_dialled_costs_only_its_source(boot, plan, port, ranks, bad):
+    config = json.dumps({"publisher": "zmq", "endpoint": f"tcp://*:{port}"}, separators=",:")
+    flags = f"--dp-size {ranks} --kv-events-config {config}"
+    assert "error" not in boot(flags=flags)[1]
+    planned = plan("h100", "llama", flags)
+    assert (planned["phase"], len(planned["kv"]["sources"])) == ("resolved", ranks - 1)
+    assert f"{bad} cannot be dialled" in planned["notices"][0]
 
 
 class TestConformance(Conformance):

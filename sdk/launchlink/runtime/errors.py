@@ -35,6 +35,15 @@ def in_one_line() -> Iterator[None]:
         raise BootStopped(error) from error
 
 
+@contextlib.contextmanager
+def past_any_handler() -> Iterator[None]:
+    """Engines log any Exception from loading a plugin or a module, and boot on."""
+    try:
+        yield
+    except BootStopped as stop:
+        raise SystemExit(str(stop)) from None
+
+
 def reason_for(error: BaseException) -> str:
     if isinstance(error, LaunchlinkError):
         return str(error).removeprefix(_STOPPED)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from launchlink.model.errors import BootRefused, LaunchlinkError
 from launchlink.model.phases import Phase
 from launchlink.runtime import hooks
-from launchlink.runtime.errors import BootStopped, in_one_line, reason_for
+from launchlink.runtime.errors import BootStopped, in_one_line, past_any_handler, reason_for
 from launchlink.runtime.hooks import Hook, Need
 
 if TYPE_CHECKING:
@@ -184,7 +184,8 @@ class Plugin:
         if self._given_up or self._is_unfollowed_child() or self.worker_relay():
             return
         if os.environ.get("LAUNCHLINK_MODE") != "observe":
-            self.begin(_Unreadable(self.kind, self.version, why))
+            with past_any_handler():
+                self.begin(_Unreadable(self.kind, self.version, why))
         log.warning("launchlink does not follow this engine: %s", why)
         self._given_up = True
         self._keep_children_out()
@@ -210,7 +211,8 @@ class Plugin:
         if hook.need is Need.BEGINS and not self.phase.live and not self.worker_relay():
             self.give_up(text)
         else:
-            self.trouble(text, needed=hook.need is not Need.DESCRIBES)
+            with past_any_handler() if missing else contextlib.nullcontext():
+                self.trouble(text, needed=hook.need is not Need.DESCRIBES)
 
     def _keep_children_out(self) -> None:
         os.environ[_UNFOLLOWED] = f"{os.getpid()} {os.environ.get('LAUNCHLINK_ENGINE')}"
