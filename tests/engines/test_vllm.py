@@ -69,7 +69,7 @@ def test_a_remote_snapshot_adds_no_unguarded_route_to_a_server(release, resolve)
     server = {"sleep_mode": True, "as_server": True}
     view, _ = resolve(Snapshot(), **server)
     routes = harness.INSTALLED / f"vllm-{release}/vllm/entrypoints/serve/checkpoint"
-    assert ("--api-key does not guard" in view.reason) == routes.exists()
+    assert ("API key does not guard" in view.reason) == routes.exists()
     view, _ = resolve(Snapshot(), env={"LAUNCHLINK_ALLOW": "enable_sleep_mode"}, **server)
     assert view.receipts[0].outcome == "applied"
 
