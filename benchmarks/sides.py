@@ -11,7 +11,7 @@ from aetcd import rpc as etcd
 
 from launchlink import AsyncClient, Client, Credentials, ForwardPassMetrics, Origin, Phase, require
 from launchlink.model.resolution import MAX_RUNTIME_HISTORY, Entry, Resolution
-from launchlink.model.view import State
+from launchlink.model.state import State
 from launchlink.runtime.service_reporter import PINGS, ServiceReporter
 from launchlink.runtime.settings import Settings
 from launchlink.wire import rpc

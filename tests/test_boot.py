@@ -1,5 +1,6 @@
 """A boot's state, with no socket, thread or file."""
 
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -16,7 +17,8 @@ from launchlink import (
     require,
 )
 from launchlink.model.schema import FieldSpec
-from launchlink.model.view import State
+from launchlink.model.state import State
+from launchlink.planning.boot import view_of
 from launchlink.runtime.adapter import Input, Resolved
 from launchlink.runtime.boot import Boot
 from launchlink.runtime.workers.messages import Crash, Notice, Override
@@ -50,7 +52,7 @@ def test_from_declarations_to_ready():
     boot.hear(Rank(0, KV, events=Publisher(0, "tcp://*:1")))
     boot.settle()
     boot.enter(Phase.READY, boot.workers.serving(lambda: "host"))
-    view = boot.view(name="a")
+    view = view_of(boot, name="a")
     assert (view.phase, view.kv.sources[0].endpoint) == ("ready", "tcp://host:1")
     assert (view.explain("path").source, outcomes(boot)["limit"]) == (
         "builder",
@@ -77,6 +79,17 @@ def test_a_rank_that_could_not_be_read_leaves_no_number_for_the_engine():
     assert (serving.kv, len(serving.notices)) == (None, 2)
 
 
+def test_the_numbers_follow_each_ranks_latest_report_while_the_ranks_agree():
+    boot = booted()
+    for number in range(2):
+        boot.hear(Rank(number, KV))
+    boot.enter(Phase.READY, boot.workers.serving(lambda: "host"))
+    boot.hear(Rank(1, replace(KV, total_blocks=2)))
+    assert boot.state.kv.total_blocks == 2
+    boot.hear(Rank(1, replace(KV, event_block_size=32)))
+    assert boot.state.kv is None and "do not agree" in boot.state.notices[0]
+
+
 def test_observing_gives_receipts_and_changes_and_stops_nothing():
     boot = booted(require(page_size=16, limit=8, path="/x"), Snapshot(), mode="observe")
     boot.observe(lambda *asked: {} if asked[-1] else expand(*asked))
@@ -98,7 +111,7 @@ def test_notices_stay_through_phases_and_lose_their_secrets():
     boot.hear(Notice("a worker's"))
     boot.resolved(Resolved())
     boot.enter(Phase.READY, Serving(notices=("cannot dial tcp://S3CRET_1",)))
-    view = boot.view(name="a")
+    view = view_of(boot, name="a")
     assert view.notices == ("ours", "cannot dial tcp://<redacted>", "a worker's")
     assert view["api_key"] == Redacted()
 

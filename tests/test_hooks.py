@@ -113,6 +113,7 @@ def test_the_engines_own_error_gets_through(package, masks):
 )
 def test_only_an_older_release_is_too_old(package, folder, monkeypatch, caplog, version, loads):
     (folder / "hooked" / "plugin.py").write_text("def install(): pass")
+    monkeypatch.setattr("launchlink.adapters._installed", set())
     with mock.patch.dict(os.environ, LAUNCHLINK_ENGINE="a", LAUNCHLINK_MODE="observe"):
         plug_in("hooked", "engine", version, "0.5.20")
     assert ("hooked.plugin" in sys.modules, len(caplog.messages)) == (loads, not loads)

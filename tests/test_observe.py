@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from launchlink import Client, InvalidInput, Snapshot, prefer, require
+from launchlink import Client, InvalidInput, NotReady, NotTaken, Snapshot, prefer, require
 from launchlink.testing import ScriptedEngine
 from tests.commands import launchlink
 from tests.support import EXAMPLE_ENGINE, PATIENCE, ROOT, Served, process, service_process, until
@@ -93,10 +93,13 @@ def test_it_takes_a_suffix_rather_than_a_name_from_anybody(client):
         ({"LAUNCHLINK_ADDRESS": "unix:/no/such.sock"}, "no launchlink service answers"),
         ({"LAUNCHLINK_TOKEN": "not-a-known-token"}, "does not know this token"),
         ({"LAUNCHLINK_TOKEN_FILE": "/no/such/file"}, "cannot read the token file"),
+        ({"PYTHONPATH": "BROKEN"}, "too old a gRPC"),
     ],
 )
 def test_whatever_is_wrong_it_serves_and_says_so_in_one_line(folder, env, line):
     (folder / "tokens").write_text(f"me engine * {'t' * 16}")
+    (folder / "grpc.py").write_text("raise ImportError('too old a gRPC')")
+    env = {key: value.replace("BROKEN", str(folder)) for key, value in env.items()}
     serve = "from examples.engine import *; print(Engine(PIPELINE, Args()).publish().memory.pages)"
     with service_process(folder, "--tokens", folder / "tokens") as service:
         env = {**os.environ, **OBSERVE, "LAUNCHLINK_ADDRESS": service.address, **env}
@@ -105,6 +108,19 @@ def test_whatever_is_wrong_it_serves_and_says_so_in_one_line(folder, env, line):
         )
     (said,) = ran.stderr.splitlines()
     assert (ran.returncode, ran.stdout) == (0, "64\n") and line in said
+
+
+def test_it_does_not_pass_for_an_engine_that_took_a_launchs_declaration(client):
+    launch = client.declare("prod/0", require(page_size=32), source="s")
+    with observing(client) as engine:
+        engine.ready()
+        with pytest.raises(NotReady):
+            launch.ready(timeout=0.3)
+        launchlink("run", "--name", "prod/0", "--", *BRIEFLY)
+    with observing(client, **launch.env) as engine:
+        engine.ready()
+        with pytest.raises(NotTaken, match="only observes"):
+            launch.ready(timeout=PATIENCE)
 
 
 def test_a_misspelt_mode_does_not_pass_for_either(client):

@@ -54,6 +54,7 @@ def _load(name, *rest, load=machinery._find_and_load_unlocked):
     if name == "launchlink.runtime.hooks":
         wrap = _as(True, module._wrap)
         module._wrap = lambda hook, *a, **k: wrap(hook._replace(call=_hook(hook.call)), *a, **k)
+        module._replace_copies = _as(True, module._replace_copies)
         module.install = _as(True, module.install)
     if name == "launchlink.runtime.plugin":  # These two run from callbacks, outside any hook.
         plugin = module.Plugin

@@ -3,40 +3,50 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from launchlink.model.client_errors import Conflict, EngineEnded, NotReady, NotTaken
-from launchlink.model.declarations import Declaration, prefer, require
-from launchlink.model.errors import (
-    AccessDenied,
-    BootRefused,
-    InvalidInput,
-    LaunchlinkError,
-    NameInUse,
-    NoSuchField,
-    NotFound,
-    Overloaded,
-    ServiceError,
-    SourcesMissing,
-    TooLate,
-    Unreachable,
-    WrongPhase,
-)
-from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
-from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
-from launchlink.model.phases import Phase
-from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Step
-from launchlink.model.values import Opaque, Redacted
-from launchlink.model.view import Ending, Explanation, View
-from launchlink.wire.credentials import Credentials
-
 if TYPE_CHECKING:
     from launchlink.client import AsyncClient, AsyncLaunch, Client, Launch
+    from launchlink.model.client_errors import Conflict, EngineEnded, NotReady, NotTaken
+    from launchlink.model.declarations import Declaration, prefer, require
+    from launchlink.model.errors import (
+        AccessDenied,
+        BootRefused,
+        InvalidInput,
+        LaunchlinkError,
+        NameInUse,
+        NoSuchField,
+        NotFound,
+        Overloaded,
+        ServiceError,
+        SourcesMissing,
+        TooLate,
+        Unreachable,
+        WrongPhase,
+    )
+    from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+    from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
+    from launchlink.model.phases import Phase
+    from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Step
+    from launchlink.model.values import Opaque, Redacted
+    from launchlink.model.view import Ending, Explanation, View
+    from launchlink.wire.credentials import Credentials
 else:
+    # Each of an engine's processes imports this package for its plugin, and needs little of it. So
+    # a name is looked for when it is first used, in these modules, of which the last loads gRPC.
+    _HOMES = (
+        *(f"model.{name}" for name in ("errors", "values", "phases", "kv", "features")),
+        *(f"model.{name}" for name in ("declarations", "resolution", "view", "client_errors")),
+        *("wire.credentials", "client"),
+    )
 
     def __getattr__(name):
-        # Every engine process imports this package for its plugin. Most never need gRPC.
-        if name in ("AsyncClient", "AsyncLaunch", "Client", "Launch"):
-            return getattr(importlib.import_module("launchlink.client"), name)
+        for home in _HOMES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{home}"), name, None):
+                globals()[name] = found
+                return found
         raise AttributeError(f"module 'launchlink' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [

@@ -10,6 +10,8 @@ import pkgutil
 from pathlib import Path
 from types import ModuleType
 
+from launchlink.model.errors import LaunchlinkError
+
 _ENTRY_POINTS = "launchlink.adapters"
 
 
@@ -25,8 +27,11 @@ def modules_named(name: str) -> dict[str, ModuleType]:
         folder.name: f"launchlink.adapters.{folder.name}" for folder in folders if folder.ispkg
     }
     packages |= {e.name: e.module for e in importlib.metadata.entry_points(group=_ENTRY_POINTS)}
-    return {
-        kind: importlib.import_module(f"{package}.{name}")
-        for kind, package in packages.items()
-        if importlib.util.find_spec(f"{package}.{name}")
-    }
+    found = {}
+    for kind, package in packages.items():
+        try:
+            if importlib.util.find_spec(f"{package}.{name}"):
+                found[kind] = importlib.import_module(f"{package}.{name}")
+        except Exception as error:
+            raise LaunchlinkError(f"the adapter {package} for {kind} is broken: {error!r}") from error
+    return found

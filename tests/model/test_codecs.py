@@ -14,7 +14,7 @@ from launchlink import Entry, InvalidInput, Opaque, Phase, Redacted, View
 from launchlink.model.features import FEATURES
 from launchlink.model.record_json import json_writer
 from launchlink.model.shapes import shapes_of
-from launchlink.model.view import State
+from launchlink.model.state import State
 from launchlink.model.view_json import json_reader, view_from_json
 from launchlink.wire.records import decoder, encoder, reader
 from launchlink.wire.state import decode_state, encode_state

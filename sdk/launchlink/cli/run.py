@@ -133,10 +133,11 @@ def _check_conflicts(ours: Declaration, existing: Sequence[Declaration]) -> None
 
 
 def _await_vacancy(client: Client, name: str) -> None:
-    """An engine that was killed holds its name until its lease runs out."""
+    """An engine that has frozen holds its name until its lease runs out."""
 
     def held() -> bool:
-        return any(v.name == name and v.phase.live for v in client.list(name, summary=True))
+        views = client.list(name, summary=True)
+        return any(v.name == name and v.phase.live and v.mode == "enforce" for v in views)
 
     retry = Retry(1.5 * LEASE)
     if held():

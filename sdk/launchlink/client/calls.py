@@ -122,6 +122,10 @@ class Accepted:
         """Whether this incarnation is today's: it attached later, or runs with the declaration."""
         taken = has_taken(view.declarations, self.declaration)
         later, ours = view.attached_revision > self.revision, view.launch_id == self.id
+        if view.mode == "observe" and not self.declaration.empty:  # It takes no declaration.
+            if ours and view.phase is Phase.READY:
+                raise NotTaken(view, self.declaration.source)
+            return ours
         # In another epoch, an older engine may have attached again, and a newer one may have a
         # lower revision.
         if view.epoch != self.epoch and not ours:

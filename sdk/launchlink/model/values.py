@@ -127,6 +127,8 @@ _WORDS: dict[str, Value] = {
 
 def to_value(thing: object) -> Value:
     """A private copy of any object. What cannot be a value becomes opaque, so this never fails."""
+    if thing is None or isinstance(thing, bool):  # As most of an engine's 600 fields are.
+        return thing
     try:
         return _Copier().copy(thing, MAX_DEPTH)
     except Exception:  # Too large, too deep, cyclic, or an object whose own methods raise.
@@ -201,6 +203,8 @@ def walk(value: Value) -> Iterator[Value]:
 
 def same(a: Value, b: Value) -> bool:
     """Equality in which True is not 1, and NaN is NaN."""
+    if a is b:
+        return True
     if isinstance(a, Masked) or isinstance(b, Masked):
         return _digest(a) == _digest(b)
     if isinstance(a, list) and isinstance(b, list):

@@ -9,14 +9,12 @@ from typing import Any
 from launchlink.model.admission import unknown_field
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import NoSuchField
-from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.names import respelled
 from launchlink.model.phases import Phase
 from launchlink.model.record_json import json_writer
 from launchlink.model.resolution import Entry, Receipt, Step, story, winner
+from launchlink.model.state import State
 from launchlink.model.values import Scalar, Value, same_record, show, to_json
-
-MAX_REASON = 4000
 
 
 @dataclass(frozen=True)
@@ -28,29 +26,6 @@ class Ending:
     reason: str
     failures: int
     """Incarnations in a row, up to this one, that failed or were lost."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class State:
-    """What an engine says of itself, apart from its fields."""
-
-    phase: Phase = Phase.RESOLVING
-    reason: str = ""
-    mode: str = "enforce"
-    """Or "observe", in which the engine takes no declaration, and only reports."""
-    kind: str = ""
-    version: str = ""
-    host: str = ""
-    receipts: tuple[Receipt, ...] = ()
-    kv: KvDescription | None = None
-    """None until the engine's numbers are final, and after it has ended."""
-    metrics: tuple[MetricsSource, ...] = ()
-    capacity: Capacity | None = None
-    notices: tuple[str, ...] = ()
-    detached: bool = False
-    """In standby, and hung up to be checkpointed."""
-    launch_declaration: Declaration | None = None
-    """What `launchlink run` handed to this engine alone. The service does not hold it."""
 
 
 @dataclass(frozen=True, kw_only=True)

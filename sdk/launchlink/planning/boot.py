@@ -8,12 +8,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import Any
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import pending
 from launchlink.model.view import View
 from launchlink.runtime.adapter import Adapter
+from launchlink.runtime.boot import Boot
 from launchlink.runtime.driver import Driver
 from launchlink.runtime.workers.ranks import Rank, combine
 
@@ -35,11 +37,26 @@ def planned_boot(
         driver.resolved()
         with driver.attempt("no kv", needed=False):
             driver.enter(Phase.RESOLVED, combine(ranks(), lambda: _UNKNOWN_HOST))
-    view, schema = driver.boot.view(name=declaration.name, plan=True), driver.boot.schema
+    view, schema = view_of(driver.boot, name=declaration.name, plan=True), driver.boot.schema
     declared = {*declaration.require, *declaration.prefer}
     guarded = ",".join(sorted(key for key in declared if key in schema and not schema[key].remote))
     notice = f"declared remotely, and not by `run`, this needs LAUNCHLINK_ALLOW={guarded}"
     return replace(view, notices=(*view.notices, notice)) if guarded else view
+
+
+def view_of(boot: Boot, **identity: Any) -> View:
+    """What a service would make of its reports."""
+    resolution = boot.resolution.as_shown()
+    return View(
+        **identity,
+        **vars(replace(boot.state, launch_declaration=None)),
+        declarations=boot.declarations,
+        fields=resolution.fields if resolution.complete else {},
+        raw=resolution.raw,
+        explicit=resolution.explicit.intersection(resolution.raw),
+        namespaces={key: spec.namespace for key, spec in boot.schema.items()},
+        history=resolution.entries,
+    )
 
 
 def refused(kind: str, version: str, declaration: Declaration, reason: str) -> View:

@@ -18,11 +18,11 @@ from launchlink.model.phases import Phase, check_transition
 from launchlink.model.resolution import Entry, Origin, Receipt, Resolution, pending
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
+from launchlink.model.state import MAX_REASON, State
 from launchlink.model.values import Value, real, same, shown, valid_text
-from launchlink.model.view import MAX_REASON, State, View
 from launchlink.runtime.adapter import Decision, Input, Resolved
 from launchlink.runtime.workers.messages import Message, Override
-from launchlink.runtime.workers.ranks import Serving
+from launchlink.runtime.workers.ranks import Rank, Serving
 from launchlink.runtime.workers.tracker import WorkerTracker
 
 Expand = Callable[[Feature, Mapping[str, Any], bool], Mapping[str, Any]]
@@ -101,7 +101,8 @@ class Boot:
         """Raises BootRefused if the engine's rules lost a requirement. None gives no fields."""
         if resolved is not None and self.schema:
             decided = self.resolution.extended(self._entries(resolved.decisions, Origin.ENGINE))
-            held = self.redactor.fields(resolved.values)
+            moved = {k: v for k, v in resolved.values.items() if v is not decided.fields[k]}
+            held = self.redactor.fields(moved)
             unexplained = {k: v for k, v in held.items() if not same(v, decided.fields[k])}
             last = [Entry(resolved.stage, unexplained)] if unexplained else []
             self._update(replace(decided.extended(last), complete=True))
@@ -133,6 +134,8 @@ class Boot:
             self.override(*message)
         else:
             self.workers.hear(message)
+            if isinstance(message, Rank) and self.workers.describes and self.state.phase is Phase.READY:
+                self._serving = self.workers.serving()
             self._follow_workers()
 
     def notice(self, text: str) -> None:
@@ -152,20 +155,6 @@ class Boot:
         """Failed, given a reason or after a worker's crash; else stopped."""
         reason = self.redactor.message(self.workers.crash or failure)[:MAX_REASON]
         self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason, detached=False)
-
-    def view(self, **identity: Any) -> View:
-        """For a plan, which has no service to ask."""
-        resolution = self.resolution.as_shown()
-        return View(
-            **identity,
-            **vars(replace(self.state, launch_declaration=None)),
-            declarations=self.declarations,
-            fields=resolution.fields if resolution.complete else {},
-            raw=resolution.raw,
-            explicit=resolution.explicit.intersection(resolution.raw),
-            namespaces={key: spec.namespace for key, spec in self.schema.items()},
-            history=resolution.entries,
-        )
 
     def _admit(
         self, expand: Expand, apply: bool
@@ -215,8 +204,6 @@ class Boot:
                 origin = Origin.RUNTIME if change.at_run_time else Origin.ENGINE
                 news.setdefault((change.source, origin), {})[key] = change.value
         entries = [e for (s, origin), f in news.items() for e in self._entries([(s, f)], origin)]
-        if entries and self.workers.describes and self.state.kv:
-            self._serving = self.workers.serving()
         self._update(self.resolution.extended(entries) if entries else None)
 
     def _receipts(self) -> tuple[Receipt, ...]:

@@ -24,9 +24,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import BootRefused, InvalidInput, WrongPhase
+from launchlink.model.errors import BootRefused, InvalidInput, LaunchlinkError, WrongPhase
 from launchlink.model.phases import Phase
-from launchlink.model.view import State
+from launchlink.model.state import State
 from launchlink.runtime.adapter import Adapter, Input
 from launchlink.runtime.boot import Boot
 from launchlink.runtime.checkpoints import wait_until_grpc_is_gone
@@ -58,7 +58,8 @@ class Driver:
         try:
             self.boot = self._new_boot(adapter.read_input(), settings, own)
         except Exception as error:
-            self._unreadable = f"its configuration cannot be read: {reason_for(error)}"
+            plain = isinstance(error, LaunchlinkError)
+            self._unreadable = "its configuration cannot be read: " * (not plain) + reason_for(error)
             self.boot = self._new_boot(Input({}, {}), settings, own)
         self._reporter = self._new_reporter(settings)
         sealed = self._reporter.attach()
@@ -197,7 +198,8 @@ class Driver:
         """Ends it as its process goes, which before it was ready is a failure in itself."""
         if self.here:
             self.collect()
-        self.end(failure or ("exited before it was ready" if self.boot.booting else ""))
+        early = self.boot.booting and not self._unreadable  # Else it may have served, unseen.
+        self.end(failure or ("exited before it was ready" if early else ""))
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
@@ -243,7 +245,13 @@ class Driver:
 
     def _new_reporter(self, settings: Settings | None) -> Reporter:
         namespaces = {key: spec.namespace for key, spec in self.boot.schema.items()}
-        return reporter_for(settings, self.boot.state, namespaces, self._observe)
+        try:
+            return reporter_for(settings, self.boot.state, namespaces, self._observe)
+        except Exception as error:  # The engine's own gRPC or protobuf may be too old.
+            if self.boot.state.mode == "enforce":
+                raise LaunchlinkError(f"the service cannot be asked: {reason_for(error)}") from error
+            log.warning("launchlink does not observe this engine: %s", reason_for(error))
+            return Reporter()
 
     def _observe(self, covering: tuple[Declaration, ...] | None) -> None:
         """Gives receipts to the declarations that cover an engine which only observes."""
@@ -255,7 +263,7 @@ class Driver:
     def _open_mailbox(self) -> None:
         self._mailbox = None
         with self.attempt("its workers cannot be heard", needed=False):
-            self._mailbox = Mailbox(self._receive)
+            self._mailbox = Mailbox(self._receive, self._lock)
 
     def _start(self) -> None:
         self._reporter.start()

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import functools
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -84,11 +83,8 @@ def _contained(original: Original, hook: Hook, on_trouble: OnTrouble) -> Origina
     return hooked
 
 
-def _wrap(hook: Hook, on_trouble: OnTrouble, early: bool) -> None:
-    """Replaces a method, or a function together with its imported copies.
-
-    `early` says that the module has only just run, so nobody has yet imported what it defines.
-    """
+def _wrap(hook: Hook, on_trouble: OnTrouble) -> tuple[Original, Original]:
+    """Replaces a method or a function where it is defined. Gives the old one and the new."""
     module, _, attribute = hook.target.partition(":")
     *owners, name = attribute.split(".")
     owner = functools.reduce(getattr, owners, sys.modules[module])
@@ -99,18 +95,22 @@ def _wrap(hook: Hook, on_trouble: OnTrouble, early: bool) -> None:
         raise AttributeError(name)
     hooked = _contained(original, hook, on_trouble)
     setattr(owner, name, decorator(hooked) if decorator else hooked)
-    if not owners and not (early and original.__module__ == module):
-        _replace_copies(module.partition(".")[0] + ".", name, original, hooked)
+    return original, hooked
 
 
-def _replace_copies(package: str, name: str, original: Original, hooked: Original) -> None:
-    """Under any name only in the engine's package: in all modules, that takes 30 ms."""
-    for other, loaded in sys.modules.copy().items():
+def _replace_copies(functions: Mapping[str, tuple[Original, Original]]) -> None:
+    """Where these targets were imported. One under another name is found only in their package."""
+    packages = tuple({target.partition(".")[0] + "." for target in functions})
+    own_names = {target.partition(":")[2] for target in functions}
+    hooked = {id(old): new for old, new in functions.values()}
+    for module, loaded in sys.modules.copy().items() if functions else ():
         names = vars(loaded) if type(loaded) is ModuleType else {}
-        if other.startswith(package) and id(original) in map(id, names.values()):
-            names.update({copy: hooked for copy, value in names.items() if value is original})
-        elif names.get(name) is original:
-            names[name] = hooked
+        aliased = module.startswith(packages) and not hooked.keys().isdisjoint(
+            map(id, names.values())
+        )
+        for name in list(names) if aliased else own_names:
+            if name in names and (new := hooked.get(id(names[name]))):
+                names[name] = new
 
 
 def install(hooks: Iterable[Hook], on_trouble: OnTrouble) -> None:
@@ -123,26 +123,36 @@ def install(hooks: Iterable[Hook], on_trouble: OnTrouble) -> None:
     for hook in hooks:
         table.setdefault(hook.target.partition(":")[0], []).append(hook)
 
-    def apply(module: str) -> None:
-        for hook in table[module]:
-            with contextlib.suppress(AttributeError, KeyError, TypeError):
-                _wrap(hook, on_trouble, early=module not in loaded)
+    def apply(*modules: str) -> None:
+        functions, missing = {}, []
+        for hook in (hook for name in modules for hook in table[name]):
+            module, _, attribute = hook.target.partition(":")
+            try:
+                old, new = _wrap(hook, on_trouble)
+            except (AttributeError, KeyError, TypeError):
+                missing.append(hook)
                 continue
+            # Nobody has yet imported what a module defines that has only just run.
+            copied = module in loaded or getattr(old, "__module__", None) != module
+            if copied and "." not in attribute:
+                functions[hook.target] = old, new
+        _replace_copies(functions)  # For all at once, since it takes 10 ms.
+        for hook in missing:
             on_trouble(
                 hook, f"{hook.gives} may be missing: this version has no {hook.target}", True
             )
 
     loaded = table.keys() & sys.modules.keys()
     sys.meta_path.insert(0, _AfterImport(table.keys() - loaded, apply))
-    for module in table:
-        if module in loaded or not _exists(module):
-            apply(module)
+    apply(*(module for module in table if module in loaded or not _exists(module)))
 
 
 def _exists(module: str) -> bool:
     """Unlike `find_spec`, this imports none of the packages on the way."""
     top, *below = module.split(".")
     spec = importlib.util.find_spec(top)
+    if not below:
+        return bool(spec)
     homes = (Path(home, *below) for home in (spec and spec.submodule_search_locations) or ())
     return any(home.is_dir() or home.with_suffix(".py").is_file() for home in homes)
 

@@ -142,6 +142,8 @@ class Plugin:
                         self.ready()
 
         self._expected, self.driver.on_message = ranks, advance
+        if self.driver.boot.workers.ranks:
+            advance()
 
     @property
     def awaits_ranks(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.resolution import Resolution
-from launchlink.model.view import State
+from launchlink.model.state import State
 
 if TYPE_CHECKING:
     from launchlink.runtime.settings import Settings

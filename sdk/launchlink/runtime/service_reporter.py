@@ -25,7 +25,7 @@ from launchlink.model.errors import (
     Unreachable,
 )
 from launchlink.model.resolution import Resolution
-from launchlink.model.view import State
+from launchlink.model.state import State
 from launchlink.runtime.errors import reason_for
 from launchlink.runtime.reporter import OnDeclarations, Reporter
 from launchlink.runtime.session import Session
@@ -132,15 +132,12 @@ class ServiceReporter(Reporter):
 
     def flush(self, timeout: float) -> bool:
         with self._changed:
-            self._changed.wait_for(
-                lambda: self._closed or self._displaced or not self._behind(), timeout
-            )
+            self._changed.wait_for(self._needs_no_wait, timeout)
             return not self._behind()
 
     def close(self) -> None:
         def done() -> bool:
-            given_up = self._closed or self._displaced or (self._observes and self._failures)
-            return bool(given_up or not self._behind())
+            return self._needs_no_wait() or bool(self._observes and self._failures)
 
         with self._changed:
             self._changed.wait_for(done, _FAREWELL)
@@ -170,6 +167,10 @@ class ServiceReporter(Reporter):
             if self._left and not self._forks:
                 self._left = False
                 self.await_session()
+
+    def _needs_no_wait(self) -> bool:
+        unreached = self._observes and self._failures and not self._was_open
+        return bool(self._closed or self._displaced or unreached or not self._behind())
 
     def _behind(self) -> bool:
         return self._acknowledged < self._sequence
@@ -258,7 +259,7 @@ class ServiceReporter(Reporter):
         """Seconds to wait. One failure is not worth a line: a balancer cuts connections at will."""
         self._failures += 1
         if self._failures == 1 + self._was_open and not self._closed:
-            log.warning("launchlink: serving on, and reporting later: %s", reason_for(error))
+            log.warning("launchlink: the engine goes on, and reports later: %s", reason_for(error))
         refused = isinstance(error, AccessDenied) and self._failures > _QUICK_TRIES
         return _REFUSED_PAUSE if refused else self._retry.pause()
 
@@ -312,6 +313,9 @@ class ServiceReporter(Reporter):
             assert self._latest
             sequence, (state, resolution) = self._sequence, self._latest
         request = pb.SessionRequest(sequence=sequence, state=encode_state(state))
+        if self._observes and self.name != self._settings.name:
+            taken = self._settings.name
+            request.state.notices.append(f"{taken} was taken, so what is declared there has no receipts")
         request.fields, request.changes = self._encoder.encode(resolution)
         # If it is too large, its phase, outcomes and KV description still matter.
         for shorten in (drop_fields, drop_long_text):

@@ -10,7 +10,7 @@ from launchlink.model.kv import KvDescription
 from launchlink.model.phases import Word
 from launchlink.model.resolution import Entry
 from launchlink.model.shapes import shapes_of
-from launchlink.model.view import State
+from launchlink.model.state import State
 from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.records import Convert, decoder, encoder, numbers, reader, words
 from launchlink.wire.v1 import view_pb2 as pb

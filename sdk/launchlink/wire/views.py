@@ -9,8 +9,9 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from launchlink.model.resolution import Entry
+from launchlink.model.state import State
 from launchlink.model.values import Value
-from launchlink.model.view import State, View
+from launchlink.model.view import View
 from launchlink.wire.records import Convert, decoder, reader
 from launchlink.wire.state import state_readers
 from launchlink.wire.v1 import view_pb2 as pb

@@ -64,8 +64,8 @@ def check_for_server(
     consent = own or (settings and _SLEEP in settings.allow) or fields[_SLEEP]
     if _SLEEP in expanded and not consent and importlib.util.find_spec(_SLEEP_ROUTES):
         raise Unsupported(
-            "sleep mode adds the /checkpoint routes, which the API key does not guard; the engine's "
-            f"operator must name {_SLEEP} in LAUNCHLINK_ALLOW"
+            "sleep mode adds the /checkpoint routes, which the API key does not guard; the "
+            f"engine's operator must name {_SLEEP} in LAUNCHLINK_ALLOW"
         )
 
 

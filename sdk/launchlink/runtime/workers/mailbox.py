@@ -16,6 +16,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ _PASSING = (".mail", ".draft", private_folder.PAUSED)
 
 
 class Mailbox:
-    def __init__(self, deliver: Callable[[Any], None]) -> None:
+    def __init__(self, deliver: Callable[[Any], None], lock: AbstractContextManager[object]) -> None:
+        """`lock` is the one that `deliver` takes. With two, a signal handler could deadlock."""
+        self._collecting = lock
         private_folder.remove_abandoned()
         self.name = private_folder.new_name()
         """What children need to know."""
@@ -40,7 +43,6 @@ class Mailbox:
 
     def start(self) -> None:
         """Also in a restored process, whose host may lack the folder."""
-        self._collecting = threading.RLock()
         self._paused = threading.Event()
         self._thread = threading.Thread(target=self._poll, name="launchlink-mail", daemon=True)
         self._thread.start()

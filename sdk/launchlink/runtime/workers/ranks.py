@@ -87,6 +87,9 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
     sources = each("KV event source", event_source, (rank.events for rank in ranks))
     metrics = each("metrics", metrics_source, (rank.metrics for rank in ranks))
     kv = _least([rank.kv for rank in ranks], lambda kv: kv.total_blocks or 0)
+    if kv and len({(r.kv.event_block_size, r.kv.bigram) for r in ranks if r.kv}) > 1:
+        kv = None
+        reading.notices.append("no kv: its ranks do not agree on how blocks are made")
     return Serving(
         kv and replace(kv, sources=sources),
         metrics,

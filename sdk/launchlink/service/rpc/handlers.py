@@ -10,7 +10,7 @@ from typing import Any
 from launchlink.model.errors import NotFound, Replaced, ServiceError
 from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
-from launchlink.model.view import MAX_REASON
+from launchlink.model.state import MAX_REASON
 from launchlink.service.rpc.interceptor import Methods, Reply, Send
 from launchlink.service.rpc.reader import Reader
 from launchlink.service.rpc.sessions import Link, Session

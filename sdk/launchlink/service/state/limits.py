@@ -9,7 +9,7 @@ from launchlink.model.errors import InvalidInput
 from launchlink.model.names import MAX_WORD, check_word
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Origin, Outcome
-from launchlink.model.view import MAX_REASON
+from launchlink.model.state import MAX_REASON
 from launchlink.wire.declarations import encode_declaration
 from launchlink.wire.packing import as_field, unpack, unpacked_size
 from launchlink.wire.rpc import MAX_REPORT, MAX_VIEW

@@ -20,7 +20,7 @@ from launchlink.model.names import lineage
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import clashes, has_taken, same_seal, seal
 from launchlink.model.resolution import pending, unanswered
-from launchlink.model.view import State
+from launchlink.model.state import State
 from launchlink.service.state.limits import MAX_SOURCES, check_resolution, check_size, check_weight
 from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, DeclarationRecord, EngineRecord, sealed_in

@@ -1,0 +1,35 @@
+"""The part of a view that an engine reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from launchlink.model.declarations import Declaration
+from launchlink.model.kv import Capacity, KvDescription, MetricsSource
+from launchlink.model.phases import Phase
+from launchlink.model.resolution import Receipt
+
+MAX_REASON = 4000
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """What an engine says of itself, apart from its fields."""
+
+    phase: Phase = Phase.RESOLVING
+    reason: str = ""
+    mode: str = "enforce"
+    """Or "observe", in which the engine takes no declaration, and only reports."""
+    kind: str = ""
+    version: str = ""
+    host: str = ""
+    receipts: tuple[Receipt, ...] = ()
+    kv: KvDescription | None = None
+    """None until the engine's numbers are final, and after it has ended."""
+    metrics: tuple[MetricsSource, ...] = ()
+    capacity: Capacity | None = None
+    notices: tuple[str, ...] = ()
+    detached: bool = False
+    """In standby, and hung up to be checkpointed."""
+    launch_declaration: Declaration | None = None
+    """What `launchlink run` handed to this engine alone. The service does not hold it."""
