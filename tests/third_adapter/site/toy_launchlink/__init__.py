@@ -1,0 +1,9 @@
+"""The toy engine's adapter: a package outside launchlink, as docs/adapters.md describes."""
+
+from launchlink.adapters import plug_in
+
+
+def register():
+    import toy
+
+    plug_in(__name__, "toy", toy.__version__, oldest="1.0")

@@ -1,0 +1,89 @@
+from dataclasses import asdict, fields
+
+import toy
+
+from launchlink import KvDescription, Snapshot
+from launchlink.model.admission import Unsupported
+from launchlink.model.schema import FieldSpec
+from launchlink.runtime.adapter import Input, Resolved
+from launchlink.runtime.hooks import Hook, Need
+from launchlink.runtime.plugin import Plugin
+from launchlink.runtime.workers.ranks import Rank
+from launchlink.runtime.workers.reading import Reading
+
+TUNING = {"remote": True, "minimum": 1}
+OPTIONS = {"page_size": TUNING, "max_tokens": TUNING}
+
+
+class Adapter:
+    kind, version = "toy", toy.__version__
+
+    def __init__(self, engine):
+        self.engine = engine
+
+    def read_input(self):
+        schema = {
+            field.name: FieldSpec("toy", field.type, **OPTIONS.get(field.name, {}))
+            for field in fields(toy.Config)
+        }
+        return Input(schema, asdict(self.engine.config), set(self.engine.flags))
+
+    def expand(self, feature, fields, apply):
+        if isinstance(feature, Snapshot):
+            return {"sleepable": True}
+        raise Unsupported("the toy engine only takes snapshots")
+
+    def write(self, decisions, folder):
+        for _, values in decisions:
+            vars(self.engine.config).update(values)
+
+    def read_resolved(self):
+        return Resolved(asdict(self.engine.config))
+
+
+class ToyPlugin(Plugin):
+    relay = None
+
+    def worker_relay(self):
+        return self.relay
+
+
+plugin = ToyPlugin("toy", toy.__version__)
+
+
+def resolve(original, engine):
+    plugin.begin(Adapter(engine))
+    with plugin.guard():
+        original(engine)
+    plugin.resolved()
+
+
+def start(original, engine, extras):
+    if plugin.phase.live:
+        extras = {**extras, "launchlink": plugin.driver.relay}
+    with plugin.guard():
+        original(engine, extras)
+    plugin.ready()
+
+
+def make_worker(original, worker, config, extras):
+    plugin.relay = extras.get("launchlink")
+    original(worker, config, extras)
+    if not plugin.relay:
+        return
+    plugin.joined()
+    reading = Reading()
+    kv = reading.fact(
+        "kv", lambda: KvDescription(worker.page_size, worker.page_size, worker.pages, "float16")
+    )
+    plugin.relay.describe(Rank(0, kv, notices=tuple(reading.notices)))
+
+
+def install():
+    plugin.install(
+        [
+            Hook("toy:Engine.resolve", resolve, Need.BEGINS, "the boot"),
+            Hook("toy:Engine.start", start, Need.DESCRIBES, "readiness"),
+            Hook("toy:Worker.__init__", make_worker, Need.DESCRIBES, "kv"),
+        ]
+    )
