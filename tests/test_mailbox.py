@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -118,7 +119,7 @@ def test_it_goes_on_when_even_the_notice_of_a_bad_message_fails(temporary):
             raise ValueError
         heard.append(message)
 
-    box = Mailbox(deliver)
+    box = Mailbox(deliver, threading.RLock())
     post(box.name, "bad")
     post(box.name, "good")
     box.start()

@@ -33,5 +33,7 @@ def modules_named(name: str) -> dict[str, ModuleType]:
             if importlib.util.find_spec(f"{package}.{name}"):
                 found[kind] = importlib.import_module(f"{package}.{name}")
         except Exception as error:
-            raise LaunchlinkError(f"the adapter {package} for {kind} is broken: {error!r}") from error
+            raise LaunchlinkError(
+                f"the adapter {package} for {kind} is broken: {error!r}"
+            ) from error
     return found

@@ -22,11 +22,10 @@ from launchlink.cli.output import say
 from launchlink.cli.progress import Progress, what_to_check
 from launchlink.client import Client
 from launchlink.client.calls import environment, exited, exited_unattached, new_launch_id
-from launchlink.model.client_errors import Conflict
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import LaunchlinkError, NameInUse
 from launchlink.model.names import fill
-from launchlink.model.precedence import clashes, seal
+from launchlink.model.precedence import Conflict, clashes, seal
 from launchlink.model.resolution import unanswered
 from launchlink.model.view import View
 from launchlink.runtime.settings import DECLARATION, NOT_HANDED_ON, mode_in

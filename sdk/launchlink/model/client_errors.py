@@ -1,25 +1,11 @@
-"""The errors that hand a client views or clashes."""
+"""The errors that hand a client views."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from launchlink.model.errors import LaunchlinkError, listed
 from launchlink.model.view import View
-
-if TYPE_CHECKING:  # Every process of an engine imports this file, and few need that one.
-    from launchlink.model.precedence import Clash
-
-
-class Conflict(LaunchlinkError):
-    """Requirements of two sources disagree. `total` counts clashes that did not fit, too."""
-
-    def __init__(self, name: str, clashes: Sequence[Clash], total: int = 0) -> None:
-        self.name = name
-        self.clashes = tuple(clashes)
-        self.total = total or len(clashes)
-        super().__init__(f"requirements disagree: {listed(clashes, self.total, '; ')}")
 
 
 class EngineEnded(LaunchlinkError):
@@ -37,10 +23,13 @@ class NotTaken(LaunchlinkError):
     """The engine that was waited for runs without the launch's declaration."""
 
     def __init__(self, view: View, source: str) -> None:
-        super().__init__(
-            f"{view.name} started without this declaration of {source}: it was replaced or "
-            "withdrawn first, or the engine was restored from a snapshot that took another"
+        why = (
+            "it only observes (LAUNCHLINK_MODE)"
+            if view.mode == "observe"
+            else "it was replaced or withdrawn first, or the engine was restored from a snapshot "
+            "that took another"
         )
+        super().__init__(f"{view.name} started without this declaration of {source}: {why}")
         self.view = view
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from launchlink.model.declarations import Declaration
+from launchlink.model.errors import LaunchlinkError, listed
 from launchlink.model.names import covers, lineage
 from launchlink.model.values import Untyped, Value, same, show
 
@@ -27,6 +28,16 @@ class Clash:
     def __str__(self) -> str:
         sides = (f"{show(c.value)} for {c.source} at {c.name}" for c in (self.ours, self.theirs))
         return f"{self.field} is {' but '.join(sides)}"
+
+
+class Conflict(LaunchlinkError):
+    """Requirements of two sources disagree. `total` counts clashes that did not fit, too."""
+
+    def __init__(self, name: str, clashes: Sequence[Clash], total: int = 0) -> None:
+        self.name = name
+        self.clashes = tuple(clashes)
+        self.total = total or len(clashes)
+        super().__init__(f"requirements disagree: {listed(clashes, self.total, '; ')}")
 
 
 def seal(name: str, declarations: Iterable[Declaration]) -> tuple[Declaration, ...]:

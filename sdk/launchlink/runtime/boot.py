@@ -134,7 +134,11 @@ class Boot:
             self.override(*message)
         else:
             self.workers.hear(message)
-            if isinstance(message, Rank) and self.workers.describes and self.state.phase is Phase.READY:
+            if (
+                isinstance(message, Rank)
+                and self.workers.describes
+                and self.state.phase is Phase.READY
+            ):
                 self._serving = self.workers.serving()
             self._follow_workers()
 

@@ -59,7 +59,9 @@ class Driver:
             self.boot = self._new_boot(adapter.read_input(), settings, own)
         except Exception as error:
             plain = isinstance(error, LaunchlinkError)
-            self._unreadable = "its configuration cannot be read: " * (not plain) + reason_for(error)
+            self._unreadable = "its configuration cannot be read: " * (not plain) + reason_for(
+                error
+            )
             self.boot = self._new_boot(Input({}, {}), settings, own)
         self._reporter = self._new_reporter(settings)
         sealed = self._reporter.attach()
@@ -249,7 +251,9 @@ class Driver:
             return reporter_for(settings, self.boot.state, namespaces, self._observe)
         except Exception as error:  # The engine's own gRPC or protobuf may be too old.
             if self.boot.state.mode == "enforce":
-                raise LaunchlinkError(f"the service cannot be asked: {reason_for(error)}") from error
+                raise LaunchlinkError(
+                    f"the service cannot be asked: {reason_for(error)}"
+                ) from error
             log.warning("launchlink does not observe this engine: %s", reason_for(error))
             return Reporter()
 

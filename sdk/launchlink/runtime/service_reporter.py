@@ -315,7 +315,9 @@ class ServiceReporter(Reporter):
         request = pb.SessionRequest(sequence=sequence, state=encode_state(state))
         if self._observes and self.name != self._settings.name:
             taken = self._settings.name
-            request.state.notices.append(f"{taken} was taken, so what is declared there has no receipts")
+            request.state.notices.append(
+                f"{taken} was taken, so what is declared there has no receipts"
+            )
         request.fields, request.changes = self._encoder.encode(resolution)
         # If it is too large, its phase, outcomes and KV description still matter.
         for shorten in (drop_fields, drop_long_text):

@@ -8,8 +8,7 @@ from typing import Any
 import grpc
 
 from launchlink.model import errors
-from launchlink.model.client_errors import Conflict
-from launchlink.model.precedence import Claim, Clash
+from launchlink.model.precedence import Claim, Clash, Conflict
 from launchlink.model.values import Opaque, show
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.values import decode_value, encode_value

@@ -30,7 +30,9 @@ _PASSING = (".mail", ".draft", private_folder.PAUSED)
 
 
 class Mailbox:
-    def __init__(self, deliver: Callable[[Any], None], lock: AbstractContextManager[object]) -> None:
+    def __init__(
+        self, deliver: Callable[[Any], None], lock: AbstractContextManager[object]
+    ) -> None:
         """`lock` is the one that `deliver` takes. With two, a signal handler could deadlock."""
         self._collecting = lock
         private_folder.remove_abandoned()

@@ -6,7 +6,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from launchlink.model.client_errors import Conflict
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
     InvalidInput,
@@ -18,7 +17,7 @@ from launchlink.model.errors import (
 )
 from launchlink.model.names import lineage
 from launchlink.model.phases import Phase, check_transition
-from launchlink.model.precedence import clashes, has_taken, same_seal, seal
+from launchlink.model.precedence import Conflict, clashes, has_taken, same_seal, seal
 from launchlink.model.resolution import pending, unanswered
 from launchlink.model.state import State
 from launchlink.service.state.limits import MAX_SOURCES, check_resolution, check_size, check_weight
