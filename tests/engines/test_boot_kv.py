@@ -64,6 +64,7 @@ def test_two_ranks_and_the_changes_that_follow(version, client, folder):
 
         shutil.copytree(harness.MODEL, folder / "new")
         admin("/update_weights_from_disk", model_path=str(folder / "new"), weight_version="2")
+        view_with("served_model_name", str(folder / "new"))  # The schedulers report before this.
         updated = view_with("weight_version", "2")
         assert updated["model_path"] == updated["served_model_name"] == str(folder / "new")
         assert updated.raw["model_path"] == str(harness.MODEL)

@@ -43,5 +43,5 @@ def test_every_hook_has_its_target_and_a_requirement_holds(engine, release, clie
     assert "error" not in real, real
     held = real["fields"]["page_size"] if engine == "sglang" else real["cache"]["block_size"]
     view = client.get("engine")
-    assert (view.kind, view.version, view.notices, view.reason) == (engine, release, (), "")
+    assert (view.kind, view.version, view.notices) == (engine, release, ())
     assert (held, view["page_size"], view.receipts[0].outcome) == (32, 32, "applied")

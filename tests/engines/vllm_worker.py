@@ -49,7 +49,7 @@ class Worker(WorkerBase):
         return named(specs.FullAttentionSpec(**full), *others)
 
     def get_kv_cache_layer_configs(self):
-        """In place of get_kv_cache_spec, from 0.36."""
+        """In place of get_kv_cache_spec, from 0.35."""
         full, windowed = self._shapes()
         sliding = managers.SlidingWindowManager.layer_config
         others = (
