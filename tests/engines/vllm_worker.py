@@ -82,6 +82,6 @@ class Worker(WorkerBase):
         for request in ids:
             self._left[request] -= scheduled.num_scheduled_tokens[request]
         output = {"req_ids": ids, "sampled_token_ids": [[7] * (self._left[r] <= 0) for r in ids]}
-        if "req_id_to_index" in ModelRunnerOutput.__dataclass_fields__:  # Before 0.36.
+        if "req_id_to_index" in ModelRunnerOutput.__dataclass_fields__:  # Before 0.34.
             output["req_id_to_index"] = {request: index for index, request in enumerate(ids)}
         return ModelRunnerOutput(**output)
