@@ -37,6 +37,7 @@ class Fleet(contextlib.ExitStack):
             self.enter_context(self.etcd)
         self.sockets = [f"unix:{self.folder}/{n}.sock" for n in range(2 if self.etcd else 1)]
         self.callback(self.kill_replicas)
+        self.push(self._show_replicas)
         self.start_replicas()
         self.proxies = [self.enter_context(contextlib.closing(Proxy(s))) for s in self.sockets]
         self.launchers = self._actor("launchers", *(f"launcher:{source}" for source in SOURCES))
@@ -91,6 +92,10 @@ class Fleet(contextlib.ExitStack):
         for actor in (*self.engines, self.launchers):
             print("quiet", file=actor.stdin, flush=True)
         until(lambda: len(self.events("finished")) >= len(SOURCES) + 2 * len(STEADY), 60)
+
+    def _show_replicas(self, failure, *_):
+        for number, replica in self.replicas.items() if failure else ():
+            print(f"replica {number}, with status {replica.poll()}:\n", *replica.log[-20:])
 
     def _actor(self, name, *parts):
         env = {
