@@ -21,7 +21,7 @@ from launchlink.model.state import State
 from launchlink.planning.boot import view_of
 from launchlink.runtime.adapter import Input, Resolved
 from launchlink.runtime.boot import Boot
-from launchlink.runtime.workers.messages import Crash, Notice, Override
+from launchlink.runtime.workers.messages import Crash, Notice, Override, Pause
 from launchlink.runtime.workers.ranks import Change, Publisher, Rank, Serving
 from launchlink.runtime.workers.reading import UNCONFIRMED
 
@@ -124,3 +124,48 @@ def test_the_first_crash_is_the_reason_and_an_end_is_final():
     assert (boot.state.phase, boot.state.reason) == ("failed", "no memory for <redacted>")
     with pytest.raises(WrongPhase):
         boot.enter(Phase.READY)
+
+
+def halving(source, key, before, after):
+    return source == "unit" and after * 2 == before
+
+
+@pytest.mark.parametrize(
+    ("decisions", "outcome"),
+    [
+        ([("unit", {"limit": 8})], "applied"),
+        ([("unit", {"limit": 8}), ("restates", {"limit": 8})], "applied"),
+        ([("choice", {"limit": 8})], "overridden"),
+        ([("unit", {"limit": 8}), ("choice", {"limit": 4})], "overridden"),
+        # Twice the wish, in the engine's unit, only looks like it.
+        ([("choice", {"limit": 32}), ("unit", {"limit": 16})], "overridden"),
+    ],
+)
+def test_a_value_in_the_engines_unit_is_applied_and_one_of_its_choice_is_not(decisions, outcome):
+    boot = Boot(State(), Input(SCHEMA, RAW, respells=halving), environment={})
+    boot.take([Declaration.of("a", "s", [prefer(limit=16)])])
+    boot.admit(expand)
+    boot.resolved(Resolved(decisions=decisions))
+    (receipt,) = boot.state.receipts
+    assert (receipt.outcome, receipt.effective) == (outcome, decisions[-1][1]["limit"])
+
+
+def test_a_receipt_follows_the_field_that_a_flag_is_folded_into():
+    boot = booted(require(page_size=16))
+    boot.admit(expand)
+    with pytest.raises(BootRefused, match="set to 2 by other_field"):
+        boot.resolved(Resolved({"page_size": 16}, folded=[("other_field", {"page_size": 2})]))
+
+
+def test_it_is_in_standby_until_every_part_has_resumed():
+    boot = booted()
+    boot.resolved(Resolved())
+    boot.hear(Pause("a", "paused"))
+    assert boot.state.phase == "resolved"
+    boot.enter(Phase.READY, Serving(KV))
+    boot.hear(Pause("b", "asleep"))
+    assert (boot.state.phase, boot.state.reason, boot.state.kv) == ("standby", "asleep; paused", KV)
+    boot.hear(Pause("a", ""))
+    assert boot.state.phase == "standby"
+    boot.hear(Pause("b", ""))
+    assert (boot.state.phase, boot.state.reason) == ("ready", "")

@@ -7,12 +7,16 @@ def rank(number, blocks=8, cut=False, events=None, **changed):
     return Rank(number, KvDescription(4, 4, blocks, "bfloat16"), None, events, changes=changes)
 
 
-def values(*ranks):
-    return {key: change.value for key, change in agreed(ranks).items()}
+def values(*ranks, **declared):
+    return {key: change.value for key, change in agreed(ranks, declared).items()}
 
 
 def test_one_ranks_value_is_not_the_engines():
     assert values(rank(0, both=1, differs=1, alone=1), rank(1, both=1, differs=2)) == {"both": 1}
+
+
+def test_a_declared_value_that_one_rank_changed_is_not_in_effect():
+    assert values(rank(0), rank(1, dtype="fp8"), dtype="auto") == {"dtype": "fp8"}
 
 
 def test_a_limit_that_any_rank_cut_back_is_not_met():

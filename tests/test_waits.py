@@ -5,10 +5,24 @@ import contextlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from launchlink import AsyncClient, Client, EngineEnded, NotReady, Unreachable, require
+from launchlink import (
+    AsyncClient,
+    Client,
+    EngineEnded,
+    NeverReady,
+    Node,
+    NotReady,
+    Unreachable,
+    require,
+)
+from launchlink.model.schema import FieldSpec
+from launchlink.runtime.adapter import Input, Resolved
+from launchlink.runtime.driver import Driver
+from launchlink.runtime.settings import Settings
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.support import (
@@ -154,3 +168,57 @@ def test_a_wait_with_no_timeout_ends_if_the_service_stays_away(client, served, m
         client.list()
         served.stop()
         assert isinstance(ready.exception(PATIENCE), Unreachable)
+
+
+@contextlib.contextmanager
+def node(client, name, rank, rendezvous="10.0.0.1:5000", ready=False):
+    """The driver of one of an engine's two nodes."""
+    adapter = SimpleNamespace(
+        kind="nodes",
+        version="1",
+        read_input=lambda: Input({"size": FieldSpec("all", int)}, {"size": 1}),
+        read_resolved=lambda: Resolved(node=Node(rank, 2, rendezvous)),
+    )
+    env = {"LAUNCHLINK_ENGINE": name, "LAUNCHLINK_ADDRESS": client.address}
+    driver = Driver(adapter, Settings.read(env))
+    driver.declare()
+    driver.resolved()
+    if ready:
+        driver.serve(str)
+    assert driver.flush(PATIENCE)
+    yield driver
+    driver.end()
+
+
+def names(views):
+    return [view.name for view in views]
+
+
+@pytest.mark.parametrize(("leads", "follows"), [("f/a", "f/b"), ("f/b", "f/a")])
+def test_a_follower_counts_only_while_its_leader_is_ready(client, leads, follows):
+    with node(client, leads, 0) as leader, node(client, follows, 1, ready=True):
+        with pytest.raises(NotReady):
+            client.ready_under("f", 1, timeout=0.3)
+        # A waiter that does not see the leader has only the follower's word.
+        assert client.ready(follows, timeout=PATIENCE).node.rank == 1
+        with ThreadPoolExecutor() as pool:
+            both = pool.submit(client.ready_under, "f", 2, timeout=PATIENCE)
+            leader.serve(str)
+            assert names(both.result()) == ["f/a", "f/b"]
+
+
+def test_another_engines_leader_holds_no_follower_back(client):
+    with node(client, "f/a", 0, "10.0.0.2:5000"), node(client, "f/b", 1, ready=True):
+        assert names(client.ready_under("f", 1, timeout=PATIENCE)) == ["f/b"]
+
+
+def test_an_engine_that_says_it_will_not_be_ready_ends_the_wait_until_it_is(client):
+    with node(client, "f/a", 0) as leader, node(client, "f/b", 1, ready=True):
+        leader.not_ready("its warm-up failed")
+        with pytest.raises(NeverReady, match="f/a will not be ready: its warm-up failed"):
+            client.ready("f/a", timeout=PATIENCE)
+        with pytest.raises(NeverReady, match="its warm-up failed"):
+            client.ready_under("f", 1, timeout=PATIENCE)
+        leader.serve(str)
+        assert leader.flush(PATIENCE)
+        assert client.ready("f/a", timeout=PATIENCE).not_ready_because == ""

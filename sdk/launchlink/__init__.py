@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from launchlink.client import AsyncClient, AsyncLaunch, Client, Launch
-    from launchlink.model.client_errors import EngineEnded, NotReady, NotTaken
+    from launchlink.model.client_errors import EngineEnded, NeverReady, NotReady, NotTaken
     from launchlink.model.declarations import Declaration, prefer, require
     from launchlink.model.errors import (
         AccessDenied,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from launchlink.model.phases import Phase
     from launchlink.model.precedence import Conflict
     from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Step
+    from launchlink.model.state import Node, Server
     from launchlink.model.values import Opaque, Redacted
     from launchlink.model.view import Ending, Explanation, View
     from launchlink.wire.credentials import Credentials
@@ -35,8 +36,8 @@ else:
     # a name is looked for when it is first used, in these modules, of which the last loads gRPC.
     _HOMES = (
         *(f"model.{name}" for name in ("errors", "values", "phases", "kv", "features")),
-        *(f"model.{name}" for name in ("declarations", "resolution", "precedence", "view")),
-        *("model.client_errors", "wire.credentials", "client"),
+        *(f"model.{name}" for name in ("declarations", "resolution", "precedence", "state")),
+        *("model.view", "model.client_errors", "wire.credentials", "client"),
     )
 
     def __getattr__(name):
@@ -74,7 +75,9 @@ __all__ = [
     "LaunchlinkError",
     "MetricsSource",
     "NameInUse",
+    "NeverReady",
     "NoSuchField",
+    "Node",
     "NotFound",
     "NotReady",
     "NotTaken",
@@ -85,6 +88,7 @@ __all__ = [
     "Phase",
     "Receipt",
     "Redacted",
+    "Server",
     "ServiceError",
     "Snapshot",
     "SourcesMissing",

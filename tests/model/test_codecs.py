@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from launchlink import Entry, InvalidInput, Opaque, Phase, Redacted, View
+from launchlink import Capacity, Entry, InvalidInput, Opaque, Phase, Redacted, View
 from launchlink.model.features import FEATURES
 from launchlink.model.record_json import json_writer
 from launchlink.model.shapes import shapes_of
@@ -82,6 +82,8 @@ def records(kind):
     for field in dataclasses.fields(kind):
         no_default = field.default is field.default_factory is dataclasses.MISSING
         (needed if no_default else optional)[field.name] = of_shape(shapes_of(kind)[field.name])
+    if kind is Capacity:  # Its ranks must be below its size.
+        optional["dp_ranks"] = st.sampled_from([(), (0,)])
     return st.fixed_dictionaries(needed, optional=optional).map(lambda parts: kind(**parts))
 
 

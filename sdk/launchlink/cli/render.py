@@ -99,6 +99,10 @@ def _raw(view: View, key: str) -> str:
 
 def _remarks(view: View) -> list[str]:
     remarks = [view.reason] if view.reason else []
+    if view.not_ready_because:
+        remarks.append(f"will not be ready: {view.not_ready_because}")
+    if view.node and view.node.rank:
+        remarks.append(f"follower node {view.node.rank}")
     if view.mode == "observe":
         remarks.append("only observing")
     if view.stale and not view.phase.ended:
@@ -127,5 +131,8 @@ def _serving(view: View) -> list[str]:
             )
     lines += [f"metrics   rank {source.dp_rank} at {source.endpoint}" for source in view.metrics]
     if view.capacity:
-        lines.append("capacity  " + ", ".join(f"{k} {v}" for k, v in vars(view.capacity).items()))
+        stated = (f"{key} {value}" for key, value in vars(view.capacity).items() if value)
+        lines.append("capacity  " + ", ".join(stated))
+    if view.server and view.server.bootstrap:
+        lines.append(f"bootstrap {view.server.bootstrap}")
     return lines

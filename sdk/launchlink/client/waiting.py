@@ -15,7 +15,8 @@ from typing import Any
 
 from launchlink.client.calls import Accepted, EarlyExit, check_timeout
 from launchlink.client.follow import Follower
-from launchlink.model.client_errors import EngineEnded, NotReady
+from launchlink.client.leaders import Leaders, is_follower
+from launchlink.model.client_errors import EngineEnded, NeverReady, NotReady
 from launchlink.model.errors import InvalidInput, LaunchlinkError
 from launchlink.model.names import check_name
 from launchlink.model.phases import Phase
@@ -61,7 +62,9 @@ class Wait(Follower):
         # The engines that count, by name.
         self._ready: dict[str, View] = {}
         self._booting: dict[str, View] = {}
+        self._stuck: dict[str, View] = {}  # Each with the view that says why it will not be ready.
         self._gone: dict[str, View] = {}  # The latest last.
+        self._leaders = Leaders()
         self._failures: dict[str, int] = {}  # How many in a row.
         self._most_ready = 0
 
@@ -96,9 +99,12 @@ class Wait(Follower):
         for view in super().feed(response):
             if self._count or view.name == self.request.name:
                 self._see(view)
+        if response.HasField("synced"):
+            self._current = True
+            for follower in self._leaders.followers:
+                self._place(follower)
         if len(self._ready) >= (self._count or 1):
             return [next(iter(self._ready.values()))]
-        self._current |= response.HasField("synced")
         if self._current:
             self._outage = None
             self._judge()
@@ -124,27 +130,43 @@ class Wait(Follower):
 
     def _see(self, view: View) -> None:
         name = view.name
-        before = self._ready.pop(name, None) or self._booting.pop(name, None)
-        gone = self._gone.pop(name, None)
-        if not (self._counts(view) or (before and before.incarnation == view.incarnation)):
+        before, gone = self._remove(name), self._gone.pop(name, None)
+        counts = self._counts(view) or bool(before and before.incarnation == view.incarnation)
+        for follower in self._leaders.see(view, counts=counts):
+            self._place(follower)
+        if not counts:
             return
         # A watch skips views, so the end of one incarnation may show only in the next.
         if before and before.incarnation != view.incarnation and view.previous:
             ending = view.previous
             ended = replace(before, phase=ending.phase, reason=ending.reason, kv=None, metrics=())
             self._note_failure(ended, ending.failures)
-        if view.phase is Phase.READY:
-            self._ready[name] = view
-            self._failures.pop(name, None)
-        elif view.phase.ended or view.phase is Phase.LOST:
+        if view.phase.ended or view.phase is Phase.LOST:
             self._gone[name] = view
             self._note_failure(view, 1 + (view.previous.failures if view.previous else 0))
         else:
+            self._place(view)
+        if bool(gone) != (name in self._gone):
+            self._give_up_at, self._overdue = math.inf, False
+
+    def _remove(self, name: str) -> View | None:
+        self._stuck.pop(name, None)
+        return self._ready.pop(name, None) or self._booting.pop(name, None)
+
+    def _place(self, view: View) -> None:
+        """Sorts a live engine. A ready follower is as far along as its leader."""
+        name, follows = view.name, view.phase is Phase.READY and is_follower(view)
+        deciding = self._leaders.of(view) if follows else view
+        self._remove(name)
+        if deciding.not_ready_because and deciding.phase.live:
+            self._stuck[name] = deciding
+        elif deciding.phase is Phase.READY and (self._current or not follows):
+            self._ready[name] = view
+            self._failures.pop(name, None)
+        elif not (deciding.phase.ended or deciding.phase is Phase.LOST):
             self._booting[name] = view
         if len(self._ready) > self._most_ready:
             self._most_ready, self._failures = len(self._ready), {}
-        if bool(gone) != (name in self._gone):
-            self._give_up_at, self._overdue = math.inf, False
 
     def _note_failure(self, view: View, in_a_row: int) -> None:
         if view.phase is not Phase.STOPPED:
@@ -161,6 +183,8 @@ class Wait(Follower):
         missing = (self._count or 1) - len(self._ready) - len(self._booting) + looping
         if missing <= 0:
             return
+        if len(self._stuck) >= missing:
+            raise NeverReady(next(iter(self._stuck.values())))
         if sum(failures.values()) >= CRASH_LOOP * missing:
             raise EngineEnded(self._last_failure, sum(failures.values()))
         if self._gone:

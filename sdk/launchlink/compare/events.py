@@ -82,7 +82,7 @@ def _compare(view: View, source: EventSource, sizes: set[int]) -> Iterator[Findi
 
 
 def _is_follower(view: View) -> bool:
-    return bool(view.fields.get(rules_of(view).node_rank_field))
+    return bool(view.node.rank if view.node else view.fields.get(rules_of(view).node_rank_field))
 
 
 def _why_none(view: View) -> str:

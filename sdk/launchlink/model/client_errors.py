@@ -19,6 +19,15 @@ class EngineEnded(LaunchlinkError):
         self.reason = view.reason
 
 
+class NeverReady(EngineEnded):
+    """The engine that was waited for still runs, but says that it will not become ready."""
+
+    def __init__(self, view: View) -> None:
+        LaunchlinkError.__init__(self, f"{view.name} will not be ready: {view.not_ready_because}")
+        self.view = view
+        self.reason = view.not_ready_because
+
+
 class NotTaken(LaunchlinkError):
     """The engine that was waited for runs without the launch's declaration."""
 

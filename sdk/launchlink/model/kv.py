@@ -73,9 +73,13 @@ class Capacity:
     dp_size: int = 1
     """Ranks of the whole engine, on all of its nodes."""
     role: str = "aggregated"
+    dp_ranks: tuple[int, ...] = ()
+    """The ranks that its requests reach, under external load balancing. Empty if they reach all."""
 
     def __post_init__(self) -> None:
         _check_counts(self, 1, "context_length", "max_sequences", "max_batched_tokens", "dp_size")
+        if not all(type(rank) is int and 0 <= rank < self.dp_size for rank in self.dp_ranks):
+            raise InvalidInput(f"dp_ranks must be from 0 to {self.dp_size - 1}: {self.dp_ranks}")
 
 
 def dialable(endpoint: str, own_host: Callable[[], str]) -> str:

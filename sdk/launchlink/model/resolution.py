@@ -47,6 +47,8 @@ class Entry:
     """Fields that are not written, since the operator or a stronger declaration has them."""
     rejected: Mapping[str, str] = field(default_factory=dict)
     """Fields that are not written, each with the reason."""
+    respelled: frozenset[str] = frozenset()
+    """Fields whose value is the one before it, in the engine's own spelling or unit."""
 
     __eq__ = same_record
 
@@ -97,9 +99,14 @@ class Receipt:
     def detail(self) -> str:
         if self.outcome is Outcome.OVERRIDDEN:
             return f"set to {show(self.effective)} by {self.by}"
+        if self.outcome is not Outcome.APPLIED:
+            return self.reason
+        details = []
+        if not same(self.effective, self.declared):
+            details.append(f"the engine holds it as {show(self.effective)}")
         if self.replaced is not None:
-            return f"replaces the operator's {show(self.replaced)}"
-        return self.reason
+            details.append(f"replaces the operator's {show(self.replaced)}")
+        return ", and ".join(details)
 
     def __str__(self) -> str:
         verb = {Origin.REQUIRE: "requires", Origin.PREFER: "prefers"}.get(self.origin, "declares")
@@ -154,6 +161,17 @@ class Resolution:
         at_runtime = winner(self.steps(key)).origin is Origin.RUNTIME
         return entry.origin is Origin.REQUIRE and entry.writes(key) and not at_runtime
 
+    def _in_effect(self, key: str, declared: Value) -> bool:
+        """Whether the field has this value, in the flag's spelling and unit or in the engine's."""
+        as_flag = held = self.raw[key]
+        for entry in (entry for entry in self.entries if entry.writes(key)):
+            value = entry.fields[key]
+            if key not in entry.respelled and (entry.origin.declared or not same(value, held)):
+                as_flag = value
+            held = value
+        # A number in another unit may equal the declared one only by chance.
+        return same(as_flag, declared) or (isinstance(held, str) and same(held, declared))
+
     def _declared(self) -> list[tuple[Entry, str]]:
         return [(e, key) for e in self.entries if e.origin.declared for key in sorted(e.fields)]
 
@@ -168,7 +186,7 @@ class Resolution:
         if not self.complete:
             return receipt
         effective = shown(self.fields[key])
-        if not same(self.fields[key], declared):
+        if not self._in_effect(key, declared):
             holder = winner(self.steps(key))
             unset = holder.origin is Origin.OPERATOR and key not in self.explicit
             by = "default" if unset else holder.source

@@ -23,6 +23,7 @@ from launchlink.model.values import Value, real, same, shown, valid_text
 from launchlink.runtime.adapter import Decision, Input, Resolved
 from launchlink.runtime.workers.messages import Message, Override
 from launchlink.runtime.workers.ranks import Rank, Serving
+from launchlink.runtime.workers.reading import UNCONFIRMED
 from launchlink.runtime.workers.tracker import WorkerTracker
 
 Expand = Callable[[Feature, Mapping[str, Any], bool], Mapping[str, Any]]
@@ -44,6 +45,7 @@ class Boot:
         """`own` is from whoever started the engine. The last two only tell what is secret."""
         self.schema: Mapping[str, FieldSpec] = given.schema
         self.workers = WorkerTracker()
+        self._respells = given.respells
         self.redactor = Redactor(given.schema)
         self.redactor.learn(environment)
         self.redactor.fields({"flags": list(command)})  # Some secrets are flags, and no field.
@@ -56,6 +58,8 @@ class Boot:
         self._admitted = False
         self._observed: tuple[Entry, ...] = ()
         self._serving = Serving()
+        self._open = False  # It takes requests, except while a worker has paused.
+        self._declared: Mapping[str, Value] = {}  # What declared fields resolved to.
         self._notices: list[str] = []
 
     @property
@@ -100,12 +104,13 @@ class Boot:
     def resolved(self, resolved: Resolved | None) -> None:
         """Raises BootRefused if the engine's rules lost a requirement. None gives no fields."""
         if resolved is not None and self.schema:
-            decided = self.resolution.extended(self._entries(resolved.decisions, Origin.ENGINE))
+            decided = self._decided(self.resolution, resolved.decisions)
             moved = {k: v for k, v in resolved.values.items() if v is not decided.fields[k]}
             held = self.redactor.fields(moved)
             unexplained = {k: v for k, v in held.items() if not same(v, decided.fields[k])}
-            last = [Entry(resolved.stage, unexplained)] if unexplained else []
-            self._update(replace(decided.extended(last), complete=True))
+            decided = self._decided(decided, [(resolved.stage, unexplained), *resolved.folded])
+            self._update(replace(decided, complete=True), node=resolved.node)
+            self._declared = {r.field: r.effective for r in self.resolution.receipts}
         self.enforce()
         self._update(phase=Phase.RESOLVED)
 
@@ -113,6 +118,13 @@ class Boot:
         """Every worker has reported. Raises BootRefused if they changed a required field."""
         self.workers.complete = True
         self._follow_workers()
+        self.enforce()
+
+    def unconfirmed(self, keys: Iterable[str]) -> None:
+        """No worker tells what these fields came to. Raises BootRefused if one is required."""
+        known = (key for key in keys if self.resolution.fields[key] != UNCONFIRMED)
+        unknown = "launchlink", dict.fromkeys(known, UNCONFIRMED)
+        self._update(self._decided(self.resolution, [unknown]))
         self.enforce()
 
     def enforce(self) -> None:
@@ -124,7 +136,12 @@ class Boot:
             raise WrongPhase("a detached engine must be restored first")
         check_transition(self.state.phase, phase)
         self._serving = serving or self._serving
-        self._update(phase=phase)
+        self._open = phase is Phase.READY
+        self._follow_pauses(phase)
+
+    def not_ready(self, why: str) -> None:
+        if self.booting and not self.state.not_ready_because:
+            self._update(not_ready_because=self.redactor.message(why)[:MAX_REASON])
 
     def override(self, source: str, fields: Mapping[str, object]) -> None:
         self._update(self.resolution.extended(self._entries([(source, fields)], Origin.RUNTIME)))
@@ -134,13 +151,11 @@ class Boot:
             self.override(*message)
         else:
             self.workers.hear(message)
-            if (
-                isinstance(message, Rank)
-                and self.workers.describes
-                and self.state.phase is Phase.READY
-            ):
+            if isinstance(message, Rank) and self.workers.describes and self._open:
                 self._serving = self.workers.serving()
             self._follow_workers()
+            if self._open:
+                self._follow_pauses(Phase.READY)
 
     def notice(self, text: str) -> None:
         if text not in self._notices:
@@ -157,6 +172,7 @@ class Boot:
 
     def end(self, failure: str) -> None:
         """Failed, given a reason or after a worker's crash; else stopped."""
+        self._open = False
         reason = self.redactor.message(self.workers.crash or failure)[:MAX_REASON]
         self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason, detached=False)
 
@@ -201,14 +217,37 @@ class Boot:
             if fields
         ]
 
+    def _decided(self, before: Resolution, decisions: Iterable[Decision]) -> Resolution:
+        """With entries for these rules of the engine's, which say what they only respelled."""
+        fields, entries = dict(before.fields), []
+        for entry in self._entries(decisions, Origin.ENGINE):
+            respelled = frozenset(
+                key
+                for key, value in entry.fields.items()
+                if self._respells
+                and key in fields
+                and not (value == UNCONFIRMED or same(fields[key], value))
+                and self._respells(entry.source, key, fields[key], value)
+            )
+            entries.append(replace(entry, respelled=respelled) if respelled else entry)
+            fields.update(entry.fields)
+        return before.extended(entries)
+
+    def _follow_pauses(self, phase: Phase) -> None:
+        why = self.workers.why_paused if self._open else ""
+        self._update(phase=Phase.STANDBY if why else phase, reason=why, not_ready_because="")
+
     def _follow_workers(self) -> None:
-        news: dict[tuple[str, Origin], dict[str, Value]] = {}
-        for key, change in self.workers.news().items():
+        news: dict[tuple[str, bool], dict[str, Value]] = {}
+        for key, change in self.workers.news(self._declared).items():
             if key in self.schema and not same(self.resolution.fields[key], change.value):
-                origin = Origin.RUNTIME if change.at_run_time else Origin.ENGINE
-                news.setdefault((change.source, origin), {})[key] = change.value
-        entries = [e for (s, origin), f in news.items() for e in self._entries([(s, f)], origin)]
-        self._update(self.resolution.extended(entries) if entries else None)
+                news.setdefault((change.source, change.at_run_time), {})[key] = change.value
+        for (source, at_run_time), fields in news.items():
+            if at_run_time:
+                self.override(source, fields)
+            else:
+                self._update(self._decided(self.resolution, [(source, fields)]))
+        self._update()
 
     def _receipts(self) -> tuple[Receipt, ...]:
         if not self._admitted:
@@ -231,6 +270,7 @@ class Boot:
             kv=serving.kv,
             metrics=serving.metrics,
             capacity=serving.capacity,
+            server=serving.server,
             notices=tuple(map(self.redactor.message, list(notices)[:_MAX_NOTICES])),
         )
         if changed or state != self.state:  # The driver reports when `state` is a new object.

@@ -20,7 +20,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from launchlink.model.declarations import Declaration
@@ -115,8 +115,18 @@ class Driver:
 
     def serve(self, own_host: Callable[[], str]) -> None:
         """Ready, as its workers describe themselves. `own_host` stands in for a wildcard."""
+        self.collect()
         with self._changing() as boot:
             boot.enter(Phase.READY, boot.workers.serving(own_host))
+
+    def not_ready(self, why: str) -> None:
+        """It is not expected to become ready, so waits for it end."""
+        with self._changing() as boot:
+            boot.not_ready(why)
+
+    def unconfirmed(self, keys: Iterable[str]) -> None:
+        with self._changing() as boot:
+            boot.unconfirmed(keys)
 
     def enter(self, phase: Phase, serving: Serving | None = None) -> None:
         with self._changing() as boot:

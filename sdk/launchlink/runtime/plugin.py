@@ -6,7 +6,9 @@ import contextlib
 import logging
 import os
 import socket
-from collections.abc import Iterable, Iterator
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from launchlink.model.errors import BootRefused, LaunchlinkError
@@ -24,6 +26,10 @@ log = logging.getLogger("launchlink")
 
 # Set where no boot is followed, so that the engine's children do not each try in their turn.
 _UNFOLLOWED = "LAUNCHLINK_UNFOLLOWED"
+_PROBE_INTERVAL = 0.25
+
+READY = "the phase ready"
+"""What a hook gives if, without it, the engine would never be seen to be ready."""
 
 
 class Plugin:
@@ -128,17 +134,31 @@ class Plugin:
         if self.phase is Phase.RESOLVED and self.serves_after_boot():
             self.driver.serve(self.own_host)
 
-    def expect(self, ranks: int, front_end: bool) -> None:
+    def ready_once(self, answers: Callable[[], bool]) -> None:
+        """In place of `ready`, for a front end that no hook can follow. A thread asks it."""
+        driver = self.driver
+
+        def ask() -> None:
+            with self.contained(READY):
+                while driver.boot.booting and not answers():
+                    time.sleep(_PROBE_INTERVAL)
+                if driver.boot.booting:
+                    driver.relay.listening()
+
+        self.expect(self._expected, 1)
+        threading.Thread(target=ask, name="launchlink-probe", daemon=True).start()
+
+    def expect(self, ranks: int, front_ends: int) -> None:
         """In place of `ready`, for an engine whose main process is not told when it is up.
 
-        It is ready once this many ranks have reported, and its front end listens if it has one.
+        It is ready once this many ranks have reported, and this many front ends take requests.
         """
 
         def advance() -> None:
             if self.phase is Phase.RESOLVED and not self.awaits_ranks:
                 with contextlib.suppress(BootRefused):  # The rank that lost it stops the engine.
                     self.driver.settle()
-                    if self.driver.boot.workers.listening or not front_end:
+                    if self.driver.boot.workers.listening >= front_ends:
                         self.ready()
 
         self._expected, self.driver.on_message = ranks, advance
@@ -148,6 +168,21 @@ class Plugin:
     @property
     def awaits_ranks(self) -> bool:
         return self.phase is Phase.RESOLVED and len(self.driver.boot.workers.ranks) < self._expected
+
+    def not_ready(self, why: str) -> None:
+        """It is not expected to become ready, or nothing would tell. Waits for it end."""
+        if self.phase.live:
+            self.driver.not_ready(why)
+
+    def unconfirmed(self, keys: Iterable[str]) -> None:
+        """For fields that a worker may change, if none reports. A required one stops the boot."""
+        with self.guard():
+            self.driver.unconfirmed(keys)
+
+    def paused(self, part: str, why: str) -> None:
+        """In any process: this part takes no request or, with no reason, takes them again."""
+        if relay := self.driver.relay if self.phase.live else self.worker_relay():
+            relay.paused(part, why)
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
@@ -188,6 +223,7 @@ class Plugin:
         if os.environ.get("LAUNCHLINK_MODE") != "observe":
             with past_any_handler():
                 self.begin(_Unreadable(self.kind, self.version, why))
+            self.not_ready(f"launchlink does not follow it: {why}")
         log.warning("launchlink does not follow this engine: %s", why)
         self._given_up = True
         self._keep_children_out()

@@ -27,7 +27,14 @@ class Gone(NamedTuple):
 
 
 class Listening:
-    """The engine's front end has opened its port."""
+    """One of the engine's front ends takes requests."""
+
+
+class Pause(NamedTuple):
+    """A part of the engine has stopped taking requests or, with no reason, takes them again."""
+
+    part: str
+    why: str
 
 
 class Removed(NamedTuple):
@@ -36,4 +43,4 @@ class Removed(NamedTuple):
     path: str
 
 
-Message = Rank | Override | Crash | Notice | Gone | Listening | Removed
+Message = Rank | Override | Crash | Notice | Gone | Listening | Pause | Removed

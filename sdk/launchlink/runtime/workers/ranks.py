@@ -15,6 +15,7 @@ from launchlink.model.kv import (
     dialable,
     is_local_only,
 )
+from launchlink.model.state import Server
 from launchlink.model.values import Value, same
 from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
 
@@ -51,6 +52,8 @@ class Rank(NamedTuple):
     notices: tuple[str, ...] = ()
     changes: Mapping[str, Change] = {}
     """The fields that it changed after the engine had resolved."""
+    bootstrap: str | None = None
+    """Of a prefill, as `tcp://HOST:PORT`."""
 
 
 class Serving(NamedTuple):
@@ -60,6 +63,7 @@ class Serving(NamedTuple):
     metrics: tuple[MetricsSource, ...] = ()
     capacity: Capacity | None = None
     notices: tuple[str, ...] = ()
+    server: Server | None = None
 
 
 def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
@@ -90,11 +94,14 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
     if kv and len({(r.kv.event_block_size, r.kv.bigram) for r in ranks if r.kv}) > 1:
         kv = None
         reading.notices.append("no kv: its ranks do not agree on how blocks are made")
+    bound = next((rank.bootstrap for rank in ranks if rank.bootstrap), None)
+    bootstrap = bound and reading.fact("bootstrap address", partial(dialable, bound, own_host))
     return Serving(
         kv and replace(kv, sources=sources),
         metrics,
         _least([rank.capacity for rank in ranks], lambda capacity: capacity.max_sequences),
         tuple(sorted({*reading.notices, *(n for rank in ranks for n in rank.notices)})),
+        Server(bootstrap and bootstrap.removeprefix("tcp://")),
     )
 
 
@@ -104,8 +111,11 @@ def _least(facts: list[T | None], size: Callable[[T], int]) -> T | None:
     return min(known, key=size) if len(known) == len(facts) else None
 
 
-def agreed(ranks: Collection[Rank]) -> dict[str, Change]:
-    """The changes that every rank has made alike. Any other is one rank's, or still under way."""
+def agreed(ranks: Collection[Rank], declared: Mapping[str, Value]) -> dict[str, Change]:
+    """The changes that every rank has made alike. Any other is one rank's, or still under way.
+
+    A declared value is not in effect unless it is on every rank, so there one rank's is enough.
+    """
     found = {}
     for key in sorted({key for rank in ranks for key in rank.changes}):
         made = [rank.changes[key] for rank in ranks if key in rank.changes]
@@ -115,4 +125,8 @@ def agreed(ranks: Collection[Rank]) -> dict[str, Change]:
             found[key] = min(made, key=lambda change: cast(int, change.value))
         elif len(made) == len(ranks) and all(same(c.value, made[0].value) for c in made):
             found[key] = made[0]
+        elif key in declared:
+            for change in made:
+                if not (change.at_run_time or same(change.value, declared[key])):
+                    found[key] = change
     return found

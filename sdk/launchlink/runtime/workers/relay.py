@@ -11,7 +11,15 @@ from typing import NamedTuple
 from launchlink.model.values import to_value
 from launchlink.runtime.errors import BootStopped, CannotHonour, reason_for
 from launchlink.runtime.workers.mailbox import post
-from launchlink.runtime.workers.messages import Crash, Gone, Listening, Message, Notice, Override
+from launchlink.runtime.workers.messages import (
+    Crash,
+    Gone,
+    Listening,
+    Message,
+    Notice,
+    Override,
+    Pause,
+)
 from launchlink.runtime.workers.ranks import Rank
 
 
@@ -31,6 +39,10 @@ class Relay(NamedTuple):
 
     def listening(self) -> None:
         self._post(Listening())
+
+    def paused(self, part: str, why: str) -> None:
+        """The engine is in standby until each part that gave a reason has given an empty one."""
+        self._post(Pause(f"{os.getpid()} {part}", why))
 
     def gone(self) -> None:
         self._post(Gone(os.getpid()), create=False)

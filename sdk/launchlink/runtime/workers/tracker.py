@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from launchlink.model.values import same
-from launchlink.runtime.workers.messages import Crash, Gone, Listening, Message, Notice, Removed
+from launchlink.model.values import Value, same
+from launchlink.runtime.workers.messages import (
+    Crash,
+    Gone,
+    Listening,
+    Message,
+    Notice,
+    Pause,
+    Removed,
+)
 from launchlink.runtime.workers.ranks import Change, Rank, Serving, agreed, combine
 
 
@@ -15,13 +23,14 @@ class WorkerTracker:
         self.ranks: dict[int, Rank] = {}
         self.crash = ""
         """The first worker's reason, since the others tend to die of that."""
-        self.listening = False
+        self.listening = 0
         self.complete = False
         """Every rank has reported, so what they agree on is the engine's."""
         self._told: dict[str, Change] = {}
         self._own_host: Callable[[], str] | None = None
         self._removed: set[str] = set()
         self._notices: set[str] = set()
+        self._pauses: dict[str, str] = {}
 
     def hear(self, message: Message) -> None:
         match message:
@@ -32,15 +41,21 @@ class WorkerTracker:
             case Gone(rank):
                 self.ranks.pop(rank, None)
             case Listening():
-                self.listening = True
+                self.listening += 1
+            case Pause(part, why):
+                self._pauses[part] = why
             case Removed(path):
                 self._removed.add(f"ipc://{path}")
             case Notice(text):
                 self._notices.add(text)
 
-    def news(self) -> dict[str, Change]:
+    @property
+    def why_paused(self) -> str:
+        return "; ".join(sorted({why for why in self._pauses.values() if why}))
+
+    def news(self, declared: Mapping[str, Value]) -> dict[str, Change]:
         """What the ranks have come to agree on since the last call."""
-        now = agreed(self.ranks.values()) if self.complete else {}
+        now = agreed(self.ranks.values(), declared) if self.complete else {}
         told, self._told = self._told, {**self._told, **now}
         return {k: c for k, c in now.items() if k not in told or not same(told[k].value, c.value)}
 

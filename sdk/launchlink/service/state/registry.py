@@ -291,6 +291,8 @@ class Registry:
         if decode_word(Phase, view.state.phase).ended:
             view.state.ClearField("kv")  # Nobody should dial an engine that has ended.
             view.state.ClearField("metrics")
+            view.state.ClearField("server")
+            view.state.ClearField("not_ready_because")
         return EngineRecord.of(view, changes, sequence, time.time())
 
 

@@ -244,9 +244,12 @@ class EngineState(google.protobuf.message.Message):
     HOST_FIELD_NUMBER: builtins.int
     LAUNCH_DECLARATION_FIELD_NUMBER: builtins.int
     MODE_FIELD_NUMBER: builtins.int
+    NODE_FIELD_NUMBER: builtins.int
+    SERVER_FIELD_NUMBER: builtins.int
+    NOT_READY_BECAUSE_FIELD_NUMBER: builtins.int
     phase: global___Phase.ValueType
     reason: builtins.str
-    """Why it failed, stopped or is lost."""
+    """Why it failed, stopped, is lost or is in standby."""
     kind: builtins.str
     """Such as "sglang"."""
     version: builtins.str
@@ -261,6 +264,8 @@ class EngineState(google.protobuf.message.Message):
     those that cover it now, and each receipt says whether it happens to have the value. Else
     "enforce", or empty, which means the same.
     """
+    not_ready_because: builtins.str
+    """Set if it is not expected to become READY, as after a failed warm-up. A wait should end."""
     @property
     def receipts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Receipt]:
         """At least one for each field and feature of each declaration that the engine took."""
@@ -285,6 +290,14 @@ class EngineState(google.protobuf.message.Message):
         like those, and never makes the engine stale.
         """
 
+    @property
+    def node(self) -> global___Node:
+        """Absent until it has resolved."""
+
+    @property
+    def server(self) -> global___Server:
+        """Absent until it is ready, and after it has ended."""
+
     def __init__(
         self,
         *,
@@ -301,11 +314,58 @@ class EngineState(google.protobuf.message.Message):
         host: builtins.str = ...,
         launch_declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
         mode: builtins.str = ...,
+        node: global___Node | None = ...,
+        server: global___Server | None = ...,
+        not_ready_because: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv", "launch_declaration", b"launch_declaration"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "mode", b"mode", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv", "launch_declaration", b"launch_declaration", "node", b"node", "server", b"server"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "mode", b"mode", "node", b"node", "not_ready_because", b"not_ready_because", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "server", b"server", "version", b"version"]) -> None: ...
 
 global___EngineState = EngineState
+
+@typing.final
+class Node(google.protobuf.message.Message):
+    """This process's place in an engine that may span several hosts."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RANK_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    RENDEZVOUS_FIELD_NUMBER: builtins.int
+    rank: builtins.int
+    """0 for the leader, which takes the requests. Any other node is a follower."""
+    count: builtins.int
+    """Absent where the engine does not tell a node how many there are."""
+    rendezvous: builtins.str
+    """The address at which the nodes of one engine meet. Empty on a single node."""
+    def __init__(
+        self,
+        *,
+        rank: builtins.int = ...,
+        count: builtins.int | None = ...,
+        rendezvous: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_count", b"_count", "count", b"count"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_count", b"_count", "count", b"count", "rank", b"rank", "rendezvous", b"rendezvous"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_count", b"_count"]) -> typing.Literal["count"] | None: ...
+
+global___Node = Node
+
+@typing.final
+class Server(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BOOTSTRAP_FIELD_NUMBER: builtins.int
+    bootstrap: builtins.str
+    """Only on a prefill: the HOST:PORT at which a decode asks for its KV cache."""
+    def __init__(
+        self,
+        *,
+        bootstrap: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bootstrap", b"bootstrap"]) -> None: ...
+
+global___Server = Server
 
 @typing.final
 class Receipt(google.protobuf.message.Message):
@@ -485,6 +545,7 @@ class Entry(google.protobuf.message.Message):
     FEATURE_FIELD_NUMBER: builtins.int
     YIELDED_FIELD_NUMBER: builtins.int
     REJECTED_FIELD_NUMBER: builtins.int
+    RESPELLED_FIELD_NUMBER: builtins.int
     source: builtins.str
     origin: global___Origin.ValueType
     name: builtins.str
@@ -500,6 +561,10 @@ class Entry(google.protobuf.message.Message):
     def rejected(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Keys of `fields` that are not written, each with the reason for its rejection."""
 
+    @property
+    def respelled(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Keys of `fields` whose value is the one before it, in the engine's own spelling or unit."""
+
     def __init__(
         self,
         *,
@@ -510,8 +575,9 @@ class Entry(google.protobuf.message.Message):
         feature: builtins.str = ...,
         yielded: collections.abc.Iterable[builtins.str] | None = ...,
         rejected: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        respelled: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["feature", b"feature", "fields", b"fields", "name", b"name", "origin", b"origin", "rejected", b"rejected", "source", b"source", "yielded", b"yielded"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["feature", b"feature", "fields", b"fields", "name", b"name", "origin", b"origin", "rejected", b"rejected", "respelled", b"respelled", "source", b"source", "yielded", b"yielded"]) -> None: ...
 
 global___Entry = Entry
 
@@ -617,6 +683,7 @@ class Capacity(google.protobuf.message.Message):
     MAX_BATCHED_TOKENS_FIELD_NUMBER: builtins.int
     DP_SIZE_FIELD_NUMBER: builtins.int
     ROLE_FIELD_NUMBER: builtins.int
+    DP_RANKS_FIELD_NUMBER: builtins.int
     context_length: builtins.int
     max_sequences: builtins.int
     """Requests that one rank runs at once."""
@@ -625,6 +692,12 @@ class Capacity(google.protobuf.message.Message):
     """Data-parallel ranks of the whole engine, on all of its nodes."""
     role: builtins.str
     """"aggregated", "prefill" or "decode"."""
+    @property
+    def dp_ranks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The ranks that requests to this engine reach, if a load balancer outside it picks among the
+        ranks. Empty if they reach all.
+        """
+
     def __init__(
         self,
         *,
@@ -633,7 +706,8 @@ class Capacity(google.protobuf.message.Message):
         max_batched_tokens: builtins.int = ...,
         dp_size: builtins.int = ...,
         role: builtins.str = ...,
+        dp_ranks: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["context_length", b"context_length", "dp_size", b"dp_size", "max_batched_tokens", b"max_batched_tokens", "max_sequences", b"max_sequences", "role", b"role"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["context_length", b"context_length", "dp_ranks", b"dp_ranks", "dp_size", b"dp_size", "max_batched_tokens", b"max_batched_tokens", "max_sequences", b"max_sequences", "role", b"role"]) -> None: ...
 
 global___Capacity = Capacity
