@@ -11,7 +11,7 @@ RELEASE := .build/release
 # The commits whose schemas must keep working.
 BASES ?= $(shell git log --format=%H -- proto)
 
-.PHONY: engines tools demo test demo-sglang test-engines test-releases test-lowest test-install faults bench lint generate clean
+.PHONY: engines tools demo test demo-sglang test-engines test-releases sweep test-lowest test-install faults bench lint generate clean
 
 demo: $(DEMO)/done
 	@$(DEMO)/bin/python examples/demo.py
@@ -38,6 +38,10 @@ test-releases: $(ENGINES)/done
 	$(if $(RELEASES),scripts/install-engines.sh $(ENGINES) $(RELEASES))
 	RELEASES="$(RELEASES)" scripts/loopback-only.sh $(ENGINES)/env/bin/pytest \
 	  tests/engines/boot_releases.py --timeout 600 --numprocesses 2 --verbose
+
+sweep: $(ENGINES)/done
+	SWEEP=all scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines/test_sweep.py \
+	  --timeout 1800 --numprocesses 2
 
 bench: $(ENGINES)/done
 	@PYTHONDONTWRITEBYTECODE= scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)

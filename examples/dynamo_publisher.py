@@ -7,7 +7,7 @@ from dynamo.llm import ModelInput, ModelType, register_model, unregister_model
 from dynamo.runtime import DistributedRuntime
 
 from launchlink import AsyncClient
-from launchlink.adapters.dynamo import follow, registration
+from launchlink.adapters.dynamo import follow, model_type, registration
 
 
 async def main(name: str, path: str, model: str) -> None:
@@ -17,7 +17,7 @@ async def main(name: str, path: str, model: str) -> None:
     async with AsyncClient() as client:
         async for view in follow(client, name, endpoint):
             if view.kv:
-                kinds = ModelInput.Tokens, ModelType.Completions
+                kinds = ModelInput.Tokens, model_type(view, ModelType.Completions)
                 await register_model(*kinds, endpoint, model, **registration(view))
             else:
                 await unregister_model(endpoint)

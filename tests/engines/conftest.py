@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import sys
 
@@ -32,6 +33,7 @@ def resolver(version, folder, **env):
             )
 
         resolve.plan = lambda gpu, flags, **more: ask(do="plan", gpu=gpu, flags=flags, **more)
+        resolve.ask = ask
         yield resolve
 
 
@@ -55,3 +57,55 @@ def plan(version, models, without_plugin):
         return without_plugin.plan(gpu, command_line(version, models[model], flags), **more)
 
     return plan
+
+
+@pytest.fixture(scope="module", params=harness.VLLM_VERSIONS)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def driver(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vllm")
+    env = {**harness.vllm_environment(release, folder), "LAUNCHLINK_ENGINE": "unset"}
+    with harness.answering(harness.VLLM_DRIVER, env, folder / "log") as ask:
+        yield ask
+
+
+@pytest.fixture
+def resolve(driver, client):
+    """Declares, and has vLLM build its config. Gives the view, and what vLLM itself holds."""
+
+    def resolve(*wants, name="engine", arguments=None, env=None, **options):
+        launch = client.declare(name, *wants, source="launcher")
+        arguments = {**harness.VLLM_ARGUMENTS, **(arguments or {})}
+        real = driver(
+            do="resolve", env={**launch.env, **(env or {})}, arguments=arguments, **options
+        )
+        return client.get(name), real
+
+    return resolve
+
+
+@pytest.fixture
+def boot(client, models, with_plugin):
+    """Declares, and resolves up to publish. Gives the view, and what SGLang itself holds."""
+
+    def boot(*wants, flags="", model="llama", gpu="h100", env=None, stand_ins=()):
+        launch = client.declare("engine", *wants, source="launcher")
+        words = flags.split() if isinstance(flags, str) else flags
+        words = ["--model-path", models[model], *words]
+        real = with_plugin(gpu, words, {**launch.env, **(env or {})}, stand_ins)
+        return client.get("engine"), real
+
+    return boot
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The sweep's counts."""
+    counts = collections.defaultdict(collections.Counter)
+    for report in (r for kind in ("passed", "failed") for r in terminalreporter.getreports(kind)):
+        counts[report.nodeid.partition("[")[0]].update(dict(report.user_properties))
+    for test, outcomes in counts.items():
+        if outcomes:
+            terminalreporter.line(f"{test}: {outcomes.total()} declarations, {dict(outcomes)}")

@@ -6,8 +6,28 @@ import os
 import sys
 
 import msgspec
-from dynamo.llm import FpmEventSubscriber, KvRouter, KvRouterConfig
+from dynamo.llm import (
+    FpmEventSubscriber,
+    KvRouter,
+    KvRouterConfig,
+    ModelInput,
+    ModelType,
+    register_model,
+)
 from dynamo.runtime import DistributedRuntime
+
+from launchlink import InvalidInput
+from launchlink.adapters.dynamo import model_type, registration
+from launchlink.compare import view_from_json
+
+
+async def register(endpoint, view, model):
+    try:
+        kinds = ModelInput.Tokens, model_type(view, ModelType.Completions)
+        await register_model(*kinds, endpoint, model, **registration(view))
+    except InvalidInput as error:
+        return {"error": str(error)}
+    return {}
 
 
 async def main(path, answers):
@@ -17,7 +37,9 @@ async def main(path, answers):
     metrics.start_tracking()
     while line := await asyncio.to_thread(sys.stdin.readline):
         request = json.loads(line)
-        if size := request.get("block_size"):
+        if "register" in request:
+            answer = await register(endpoint, view_from_json(request["register"]), request["model"])
+        elif size := request.get("block_size"):
             if size not in routers:
                 routers = {
                     size: await asyncio.to_thread(KvRouter, endpoint, size, KvRouterConfig())

@@ -11,8 +11,11 @@ import time
 import urllib.request
 from pathlib import Path
 
+import grpc
 import msgspec
 import zmq
+from grpc_health.v1 import health_pb2
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.engines import releases
 from tests.support import process
@@ -181,7 +184,19 @@ def post(port, path, body, key=None):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
         request, timeout=120
     ) as r:
-        return json.load(r)
+        return json.loads(r.read() or "null")
+
+
+def get(port, path):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{port}{path}", timeout=120) as response:
+        return response.read()
+
+
+def grpc_health(port):
+    with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+        answer = HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=120)
+    return health_pb2.HealthCheckResponse.ServingStatus.Name(answer.status)
 
 
 def generate(port, tokens, key=None, **options):

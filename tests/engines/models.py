@@ -48,6 +48,15 @@ CONFIGS = {
         "num_experts_per_tok": 8,
         "moe_intermediate_size": 768,
     },
+    "qwen3-next": {
+        **_DENSE,
+        "architectures": ["Qwen3NextForCausalLM"],
+        "model_type": "qwen3_next",
+        "num_experts": 128,
+        "num_experts_per_tok": 8,
+        "moe_intermediate_size": 512,
+        "full_attention_interval": 4,
+    },
     "gpt-oss": {
         **_DENSE,
         "architectures": ["GptOssForCausalLM"],

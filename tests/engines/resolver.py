@@ -10,13 +10,15 @@ import sys
 from unittest import mock
 
 from sglang.srt import runtime_context, utils
+from sglang.srt.parser.template_detection import resolve_auto_parsers
 from sglang.srt.plugins import load_plugins
-from sglang.srt.server_args import prepare_server_args
+from sglang.srt.server_args import ServerArgs, prepare_server_args
 
 from launchlink import Declaration, require
 from launchlink.adapters.sglang.planner import plan_here
 from launchlink.adapters.sglang.pretend import pretended
 from launchlink.model.values import to_json, to_value
+from tests.engines.samples import samples
 
 
 def load(modules):
@@ -26,6 +28,7 @@ def load(modules):
 
 
 def resolve(gpu, flags, env, path, overrides):
+    """`flags` is a command line, or the arguments of ServerArgs."""
     with (
         mock.patch.dict(os.environ, env),
         mock.patch.object(sys, "path", [*path, *sys.path]),
@@ -33,8 +36,12 @@ def resolve(gpu, flags, env, path, overrides):
     ):
         variables = set(os.environ.items())
         try:
-            record = prepare_server_args([*flags, "--device", "cuda"])
+            if isinstance(flags, dict):
+                record = ServerArgs(**flags, device="cuda")
+            else:
+                record = prepare_server_args([*flags, "--device", "cuda"])
             record.resolve_once()
+            resolve_auto_parsers(record)
             context = runtime_context.publish(record, role="tokenizer")
             for source, changed in overrides:
                 context.override(source, **changed)
@@ -53,6 +60,38 @@ def resolve(gpu, flags, env, path, overrides):
                 del sys.modules[module]
 
 
+def values_to_try(defaults, resolved):
+    from launchlink.adapters.sglang.fields import schema_of
+
+    return samples(schema_of(ServerArgs), defaults, resolved)
+
+
+def sharded(flags, tokens, shards):
+    """A scheduler's KV description around SGLang's real sharded allocator, tree and load report."""
+    import torch
+    from sglang.srt.managers.scheduler import Scheduler
+    from sglang.srt.mem_cache.allocator import page_interleave
+    from sglang.srt.mem_cache.radix_cache import RadixCache
+
+    from launchlink.adapters.sglang.scheduler import describe
+
+    with pretended("h100"):
+        runtime_context.publish(prepare_server_args([*flags, "--device", "cuda"]), role="tokenizer")
+    allocator = page_interleave.PageInterleavePoolAllocator(
+        tokens, 16, shards, torch.bfloat16, "cpu", None, False
+    )
+    scheduler = mock.MagicMock(
+        page_size=16,
+        max_total_num_tokens=tokens,
+        kv_shard_widening=page_interleave.page_interleave_shard_size(allocator),
+        tree_cache=RadixCache.create_simulated(mock_allocator=allocator, page_size=16),
+    )
+    Scheduler.init_load_inquirer(scheduler)
+    blocks = describe(scheduler).kv.total_blocks
+    runtime_context.reset_context()
+    return {"blocks": blocks, "free pages": allocator.available_size() // 16}
+
+
 def plan(gpu, flags, required=(), beside_dynamo=False):
     with mock.patch.dict(os.environ):
         view = plan_here(flags, Declaration.of("plan", "plan", [require(**dict(required))]), gpu)
@@ -67,20 +106,19 @@ def as_dynamo_computes_it(kv):
     """Dynamo's arithmetic, and ours, for a scheduler that says it holds 4,096 tokens."""
     from dynamo.sglang import capacity
     from sglang.srt.arg_groups.model_override_base import resolving_view
-    from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
     from launchlink.adapters.sglang.scheduler import describe
 
     resolved = resolving_view(runtime_context.get_context().server_args)
     scheduler = mock.MagicMock(
         page_size=kv.page_size,
-        max_total_num_tokens=4096,
+        get_max_running_requests=lambda: 1,
         max_running_requests=1,
         max_prefill_tokens=resolved.max_prefill_tokens,
-        spec_algorithm=SpeculativeAlgorithm.from_string(resolved.speculative_algorithm),
         enable_fpm=False,
     )
     scheduler.tree_cache.page_size, scheduler.model_config.context_len = kv.event_block_size, 1
+    scheduler.load_inquirer.max_total_num_tokens = 4096
     ours = describe(scheduler)
     theirs = capacity.runtime_capacity(resolved, {"max_total_num_tokens": 4096})
     publishes = capacity.publishes_kv_events(resolved)

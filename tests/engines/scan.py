@@ -10,7 +10,8 @@ BY_NAME = {"getattr", "hasattr", "caller_supplied"}
 def raw_reads(package):
     """Each attribute that is read, with one place. It follows the record into callees."""
     functions, work = defaultdict(list), []
-    for path in [*(package / "srt").rglob("*.py"), package / "launch_server.py"]:
+    serving = (path for part in ("srt", "kernels") for path in (package / part).rglob("*.py"))
+    for path in [*serving, package / "launch_server.py"]:
         source = path.read_text()
         if "server_args" not in source and "cfg" not in source:
             continue

@@ -20,20 +20,6 @@ from launchlink.testing import Conformance
 from tests.engines import harness
 
 
-@pytest.fixture
-def boot(client, models, with_plugin):
-    """Declares, and resolves up to publish. Gives the view, and what SGLang itself holds."""
-
-    def boot(*wants, flags="", model="llama", gpu="h100", env=None, stand_ins=()):
-        launch = client.declare("engine", *wants, source="launcher")
-        words = flags.split() if isinstance(flags, str) else flags
-        words = ["--model-path", models[model], *words]
-        real = with_plugin(gpu, words, {**launch.env, **(env or {})}, stand_ins)
-        return client.get("engine"), real
-
-    return boot
-
-
 def test_no_page_size_resolves_to_an_integer_and_raw_keeps_null(boot):
     view, real = boot(gpu="b200")
     assert (view["page_size"], view.raw["page_size"]) == (64, None)
@@ -204,7 +190,7 @@ def test_an_event_port_that_cannot_be_dialled_costs_only_its_source(boot, plan, 
 
 class TestConformance(Conformance):
     guarded: ClassVar = {"trust_remote_code": True}
-    overruled: ClassVar = {"speculative_algorithm": "ngram"}  # SGLang spells it in capitals.
+    overruled: ClassVar = {"enable_dp_lm_head": True}  # It needs attention DP.
 
     @pytest.fixture(autouse=True)
     def _sglang(self, with_plugin, models):

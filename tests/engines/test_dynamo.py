@@ -1,13 +1,11 @@
 """Stock Dynamo 1.6.1, with file discovery and no etcd or NATS."""
 
-import contextlib
 import importlib.util
 import json
 import os
 import re
 import subprocess
 import sys
-import urllib.error
 from pathlib import Path
 
 import psutil
@@ -15,11 +13,10 @@ import pytest
 
 from launchlink import EngineEnded, ForwardPassMetrics, GpuMemoryService, Snapshot, prefer, require
 from tests.engines import harness, releases, routing
-from tests.engines.harness import BOOT, fresh_tokens, generate, post, running
+from tests.engines.harness import BOOT, fresh_tokens, generate, running
 from tests.support import LAUNCHLINK, until
 
 PINNED = releases.DYNAMO_PIN["sglang"]
-PLANES = ["--discovery-backend", "file", "--request-plane", "tcp", "--event-plane", "zmq"]
 
 
 @pytest.fixture
@@ -33,27 +30,14 @@ def worker(**fields):
     flags = harness.flags(
         **harness.CPU, served_model_name="smol", kv_events_config=events, **fields
     )
-    return [sys.executable, "-m", "dynamo.sglang", *PLANES, *flags]
+    return [sys.executable, "-m", "dynamo.sglang", *routing.PLANES, *flags]
 
 
 def test_the_stock_frontend_and_worker_run_under_launchlink(client, env, folder):
-    port = harness.free_port()
-    frontend = [sys.executable, "-m", "dynamo.frontend", *PLANES, "--router-mode", "kv"]
-    frontend += ["--http-host", "127.0.0.1", "--http-port", str(port)]
     run = [*LAUNCHLINK, "run", "--name", "w", "--fpm", "--require", "page_size=16", "--", *worker()]
-
-    def complete(tokens):
-        body = {
-            "model": "smol",
-            "prompt": tokens,
-            "max_tokens": 4,
-            "nvext": {"extra_fields": ["timing"]},
-        }
-        with contextlib.suppress(urllib.error.URLError):  # Until the model is registered.
-            return post(port, "/v1/completions", body)
-
-    with running(frontend, env, folder / "frontend"), running(run, env, folder / "log") as engine:
+    with routing.frontend(folder) as complete, running(run, env, folder / "log") as engine:
         view = client.ready("w", timeout=BOOT)
+        assert routing.cards(folder), "it is ready, and has not registered"
         assert until(lambda: complete(fresh_tokens(8)), 120)["usage"]["completion_tokens"] == 4
         with routing.peer(folder) as ask:
             tokens = routing.cached_prompt(ask, 16, complete)

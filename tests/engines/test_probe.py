@@ -4,6 +4,8 @@ from launchlink import prefer, require
 from launchlink.model.values import to_json
 from tests.engines.shapes import SHAPES, command_line
 
+GRAPHS = "cuda_graph_config"  # The view shows what flags that are folded into it come to.
+
 
 def test_observing_gives_the_same_values_and_errors(
     version, models, with_plugin, without_plugin, client
@@ -22,7 +24,10 @@ def test_observing_gives_the_same_values_and_errors(
         resolved += 1
         for shown, real in ((view.fields, alone["fields"]), (view.raw, alone["record"])):
             differing = {key for key in real if to_json(shown[key]) != real[key]}
-            assert differing == ({"api_key"} if "--api-key" in flags else set()), flags
+            folded = {
+                key for entry in view.history if entry.source == GRAPHS for key in entry.fields
+            }
+            assert differing - folded == ({"api_key"} if "--api-key" in flags else set()), flags
     assert resolved >= 62
     assert len(SHAPES) - resolved >= 6
 

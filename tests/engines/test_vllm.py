@@ -26,32 +26,6 @@ ARGUMENTS, DRIVER = harness.VLLM_ARGUMENTS, harness.VLLM_DRIVER
 DYNAMO = [str(harness.INSTALLED / "vllm-dynamo")]
 
 
-@pytest.fixture(scope="module", params=harness.VLLM_VERSIONS)
-def release(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def driver(release, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vllm")
-    env = {**harness.vllm_environment(release, folder), "LAUNCHLINK_ENGINE": "unset"}
-    with harness.answering(DRIVER, env, folder / "log") as ask:
-        yield ask
-
-
-@pytest.fixture
-def resolve(driver, client):
-    def resolve(*wants, name="engine", arguments=None, env=None, **options):
-        launch = client.declare(name, *wants, source="launcher")
-        arguments = {**ARGUMENTS, **(arguments or {})}
-        real = driver(
-            do="resolve", env={**launch.env, **(env or {})}, arguments=arguments, **options
-        )
-        return client.get(name), real
-
-    return resolve
-
-
 class TestConformance(Conformance):
     guarded: ClassVar = {"trust_remote_code": True}
     overruled: ClassVar = {"async_scheduling": True}  # The CPU platform turns it off.

@@ -4,17 +4,21 @@ Importing vLLM takes seconds, and a forked engine core a moment, so the tests sh
 """
 
 import asyncio
+import dataclasses
+import enum
 import importlib
 import json
 import os
 import sys
 from unittest import mock
 
+import torch
 import vllm
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.v1.engine.async_llm import AsyncLLM
 
 from launchlink.model.values import to_json, to_value
+from tests.engines.samples import samples
 
 engines = []
 started_with = dict(os.environ)
@@ -26,8 +30,11 @@ def load(modules):
     return {}
 
 
-def resolve(arguments, sleep_mode=False, as_server=False):
-    """Up to the built config. `sleep_mode` pretends a platform that has it."""
+def resolve(arguments, sleep_mode=False, as_server=False, keep=False):
+    """Up to the built config. `sleep_mode` pretends a platform that has it.
+
+    `keep` leaves the boot open.
+    """
     module = sys.modules.get("launchlink.adapters.vllm.main_process")
     if as_server:
         module.main.setup_server(lambda: None)
@@ -39,7 +46,7 @@ def resolve(arguments, sleep_mode=False, as_server=False):
         finally:
             if as_server:
                 module.main._serves_http = False
-            if module and module.main.phase.live:  # As the process's exit would.
+            if module and module.main.phase.live and not keep:  # As the process's exit would.
                 module.main.driver.end()
     groups = {name: vars(getattr(config, f"{name}_config")) for name in ("cache", "scheduler")}
     return {**to_json(to_value(groups)), "block_size_argument": args.block_size}
@@ -60,6 +67,30 @@ def start(arguments, kind="LLM"):
     return asyncio.run(build())
 
 
+@mock.patch("gc.collect", mock.Mock())  # It would take most of the time.
+def held(arguments):
+    """Runs an engine in this process. Gives each group of the config that its scheduler has."""
+    client = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**arguments)).engine_core
+    groups, fields = [client.engine_core.scheduler.vllm_config], {}
+    for group in groups:
+        for key, value in vars(group).items():
+            if type(value).__module__.startswith("vllm.config") and dataclasses.is_dataclass(value):
+                groups.append(value)
+            else:
+                plain = value.name if isinstance(value, enum.Enum) else value
+                plain = str(plain)[len("torch.") :] if isinstance(plain, torch.dtype) else plain
+                fields[f"{type(group).__name__}.{key}"] = to_json(to_value(plain))
+    client.shutdown()
+    return {"fields": fields}
+
+
+def values_to_try(model, resolved):
+    from launchlink.adapters.vllm import fields
+
+    args = AsyncEngineArgs(model=model)
+    return samples(fields.schema_of(args), to_json(to_value(fields.raw_of(args))), resolved)
+
+
 def generate(tokens):
     sampling = vllm.SamplingParams(max_tokens=2)
     (output,) = engines[0].generate({"prompt_token_ids": tokens}, sampling, use_tqdm=False)
@@ -73,6 +104,11 @@ def checkpoint():
     snapshots.detach()
     snapshots.restored()
     snapshots.ready()
+    return {}
+
+
+def call(method, arguments=()):
+    getattr(engines[0], method)(*arguments)
     return {}
 
 
@@ -90,10 +126,10 @@ def state():
 
 
 def answer(do, env=None, path=(), **request):
-    """An `env` holds until the next one."""
+    """An `env` holds until the next one. None unsets a variable."""
     if env is not None:
         os.environ.clear()
-        os.environ.update({**started_with, **env})
+        os.environ.update({k: v for k, v in {**started_with, **env}.items() if v is not None})
     with mock.patch.object(sys, "path", [*path, *sys.path]):
         try:
             return globals()[do](**request)

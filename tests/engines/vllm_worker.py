@@ -2,11 +2,14 @@
 
 WORKER_BLOCK_SIZE is the size that it settles on, as a real backend may. WORKER_CACHE=hybrid adds a
 sliding-window layer with smaller blocks; WORKER_CACHE=dcp says that two ranks share the context.
+WORKER_CHANGES is JSON of what the last worker sets in its cache config.
 """
 
+import json
 import os
 
 import torch
+from vllm import distributed
 from vllm.v1 import kv_cache_interface as specs
 from vllm.v1.core import single_type_kv_cache_manager as managers
 from vllm.v1.outputs import ModelRunnerOutput
@@ -24,8 +27,16 @@ class Worker(WorkerBase):
     def _nothing(self, *_, **__):
         pass
 
-    init_device = initialize_from_config = reset_mm_cache = synchronize_device = _nothing
-    execute_dummy_batch = _nothing
+    initialize_from_config = reset_mm_cache = reset_encoder_cache = synchronize_device = _nothing
+    execute_dummy_batch = sleep = discard = wake_up = _nothing
+    checkpoint_prepare = checkpoint_restore = _nothing
+
+    def init_device(self):
+        parallel = self.parallel_config
+        if parallel.nnodes_within_dp > 1:  # The nodes find each other's queues by these groups.
+            distributed.init_distributed_environment(
+                parallel.world_size, self.rank, self.distributed_init_method, backend="gloo"
+            )
 
     def load_model(self, **_):
         if os.environ.get("WORKER_FAILS"):
@@ -34,6 +45,8 @@ class Worker(WorkerBase):
             self.cache_config.block_size = int(size)
         if os.environ.get("WORKER_CACHE") == "dcp":
             self.parallel_config.decode_context_parallel_size = 2
+        if self.rank == self.parallel_config.world_size - 1:
+            vars(self.cache_config).update(json.loads(os.environ.get("WORKER_CHANGES", "{}")))
         self._left = {}
 
     def _shapes(self):

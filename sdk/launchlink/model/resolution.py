@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Word
-from launchlink.model.values import Untyped, Value, same, same_record, show, shown
+from launchlink.model.values import Opaque, Untyped, Value, same, same_record, show, shown
 
 # Runtime entries kept beyond those that still decide a field.
 MAX_RUNTIME_HISTORY = 64
+
+Respells = Callable[[str, str, Value, Value], bool]
+"""Given a rule, a field, and its values before and after: whether the meaning is the same."""
 
 
 class Origin(Word):
@@ -135,6 +138,22 @@ class Resolution:
 
     def extended(self, entries: Iterable[Entry]) -> Resolution:
         return replace(self, entries=_forget_old_overrides([*self.entries, *entries]))
+
+    def with_rules(self, entries: Iterable[Entry], respells: Respells | None) -> Resolution:
+        """Extended by these rules of the engine's, each marked with what it only respelled."""
+        fields, marked = dict(self.fields), []
+        for entry in entries:
+            respelled = frozenset(
+                key
+                for key, value in entry.fields.items()
+                if respells
+                and key in fields
+                and not (isinstance(value, Opaque) or same(fields[key], value))
+                and respells(entry.source, key, fields[key], value)
+            )
+            marked.append(replace(entry, respelled=respelled) if respelled else entry)
+            fields.update(entry.fields)
+        return self.extended(marked)
 
     def as_shown(self) -> Resolution:
         """As a reader gets it from the service."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from launchlink.model.features import Feature
+from launchlink.model.resolution import Respells
 from launchlink.model.schema import FieldSpec
 from launchlink.model.state import Node
-from launchlink.model.values import Value
 
 Decision = tuple[str, Mapping[str, Any]]
 """A source, and the fields that it sets, as the engine's own objects."""
@@ -25,8 +25,7 @@ class Input(NamedTuple):
     """The fields that the operator passed."""
     local: Sequence[Decision] = ()
     """What a launcher inside this process has declared."""
-    respells: Callable[[str, str, Value, Value], bool] | None = None
-    """Given a rule, a field, and its values before and after: whether the meaning is the same."""
+    respells: Respells | None = None
 
 
 class Resolved(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from importlib import resources
 
 from launchlink.model.admission import Unsupported
+from launchlink.model.values import Value
 
 
 def tunable(package: str) -> frozenset[str]:
@@ -32,3 +33,11 @@ def need(package: str) -> None:
     """Rejects a feature for want of its library."""
     if not importlib.util.find_spec(package):
         raise Unsupported(f"the package {package} is not installed in the engine's environment")
+
+
+def only_spelled_out(key: str, before: Value, after: Value) -> bool:
+    """Whether an engine has only changed the case of a word, or said what "auto" comes to."""
+    if before == "auto":
+        # There it means the model's own type, so any other is the engine's choice.
+        return key != "kv_cache_dtype"
+    return isinstance(before, str) and isinstance(after, str) and before.lower() == after.lower()

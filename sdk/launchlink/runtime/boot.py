@@ -23,7 +23,6 @@ from launchlink.model.values import Value, real, same, shown, valid_text
 from launchlink.runtime.adapter import Decision, Input, Resolved
 from launchlink.runtime.workers.messages import Message, Override
 from launchlink.runtime.workers.ranks import Rank, Serving
-from launchlink.runtime.workers.reading import UNCONFIRMED
 from launchlink.runtime.workers.tracker import WorkerTracker
 
 Expand = Callable[[Feature, Mapping[str, Any], bool], Mapping[str, Any]]
@@ -120,12 +119,9 @@ class Boot:
         self._follow_workers()
         self.enforce()
 
-    def unconfirmed(self, keys: Iterable[str]) -> None:
-        """No worker tells what these fields came to. Raises BootRefused if one is required."""
-        known = (key for key in keys if self.resolution.fields[key] != UNCONFIRMED)
-        unknown = "launchlink", dict.fromkeys(known, UNCONFIRMED)
-        self._update(self._decided(self.resolution, [unknown]))
-        self.enforce()
+    def decide(self, source: str, fields: Mapping[str, object]) -> None:
+        """One more of the engine's rules has run. `enforce` tells whether it lost a requirement."""
+        self._update(self._decided(self.resolution, [(source, fields)]))
 
     def enforce(self) -> None:
         if blockers := self.resolution.blockers():
@@ -218,20 +214,7 @@ class Boot:
         ]
 
     def _decided(self, before: Resolution, decisions: Iterable[Decision]) -> Resolution:
-        """With entries for these rules of the engine's, which say what they only respelled."""
-        fields, entries = dict(before.fields), []
-        for entry in self._entries(decisions, Origin.ENGINE):
-            respelled = frozenset(
-                key
-                for key, value in entry.fields.items()
-                if self._respells
-                and key in fields
-                and not (value == UNCONFIRMED or same(fields[key], value))
-                and self._respells(entry.source, key, fields[key], value)
-            )
-            entries.append(replace(entry, respelled=respelled) if respelled else entry)
-            fields.update(entry.fields)
-        return before.extended(entries)
+        return before.with_rules(self._entries(decisions, Origin.ENGINE), self._respells)
 
     def _follow_pauses(self, phase: Phase) -> None:
         why = self.workers.why_paused if self._open else ""
@@ -246,7 +229,7 @@ class Boot:
             if at_run_time:
                 self.override(source, fields)
             else:
-                self._update(self._decided(self.resolution, [(source, fields)]))
+                self.decide(source, fields)
         self._update()
 
     def _receipts(self) -> tuple[Receipt, ...]:

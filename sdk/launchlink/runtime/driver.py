@@ -20,7 +20,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from launchlink.model.declarations import Declaration
@@ -124,9 +124,11 @@ class Driver:
         with self._changing() as boot:
             boot.not_ready(why)
 
-    def unconfirmed(self, keys: Iterable[str]) -> None:
+    def decide(self, source: str, fields: Mapping[str, object]) -> None:
+        """A late rule of the engine's. Raises BootRefused if it changed a required field."""
         with self._changing() as boot:
-            boot.unconfirmed(keys)
+            boot.decide(source, fields)
+            boot.enforce()
 
     def enter(self, phase: Phase, serving: Serving | None = None) -> None:
         with self._changing() as boot:

@@ -8,7 +8,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from launchlink.model.errors import BootRefused, LaunchlinkError
@@ -16,6 +16,7 @@ from launchlink.model.phases import Phase
 from launchlink.runtime import hooks
 from launchlink.runtime.errors import BootStopped, in_one_line, past_any_handler, reason_for
 from launchlink.runtime.hooks import Hook, Need
+from launchlink.runtime.workers.reading import UNCONFIRMED
 
 if TYPE_CHECKING:
     from launchlink.runtime.adapter import Adapter
@@ -26,10 +27,10 @@ log = logging.getLogger("launchlink")
 
 # Set where no boot is followed, so that the engine's children do not each try in their turn.
 _UNFOLLOWED = "LAUNCHLINK_UNFOLLOWED"
-_PROBE_INTERVAL = 0.25
+_PROBE_INTERVAL = 0.5
 
 READY = "the phase ready"
-"""What a hook gives if, without it, the engine would never be seen to be ready."""
+STANDBY = "the phase standby"
 
 
 class Plugin:
@@ -75,6 +76,11 @@ class Plugin:
         """Stopped where there is no boot, as in a worker."""
         here = self._driver and self._driver.here
         return self.driver.boot.state.phase if here else Phase.STOPPED
+
+    @property
+    def relay(self) -> Relay | None:
+        """The way to the boot, from whichever of its processes this is."""
+        return self.driver.relay if self.phase.live else self.worker_relay()
 
     def install(self, table: Iterable[Hook]) -> None:
         hooks.install(table, self._hook_failed)
@@ -134,18 +140,16 @@ class Plugin:
         if self.phase is Phase.RESOLVED and self.serves_after_boot():
             self.driver.serve(self.own_host)
 
-    def ready_once(self, answers: Callable[[], bool]) -> None:
-        """In place of `ready`, for a front end that no hook can follow. A thread asks it."""
-        driver = self.driver
+    def listening_once(self, answers: Callable[[], bool]) -> None:
+        """For a front end that no hook can follow. A thread asks it, and then tells `expect`."""
 
         def ask() -> None:
             with self.contained(READY):
-                while driver.boot.booting and not answers():
+                while (self.phase.live or self.worker_relay()) and not answers():
                     time.sleep(_PROBE_INTERVAL)
-                if driver.boot.booting:
-                    driver.relay.listening()
+                if relay := self.relay:
+                    relay.listening()
 
-        self.expect(self._expected, 1)
         threading.Thread(target=ask, name="launchlink-probe", daemon=True).start()
 
     def expect(self, ranks: int, front_ends: int) -> None:
@@ -176,12 +180,14 @@ class Plugin:
 
     def unconfirmed(self, keys: Iterable[str]) -> None:
         """For fields that a worker may change, if none reports. A required one stops the boot."""
+        fields = self.driver.boot.resolution.fields
+        known = (key for key in keys if fields.get(key, UNCONFIRMED) != UNCONFIRMED)
         with self.guard():
-            self.driver.unconfirmed(keys)
+            self.driver.decide("launchlink", dict.fromkeys(known, UNCONFIRMED))
 
     def paused(self, part: str, why: str) -> None:
         """In any process: this part takes no request or, with no reason, takes them again."""
-        if relay := self.driver.relay if self.phase.live else self.worker_relay():
+        if relay := self.relay:
             relay.paused(part, why)
 
     @contextlib.contextmanager
@@ -199,6 +205,13 @@ class Plugin:
             raise
         except Exception as error:
             self.trouble(f"{gives} may be missing: {reason_for(error)}")
+
+    async def after(self, step: Awaitable[Any], then: Callable[[], None], gives: str) -> Any:
+        """For a hook on a coroutine to return: it awaits that, and then calls the adapter."""
+        result = await step
+        with self.contained(gives):
+            then()
+        return result
 
     def trouble(self, text: str, *, needed: bool = False) -> None:
         """Gives a notice, or stops the boot if a declaration needs what failed."""

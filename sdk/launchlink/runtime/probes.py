@@ -6,13 +6,21 @@ import contextlib
 import http.client
 import socket
 import ssl
+from typing import Any
 
 _PATIENCE = 30.0
+_SERVING = b"\x08\x01"  # A HealthCheckResponse, as protobuf encodes it.
 _LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def accepts(host: str | None, port: int) -> bool:
-    with contextlib.suppress(OSError), socket.create_connection((_here(host), port), _PATIENCE):
+def accepts(address: tuple[str | None, int] | str) -> bool:
+    """Whether something listens at this host and port, or at this Unix socket."""
+    with contextlib.suppress(OSError):
+        if isinstance(address, str):
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.connect(address)
+        else:
+            socket.create_connection((_here(address[0]), address[1]), _PATIENCE).close()
         return True
     return False
 
@@ -29,6 +37,22 @@ def is_healthy(host: str | None, port: int, *, tls: bool) -> bool:
     with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(server):
         server.request("GET", "/health")
         return server.getresponse().status == http.HTTPStatus.OK
+    return False
+
+
+def serves_grpc(host: str | None, port: int) -> bool:
+    """Whether a gRPC server without TLS says that it is healthy. It listens before it warms up."""
+    import grpc
+
+    if not accepts((host, port)):  # Else gRPC would wait ever longer before it tried again.
+        return False
+    target = f"[{_here(host)}]:{port}" if ":" in _here(host) else f"{_here(host)}:{port}"
+    with (
+        contextlib.suppress(grpc.RpcError),
+        grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel,
+    ):
+        check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
+        return bool(check(b"", timeout=_PATIENCE) == _SERVING)
     return False
 
 

@@ -4,7 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from launchlink.adapters.dynamo.publishers import follow, kv_event_publishers, registration
+    from launchlink.adapters.dynamo.publishers import (
+        follow,
+        kv_event_publishers,
+        model_type,
+        registration,
+    )
 else:
 
     def __getattr__(name):
@@ -14,4 +19,4 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-__all__ = ["follow", "kv_event_publishers", "registration"]
+__all__ = ["follow", "kv_event_publishers", "model_type", "registration"]

@@ -1,4 +1,4 @@
-"""What any engine's plugin does when Dynamo takes a snapshot of it."""
+"""What any engine's plugin does inside one of Dynamo's workers."""
 
 from __future__ import annotations
 
@@ -6,21 +6,29 @@ import contextlib
 import ipaddress
 import os
 import socket
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from launchlink.adapters.dynamo.switches import takes_snapshot
+from launchlink.model.phases import Phase
 from launchlink.runtime.hooks import Hook, Need, Original
-from launchlink.runtime.plugin import Plugin
+from launchlink.runtime.plugin import READY, Plugin
 
 # Dynamo refreshes these after a restore, and not the engine's own.
 _HOST_VARIABLES = ("DYN_EVENT_PLANE_HOST", "DYN_TCP_RPC_HOST")
+_SNAPSHOT = "dynamo.common.snapshot"
+_REGISTER = "dynamo.llm:register_model"
 _GIVES = "a snapshot's phases"
 
 
 class DynamoPlugin(Plugin):
     host_variable = ""
     """The engine's own, which says what its address is."""
+
+    @property
+    def under_dynamo(self) -> bool:
+        return f"dynamo.{self.kind}.main" in sys.modules
 
     def detect_host(self) -> str:
         """This host's address, whatever `host_variable` says."""
@@ -33,17 +41,31 @@ class DynamoPlugin(Plugin):
     def serves_after_boot(self) -> bool:
         return not takes_snapshot()
 
-    def snapshot_hooks(self) -> list[Hook]:
-        """They follow Dynamo through its control folder."""
-        calls: dict[str, Callable[..., Any]] = {
-            "lifecycle:SnapshotConfig.run_lifecycle": self._run_lifecycle,
-            "restore_context:apply_snapshot_restore_env": self._apply_restore_env,
-        }
-        return [
-            Hook(f"dynamo.common.snapshot.{target}", call, Need.DESCRIBES, _GIVES)
-            for target, call in calls.items()
-            if takes_snapshot()
-        ]
+    def registers(self) -> bool:
+        """Whether this very process is to register the engine with Dynamo's frontend."""
+        node = self.driver.boot.state.node
+        return self.under_dynamo and _REGISTER not in self.missing and bool(node and not node.rank)
+
+    def resolved(self) -> None:
+        was_resolving = self.phase is Phase.RESOLVING
+        super().resolved()
+        if was_resolving and self.registers():
+            self.paused("dynamo", "it has not registered with Dynamo")
+
+    def dynamo_hooks(self) -> list[Hook]:
+        """They follow Dynamo's registration, and its way through the control folder."""
+        hooks = []
+        if self.under_dynamo:
+            hooks.append(Hook(_REGISTER, self._register_model, Need.DESCRIBES, READY))
+        if takes_snapshot():
+            lifecycle = f"{_SNAPSHOT}.lifecycle:SnapshotConfig.run_lifecycle"
+            restore = f"{_SNAPSHOT}.restore_context:apply_snapshot_restore_env"
+            hooks.append(Hook(lifecycle, self._run_lifecycle, Need.DESCRIBES, _GIVES))
+            hooks.append(Hook(restore, self._restore, Need.DESCRIBES, _GIVES))
+        return hooks
+
+    def _register_model(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
+        return self.after(original(*args, **kwargs), lambda: self.paused("dynamo", ""), READY)
 
     def _run_lifecycle(self, original: Original, config: Any, controller: Any, *args: Any) -> Any:
         # Dynamo writes ready-for-snapshot right after the pause. A shadow engine resumes only once
@@ -52,19 +74,13 @@ class DynamoPlugin(Plugin):
         controller.resume = self._then(controller.resume, self.resumed)
         return original(config, controller, *args)
 
-    def _apply_restore_env(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+    def _restore(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         refreshed = original(*args, **kwargs)
         self.restored()
         return refreshed
 
     def _then(self, step: Callable[..., Any], afterwards: Callable[[], None]) -> Callable[..., Any]:
-        async def both(*args: Any, **kwargs: Any) -> Any:
-            result = await step(*args, **kwargs)
-            with self.contained(_GIVES):
-                afterwards()
-            return result
-
-        return both
+        return lambda *args, **kwargs: self.after(step(*args, **kwargs), afterwards, _GIVES)
 
 
 def _is_here(host: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
 
-from dynamo.llm import KvEventPublisher, ModelRuntimeConfig, WorkerType
+from dynamo.llm import KvEventPublisher, ModelRuntimeConfig, ModelType, WorkerType
 
 from launchlink.client import AsyncClient
 from launchlink.model.errors import InvalidInput
@@ -40,22 +40,33 @@ def registration(view: View) -> dict[str, Any]:
     kv, capacity = _kv(view), view.capacity
     if not capacity:
         raise InvalidInput(f"{view.name} reports no capacity to register")
+    if view.node and view.node.rank:
+        raise InvalidInput(f"{view.name} is a follower, and takes no request: register its leader")
+    ranks = capacity.dp_ranks or range(capacity.dp_size)
     config = ModelRuntimeConfig()
     config.total_kv_blocks = kv.total_blocks
     config.enable_eagle = kv.bigram
     config.context_length = capacity.context_length
     config.max_num_seqs = capacity.max_sequences
     config.max_num_batched_tokens = capacity.max_batched_tokens
-    config.data_parallel_start_rank = 0
-    config.data_parallel_size = capacity.dp_size
+    config.data_parallel_start_rank = ranks[0]
+    config.data_parallel_size = len(ranks)
     config.kv_event_publishing_enabled = bool(kv.sources)
     config.enable_local_indexer = False  # As in KvEventPublisher. Turn it on in both or neither.
+    if view.server and view.server.bootstrap:
+        host, _, port = view.server.bootstrap.rpartition(":")  # Dynamo wants IPv6 in brackets.
+        config.set_disaggregated_endpoint(host, int(port))
     return {
         "kv_cache_block_size": kv.event_block_size,
         "runtime_config": config,
         "worker_type": getattr(WorkerType, _WORKER_TYPES[capacity.role]),
         "needs": [[_NEEDS[capacity.role]]] if capacity.role in _NEEDS else [],
     }
+
+
+def model_type(view: View, serves: ModelType) -> ModelType:
+    """That argument of `register_model`. A prefill serves no API, whatever its decodes do."""
+    return ModelType.Prefill if view.capacity and view.capacity.role == "prefill" else serves
 
 
 async def follow(
@@ -83,7 +94,7 @@ async def follow(
 
 
 def _offer(view: View) -> object:
-    return view.incarnation, view.kv, view.capacity
+    return view.incarnation, view.kv, view.capacity, view.server
 
 
 def _kv(view: View) -> KvDescription:

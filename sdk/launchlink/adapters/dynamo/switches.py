@@ -4,6 +4,8 @@ import os
 import sys
 
 METRICS_PORT = "DYN_FORWARDPASS_METRIC_PORT"
+METRICS_REMEDY = f"set {METRICS_PORT} for the worker, as `launchlink run --fpm` and launch.env do"
+SNAPSHOT_REMEDY = "Dynamo takes a snapshot only with DYN_SNAPSHOT_CONTROL_DIR set"
 
 
 def gms_v1() -> bool:

@@ -8,9 +8,11 @@ from typing import Any
 
 import sglang
 
+from launchlink.adapters.sglang import effects
 from launchlink.adapters.sglang.raw_reads import raw_reads_of
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.features import Feature
+from launchlink.model.state import Node
 from launchlink.runtime.adapter import Decision, Input, Resolved
 
 
@@ -42,6 +44,7 @@ class SglangAdapter:
             {key: getattr(record, key) for key in schema},
             fields.explicit_fields(record, command or ""),
             local,
+            effects.respells,
         )
 
     def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
@@ -83,7 +86,14 @@ class SglangAdapter:
         from sglang.srt.arg_groups.overrides import resolution_result
 
         values = {key: resolution_result(self.record, key) for key in self._keys}
-        return Resolved(values, _entries(self.record)[self._own_from :], "default")
+        nodes = values["nnodes"]
+        return Resolved(
+            values,
+            _entries(self.record)[self._own_from :],
+            "default",
+            Node(values["node_rank"], nodes, (nodes > 1 and values["dist_init_addr"]) or ""),
+            effects.folded(values.__getitem__, self.record),
+        )
 
 
 def _entries(record: Any) -> list[Decision]:

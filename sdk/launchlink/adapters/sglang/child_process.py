@@ -5,59 +5,103 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from launchlink.adapters.sglang import effects
 from launchlink.model.values import to_value
 from launchlink.runtime.hooks import Original
-from launchlink.runtime.workers.ranks import Change, Rank
+from launchlink.runtime.workers.ranks import Change
 from launchlink.runtime.workers.relay import Relay
 
 RELAY = "_launchlink"
 """The attribute of the record that carries the relay."""
+
+# Sources of overrides that are not the engine's state.
+PASSING = (
+    "adaptive_spec.",  # For one graph capture or one batch, in the forward path.
+    *("mamba_pool.", "paged_experts.sizing"),  # One rank's share of what the field means.
+    "metrics_reporter.ipc_endpoint",  # Each rank's own. It is in the view's `metrics`.
+)
+PAUSED = "generation is paused"
 
 
 class ChildProcess:
     def __init__(self) -> None:
         self.relay: Relay | None = None
         self._is_scheduler = False
-        self._rank: Rank | None = None
+        self._scheduler: Any = None
         self._changes: dict[str, Change] = {}
 
     def published(self, record: Any, role: str) -> None:
-        if not self.relay:
+        if not self.relay and RELAY in vars(record):
             self._is_scheduler = role == "scheduler"
             folder, bound = vars(record)[RELAY]
             self.relay = Relay(folder, bound and self._is_scheduler)
 
     def overridden(self, source: str, fields: dict[str, Any]) -> None:
-        if not self.relay:
-            return
-        if not self._is_scheduler:
+        if self._scheduler:
+            self._note(source, fields, at_run_time=True)
+            self._tell()
+        elif self.relay and not self._is_scheduler:
             self.relay.override(source, fields)
-            return
-        for key, value in fields.items():
-            self._changes[key] = Change(source, to_value(value), at_run_time=bool(self._rank))
-        if self._rank:
-            from launchlink.adapters.sglang.scheduler import with_todays_role
-
-            self._tell(with_todays_role(self._rank))
 
     def get_init_info(self, original: Original, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
-        from launchlink.adapters.sglang.scheduler import describe
-
-        if self.relay and not self._rank:
-            rank = describe(scheduler)
-            self._changes |= rank.changes
-            self._tell(rank)
-            self.relay = self.relay._replace(bound=False)  # It has booted, so nothing stops it now.
+        self._started(scheduler)
         return original(scheduler, *args, **kwargs)
+
+    def run_event_loop(self, original: Original, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+        self._started(scheduler)  # In case this version lacks get_init_info.
+        return self.watch_for_crash(original, scheduler, *args, **kwargs)
 
     def watch_for_crash(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         with self.relay.watching() if self.relay else contextlib.nullcontext():
             return original(*args, **kwargs)
 
-    def _tell(self, rank: Rank) -> None:
+    def pause_generation(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        self._pause("scheduler", PAUSED)
+        return result
+
+    def continue_generation(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        self._pause("scheduler", "")
+        return result
+
+    def move_memory(self, original: Original, updater: Any, *args: Any, **kwargs: Any) -> Any:
+        """Releases memory, or takes it back. Either may be for only some kinds of it."""
+        result = original(updater, *args, **kwargs)
+        self._pause("memory", "its memory is released" if updater.offload_tags else "")
+        return result
+
+    def _started(self, scheduler: Any) -> None:
+        from sglang.srt.runtime_context import get_context
+
+        context = get_context()
+        self.published(context.server_args, "scheduler")
+        if self._scheduler or not self.relay:
+            return
+        for source, fields in context.overrides_log():
+            if not source.startswith(PASSING):
+                self._note(source, fields)
+        for source, folded in effects.folded(context.config_leaf, context.server_args):
+            self._note(source, folded)
+        self._scheduler = scheduler
+        self._tell()
+        self.relay = self.relay._replace(bound=False)  # It has booted, so nothing stops it now.
+
+    def _note(self, source: str, fields: Any, at_run_time: bool = False) -> None:
+        self._changes |= {k: Change(source, to_value(v), at_run_time) for k, v in fields.items()}
+
+    def _tell(self) -> None:
+        """All anew, since its role and its limits can change while it runs."""
+        from launchlink.adapters.sglang.scheduler import describe
+
         assert self.relay
-        self._rank = rank._replace(changes=self._changes)
-        self.relay.describe(self._rank)
+        rank = describe(self._scheduler)
+        later = {key: change for key, change in self._changes.items() if change.at_run_time}
+        self.relay.describe(rank._replace(changes={**self._changes, **rank.changes, **later}))
+
+    def _pause(self, part: str, why: str) -> None:
+        if self.relay:
+            self.relay.paused(part, why)
 
 
 child = ChildProcess()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
+from importlib import metadata
 from typing import Any
 
 from launchlink.adapters.dynamo.switches import gms_v1
@@ -31,7 +33,8 @@ def _memory_saver() -> dict[str, Any]:
 def _gpu_memory_service(record: Any, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
     need("gpu_memory_service")
     saver = _memory_saver()
-    if gms_v1():  # That version hooks in by itself.
+    if gms_v1():
+        _need_gms_plugin()
         return saver
     for backup in ("enable_weights_cpu_backup", "enable_draft_weights_cpu_backup"):
         if fields[backup]:
@@ -44,3 +47,13 @@ def _gpu_memory_service(record: Any, fields: Mapping[str, Any], apply: bool) -> 
         return {**saver, "load_format": setup_gms(record)}
     except Exception as error:
         raise Unsupported(f"setup_gms raised {type(error).__name__}: {error}") from error
+
+
+def _need_gms_plugin() -> None:
+    """V1 is a plugin of SGLang's too, and SGLang imports every plugin before it runs any."""
+    plugins = metadata.entry_points(group="sglang.srt.plugins")
+    its = [plugin for plugin in plugins if plugin.module.startswith("gpu_memory_service.")]
+    if not its:
+        raise Unsupported("the installed gpu_memory_service has no plugin for SGLang, as V1 needs")
+    if not any(plugin.module in sys.modules for plugin in its):
+        raise Unsupported(f"SGLang has not loaded its plugin; add {its[0].name} to SGLANG_PLUGINS")

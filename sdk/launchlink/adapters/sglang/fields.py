@@ -26,6 +26,7 @@ _POSITIVE = re.compile(
     r"|max_(running_requests|total_tokens|prefill_tokens)|(de)?tokenizer_worker_num"
     r"|decode_log_interval"
 )
+_IGNORED = {"num_continuous_decode_steps", "triton_attention_reduce_in_fp32"}
 _FRACTIONS = {"mem_fraction_static", "swa_full_tokens_ratio", "hicache_host_memory_fraction"}
 
 
@@ -43,9 +44,16 @@ def schema_of(record_type: type) -> dict[str, FieldSpec]:
             late_choices=functools.partial(_late_choices, record_type, key) if late else None,
             minimum=None if signed else 1 if _POSITIVE.fullmatch(key) else 0,
             maximum=1 if key in _FRACTIONS else None,
+            pinned=_why_not(key, arg),
             free_form=secrets.free_form(key, annotation),
         )
     return schema
+
+
+def _why_not(key: str, arg: Any) -> str:
+    if key == "enable_shared_experts_attn_tp" and (arg.help or "").startswith("Deprecated"):
+        return "SGLang ignores it for most models; declare shared_experts_tp_size"
+    return "SGLang accepts it, and ignores it" if key in _IGNORED else ""
 
 
 def _late_choices(record_type: type, key: str) -> tuple[Any, ...]:

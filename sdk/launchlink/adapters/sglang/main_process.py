@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import os
 import sys
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import sglang
@@ -15,11 +16,13 @@ from launchlink.adapters.sglang.child_process import RELAY, child
 from launchlink.model.phases import Phase
 from launchlink.runtime.errors import failure_in
 from launchlink.runtime.hooks import Original
+from launchlink.runtime.plugin import READY
 
 if TYPE_CHECKING:
     from launchlink.runtime.workers.relay import Relay
 
 LAUNCH_SERVER = "sglang.srt.entrypoints.http_server:launch_server"
+_WORKERS = "tokenizer_worker_num"
 _LOOPBACK = "127.0.0.1"  # For a host with no network at all.
 
 
@@ -31,7 +34,9 @@ class MainProcess(DynamoPlugin):
     def __init__(self) -> None:
         super().__init__("sglang", sglang.__version__)
         self._record: Any = None
-        self._warms_up = False
+        self._launching = False
+        self._serves_http = False
+        self._hears_of_warm_up = False
         self._process = 0
 
     @property
@@ -55,6 +60,18 @@ class MainProcess(DynamoPlugin):
     def only_resolved(self) -> bool:
         return self.phase is Phase.RESOLVING
 
+    def registers(self) -> bool:
+        """With several tokenizer workers, each of those registers."""
+        return super().registers() and self.driver.boot.resolution.fields[_WORKERS] == 1
+
+    def settle(self) -> None:
+        super().settle()
+        if self.phase is Phase.RESOLVED and not self.driver.boot.workers.ranks:
+            from launchlink.adapters.sglang.scheduler import CUTBACKS
+
+            fields = self.driver.boot.resolution.fields
+            self.unconfirmed(key for key in CUTBACKS if fields.get(key) is not None)
+
     def owns(self, record: Any) -> bool:
         return self.phase.live and self._record is record
 
@@ -77,24 +94,38 @@ class MainProcess(DynamoPlugin):
         with self.guard() if self.owns(record) else contextlib.nullcontext():
             return original(record, *args, **kwargs)
 
+    def published(self, role: str) -> None:
+        self.resolved()
+        if role == "encoder" and self.phase is Phase.RESOLVED:  # It has no scheduler.
+            self.settle()
+            self._ready_once(_grpc_answers if _serves_grpc(self._record) else _is_healthy)
+
+    def overridden(self, source: str, fields: Mapping[str, Any]) -> None:
+        if self._launching:  # No request has come yet, so this is one of SGLang's rules.
+            with self.guard():
+                self.driver.decide(source, fields)
+        else:
+            self.driver.override(source, fields)
+
     def launch_server(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         """An HTTP server is ready when it has answered its warm-up request."""
-        self._warms_up = True
+        self._serves_http = True
         call = inspect.signature(original).bind(*args, **kwargs)
         call.apply_defaults()
         callback = call.arguments["launch_callback"]
 
         def warmed_up() -> None:
-            with self.contained("the phase ready"):
-                self.ready()
+            with self.contained(READY):
+                self._warmed_up()
             if callback:
                 callback()
 
         call.arguments["launch_callback"] = warmed_up
+        self._hears_of_warm_up = True
         try:
             return original(*call.args, **call.kwargs)
         finally:
-            self._warms_up = False
+            self._serves_http = self._hears_of_warm_up = False
 
     def launch_subprocesses(
         self, original: Original, engine: type, server_args: Any, *args: Any, **kwargs: Any
@@ -102,14 +133,26 @@ class MainProcess(DynamoPlugin):
         self.attach(server_args)  # SGLang reads the record's log level before it resolves.
         if not self.owns(server_args):
             return original(engine, server_args, *args, **kwargs)
-        with self.guard():
-            result = original(engine, server_args, *args, **kwargs)
-        with self.contained("the phase ready"):
+        self._launching = True
+        try:
+            with self.guard():
+                result = original(engine, server_args, *args, **kwargs)
+        finally:
+            self._launching = False
+        with self.contained(READY):
             self.settle()
-            # Several tokenizer workers warm up in processes of their own.
-            warms_up = self._warms_up or LAUNCH_SERVER in self.missing
-            if not warms_up or _setting("tokenizer_worker_num") > 1:
-                self.ready()
+            self._launched()
+        return result
+
+    def launch_for_grpc(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        """The external gRPC servicer starts the schedulers itself."""
+        with self.guard():
+            result = original(*args, **kwargs)
+        self.settle()
+        if self.phase is Phase.RESOLVED and _setting("node_rank"):
+            self.ready()
+        else:
+            self._ready_once(_grpc_answers)
         return result
 
     def launch_schedulers(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -118,7 +161,7 @@ class MainProcess(DynamoPlugin):
 
         def wait_and_settle(*args: Any, **kwargs: Any) -> Any:
             result = wait(*args, **kwargs)
-            with self.contained("the phase ready"):
+            with self.contained(READY):
                 self.settle()
                 if _setting("node_rank") > 0:  # A follower may never return.
                     self.ready()
@@ -146,6 +189,54 @@ class MainProcess(DynamoPlugin):
             names = {key: getattr(manager, key) for key in ("model_path", "served_model_name")}
             self.driver.override("tokenizer.update_weights", names)
         return result
+
+    def _launched(self) -> None:
+        from sglang.srt.environ import envs
+
+        if _setting("use_ray"):
+            self.not_ready("its schedulers run under Ray, where launchlink cannot ask them")
+        elif not (self._serves_http or LAUNCH_SERVER in self.missing):
+            self.ready()
+        elif not self._hears_of_warm_up or _setting(_WORKERS) > 1 or envs.SGLANG_RUST_SERVER.get():
+            self._hears_of_warm_up = False  # These warm up in other processes.
+            self._ready_once(_is_healthy)
+
+    def _warmed_up(self) -> None:
+        if not (self._hears_of_warm_up and self.phase is Phase.RESOLVED):
+            return
+        if _is_up():
+            self.ready()
+        else:  # A prefill or a decode lives on after that, and a health check may yet pass.
+            self.not_ready("its warm-up request failed; see its log")
+            self._ready_once(_is_up)
+
+    def _ready_once(self, answers: Callable[[], bool]) -> None:
+        if self.phase is Phase.RESOLVED:
+            self.expect(0, 1)
+            self.listening_once(answers)
+
+
+def _is_up() -> bool:
+    from sglang.srt.entrypoints.http_server import get_global_state
+
+    return bool(get_global_state().tokenizer_manager.server_status.name == "Up")
+
+
+def _is_healthy() -> bool:
+    from launchlink.runtime.probes import is_healthy
+
+    return is_healthy(_setting("host"), _setting("port"), tls=bool(_setting("ssl_certfile")))
+
+
+def _grpc_answers() -> bool:
+    from launchlink.runtime.probes import accepts, serves_grpc
+
+    address = _setting("host"), _setting("port")
+    return accepts(address) if _setting("ssl_certfile") else serves_grpc(*address)
+
+
+def _serves_grpc(record: Any) -> bool:
+    return bool(getattr(record, "smg_grpc_mode", False) or record.grpc_mode)
 
 
 def _setting(key: str) -> Any:

@@ -20,12 +20,13 @@ def ranks(record: Any) -> list[Rank]:
     resolved, parallel = resolving_view(record), runtime_context.get_parallel()
     # SGLang's function misses that a sliding-window cache is never widened.
     windowed = resolved.dcp_size > 1 and model_config_of(record).is_hybrid_swa
+    eagle = SpeculativeAlgorithm.from_string(resolved.speculative_algorithm).is_eagle()
     kv = KvDescription(
         page_size=resolved.page_size,
         event_block_size=resolved.page_size if windowed else kv_event_block_size_of(resolved),
         total_blocks=None,
         dtype=None,
-        bigram=SpeculativeAlgorithm.from_string(resolved.speculative_algorithm).is_eagle(),
+        bigram=eagle and not _has_mamba_states(record),
     )
     if not resolved.kv_events_config:
         return [Rank(0, kv, None)]
@@ -36,3 +37,9 @@ def ranks(record: Any) -> list[Rank]:
         publisher = events.publisher_at(versions.planned_place(record, replica, stage, shard))
         found.append(Rank(len(found), kv, None, publisher, notices=events.notices()))
     return found
+
+
+def _has_mamba_states(record: Any) -> bool:
+    from sglang.srt.mem_cache.kv_cache_builder import uses_ssm_state  # It takes seconds.
+
+    return bool(uses_ssm_state(model_config_of(record)))

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from typing import Any
 
-from launchlink.adapters.sglang.child_process import RELAY, child
+from launchlink.adapters.sglang import pauses
+from launchlink.adapters.sglang.child_process import PASSING, RELAY, child
 from launchlink.adapters.sglang.main_process import LAUNCH_SERVER, main
 from launchlink.runtime.hooks import Hook, Need, Original
+from launchlink.runtime.plugin import READY, STANDBY
 
-# Sources of overrides that are not the engine's state.
-_PASSING = (
-    "adaptive_spec.",  # For one graph capture or one batch, in the forward path.
-    *("mamba_pool.", "paged_experts.sizing"),  # One rank's share of what the field means.
-    "metrics_reporter.ipc_endpoint",  # Each rank's own. It is in the view's `metrics`.
-)
 _CONTEXT = "sglang.srt.runtime_context"
 _ENGINE = "sglang.srt.entrypoints.engine:Engine"
 _SCHEDULER = "sglang.srt.managers.scheduler:Scheduler"
+_TOKENIZER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
+_ROUTER = "sglang.srt.managers.multi_tokenizer_mixin:MultiTokenizerRouter"
+_UPDATER = "sglang.srt.managers.scheduler_components.weight_updater:SchedulerWeightUpdaterManager"
+_SERVICER = "smg_grpc_servicer"
 _CRASH = "the reason for a crash"
+_NUMBERS = "the schedulers' numbers"
 
 
 def table() -> list[Hook]:
     begins, verifies, describes = Need
-    return [
+    hooks = [
         Hook(
             "sglang.srt.server_args:ServerArgs.resolve_once", main.resolve_once, begins, "the view"
         ),
-        Hook(f"{_CONTEXT}:publish", _publish, verifies, "the schedulers' numbers"),
+        Hook(f"{_CONTEXT}:publish", _publish, verifies, _NUMBERS),
         Hook(f"{_CONTEXT}:RuntimeContext.override", _override, verifies, "changes of fields"),
         Hook(
             f"{_ENGINE}._launch_scheduler_processes",
@@ -35,24 +37,31 @@ def table() -> list[Hook]:
             describes,
             "a follower's phase",
         ),
-        Hook(
-            f"{_ENGINE}._launch_subprocesses", main.launch_subprocesses, verifies, "the phase ready"
-        ),
-        Hook(
-            f"{_SCHEDULER}.get_init_info", child.get_init_info, verifies, "the schedulers' numbers"
-        ),
+        Hook(f"{_ENGINE}._launch_subprocesses", main.launch_subprocesses, verifies, READY),
+        Hook(f"{_SCHEDULER}.get_init_info", child.get_init_info, verifies, _NUMBERS),
         Hook(f"{_SCHEDULER}.__init__", child.watch_for_crash, describes, _CRASH),
-        Hook(f"{_SCHEDULER}.run_event_loop", child.watch_for_crash, describes, _CRASH),
-        Hook(LAUNCH_SERVER, main.launch_server, describes, "the phase ready"),
+        Hook(f"{_SCHEDULER}.run_event_loop", child.run_event_loop, describes, _CRASH),
+        Hook(LAUNCH_SERVER, main.launch_server, describes, READY),
         Hook("sglang.srt.utils:kill_process_tree", main.kill_process_tree, describes, "the end"),
         Hook(
-            "sglang.srt.managers.tokenizer_manager:TokenizerManager._update_model_path_info",
+            f"{_TOKENIZER}._update_model_path_info",
             main.update_model_path_info,
             describes,
             "new weights' names",
         ),
-        *main.snapshot_hooks(),
+        Hook(f"{_SCHEDULER}.pause_generation", child.pause_generation, describes, STANDBY),
+        Hook(f"{_SCHEDULER}.continue_generation", child.continue_generation, describes, STANDBY),
+        Hook(f"{_UPDATER}.release_memory_occupation", child.move_memory, describes, STANDBY),
+        Hook(f"{_UPDATER}.resume_memory_occupation", child.move_memory, describes, STANDBY),
+        Hook(f"{_TOKENIZER}.pause_generation", pauses.in_tokenizer, describes, STANDBY),
+        Hook(f"{_TOKENIZER}.continue_generation", pauses.in_tokenizer, describes, STANDBY),
+        Hook(f"{_ROUTER}.__init__", pauses.in_router, describes, STANDBY),
+        *main.dynamo_hooks(),
     ]
+    if importlib.util.find_spec(_SERVICER):
+        launcher = f"{_SERVICER}.sglang.scheduler_launcher:launch_scheduler_process_only"
+        hooks.append(Hook(launcher, main.launch_for_grpc, describes, READY))
+    return hooks
 
 
 def install() -> None:
@@ -61,24 +70,21 @@ def install() -> None:
 
 
 def _publish(original: Original, /, server_args: Any, *args: Any, **options: Any) -> Any:
+    is_child = RELAY in vars(server_args) and not main.is_main
+    if is_child:  # First, or a hook that fails within would take this for a main process.
+        child.published(server_args, options["role"])
     context = original(server_args, *args, **options)
     if RELAY not in vars(server_args) and options["role"] == "tokenizer":
         main.attach(server_args)  # It was resolved before the plugin loaded.
     if main.owns(server_args):
-        main.resolved()
-    elif RELAY in vars(server_args) and not main.is_main:
-        child.published(server_args, options["role"])
+        main.published(options["role"])
+    elif is_child:
         main.joined()
     return context
 
 
 def _override(original: Original, context: Any, /, source: str, **fields: Any) -> Any:
     result = original(context, source, **fields)
-    if (
-        fields
-        and not source.startswith(_PASSING)
-        and context is sys.modules[_CONTEXT].get_context()
-    ):
-        overridden = main.driver.override if main.owns(context.server_args) else child.overridden
-        overridden(source, fields)
+    if fields and not source.startswith(PASSING) and context is sys.modules[_CONTEXT].get_context():
+        (main if main.owns(context.server_args) else child).overridden(source, fields)
     return result

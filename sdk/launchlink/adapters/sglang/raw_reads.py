@@ -10,11 +10,11 @@ from collections.abc import Iterable
 
 _EVERYWHERE = """
     base_gpu_id decoupled_spec_bind_endpoint decoupled_spec_connect_endpoints decoupled_spec_rank
-    decoupled_spec_role dist_init_addr enable_hisparse enable_mis engine_info_bootstrap_port
-    export_metrics_to_file export_metrics_to_file_dir host log_level mem_fraction_static
-    mm_enable_dp_encoder model_path modelexpress_config nccl_port nnodes numa_node port
-    sampling_mask_max_tokens ssl_ca_certs ssl_certfile tokenizer_worker_num
-    uvicorn_access_log_exclude_prefixes
+    decoupled_spec_role dist_init_addr enable_hisparse enable_mamba_cache_stochastic_rounding
+    enable_mis engine_info_bootstrap_port export_metrics_to_file export_metrics_to_file_dir host
+    log_level mamba_backend mamba_cache_philox_rounds mem_fraction_static mm_enable_dp_encoder
+    model_path modelexpress_config nccl_port nnodes numa_node port sampling_mask_max_tokens
+    ssl_ca_certs ssl_certfile tokenizer_worker_num uvicorn_access_log_exclude_prefixes
     """
 
 _BY_VERSION = {

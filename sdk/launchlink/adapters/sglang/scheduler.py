@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -17,7 +16,7 @@ class Scheduler(Protocol):
     """All that is read of SGLang's Scheduler."""
 
     page_size: int
-    max_total_num_tokens: int
+    load_inquirer: Any
     max_running_requests: int
     max_prefill_tokens: int
     chunked_prefill_size: int | None
@@ -26,7 +25,6 @@ class Scheduler(Protocol):
     _fpm_dp_rank: int
     tree_cache: Any
     tp_worker: Any
-    spec_algorithm: Any
     model_config: Any
     kv_events_publisher: Any
 
@@ -37,37 +35,42 @@ def describe(scheduler: Scheduler) -> Rank:
     capacity = reading.fact("capacity", partial(_capacity, scheduler))
     events, why_none = reading.fact("KV event source", partial(_events, scheduler)) or (None, ())
     metrics = reading.fact("metrics", partial(_metrics, scheduler))
-    cuts = {key: reading.field(key, partial(read, scheduler)) for key, read in _CUTBACKS.items()}
+    cuts = {key: reading.field(key, partial(read, scheduler)) for key, read in CUTBACKS.items()}
     changes = {
         k: Change("scheduler.cutback", v, cut=True) for k, v in cuts.items() if v is not None
     }
-    return Rank(os.getpid(), kv, capacity, events, metrics, (*why_none, *reading.notices), changes)
-
-
-def with_todays_role(rank: Rank) -> Rank:
-    """A scheduler can switch between prefill and decode."""
-    return rank._replace(capacity=rank.capacity and replace(rank.capacity, role=_role()))
+    bootstrap = reading.fact("bootstrap address", _bootstrap)
+    notices = (*why_none, *reading.notices)
+    return Rank(os.getpid(), kv, capacity, events, metrics, notices, changes, bootstrap)
 
 
 def _kv(scheduler: Scheduler) -> KvDescription:
     # Under decode context parallelism the cache's pages are wider than the physical ones, except
-    # with a sliding window. The scheduler's count of tokens is widened in just the same cases.
-    block = scheduler.tree_cache.page_size
+    # with a sliding window. The count of tokens that it gives routers is widened in the same cases.
+    tree = scheduler.tree_cache
     return KvDescription(
         page_size=scheduler.page_size,
-        event_block_size=block,
-        total_blocks=scheduler.max_total_num_tokens // block,
+        event_block_size=tree.page_size,
+        total_blocks=scheduler.load_inquirer.max_total_num_tokens // tree.page_size,
         dtype=str(scheduler.tp_worker.model_runner.kv_cache_dtype).removeprefix("torch."),
-        bigram=scheduler.spec_algorithm.is_eagle(),
+        bigram=is_bigram(tree),
     )
+
+
+def is_bigram(tree: Any) -> bool:
+    """Not the same as speculating with EAGLE: a tree that holds Mamba states keeps plain keys."""
+    if hasattr(tree, "tree_core"):
+        return bool(tree.tree_core.is_eagle)
+    return bool(getattr(tree, "is_eagle", False))  # An older kind has this only if it can.
 
 
 def _capacity(scheduler: Scheduler) -> Capacity:
     from launchlink.adapters.sglang import versions
 
+    capped = getattr(scheduler, "get_max_running_requests", None)  # From 1.0.
     return Capacity(
         context_length=scheduler.model_config.context_len,
-        max_sequences=scheduler.max_running_requests,
+        max_sequences=capped() if capped else scheduler.max_running_requests,
         max_batched_tokens=scheduler.max_prefill_tokens,
         dp_size=versions.dp_ranks(),
         role=_role(),
@@ -77,6 +80,12 @@ def _capacity(scheduler: Scheduler) -> Capacity:
 def _role() -> str:
     mode = _asked("disaggregation_mode")
     return mode if mode in ("prefill", "decode") else "aggregated"
+
+
+def _bootstrap() -> str | None:
+    if _role() != "prefill":
+        return None
+    return f"tcp://{_asked('host')}:{_asked('disaggregation_bootstrap_port')}"
 
 
 def _events(scheduler: Scheduler) -> tuple[Publisher | None, tuple[str, ...]]:
@@ -124,7 +133,7 @@ def _radix_cache(scheduler: Scheduler) -> bool | None:
 
 # Fields that a scheduler cuts back by itself, with no override to show for it. Each function gives
 # the value that it has cut the field to, or None.
-_CUTBACKS: dict[str, Callable[[Scheduler], object]] = {
+CUTBACKS: dict[str, Callable[[Scheduler], object]] = {
     "max_running_requests": _running_requests,
     "max_total_tokens": _total_tokens,
     "chunked_prefill_size": _chunked_prefill,

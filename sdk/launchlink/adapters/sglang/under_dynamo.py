@@ -13,15 +13,16 @@ from typing import Any
 
 from sglang.srt.arg_groups.overrides import resolution_result
 
-from launchlink.adapters.dynamo.switches import gms_v1, takes_snapshot
+from launchlink.adapters.dynamo.switches import (
+    METRICS_REMEDY,
+    SNAPSHOT_REMEDY,
+    gms_v1,
+    takes_snapshot,
+)
 from launchlink.adapters.sglang import features
 from launchlink.model.admission import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
 from launchlink.model.schema import FieldSpec
-
-_METRICS_REMEDY = (
-    "set DYN_FORWARDPASS_METRIC_PORT for the worker, as `launchlink run --fpm` and launch.env do"
-)
 
 # Fields that Dynamo has acted on by the time that a declaration arrives, each with the remedy.
 EARLY_READS = {
@@ -34,7 +35,7 @@ EARLY_READS = {
             tokenizer_worker_num tool_call_parser
         """.split()  # noqa: SIM905
     },
-    "enable_forward_pass_metrics": _METRICS_REMEDY,
+    "enable_forward_pass_metrics": METRICS_REMEDY,
     "incremental_streaming_output": "it needs this on",
     "schedule_low_priority_values_first": "it needs this off",
 }
@@ -67,7 +68,7 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool
     sources = {source for source, _ in getattr(record, "_resolved_overrides", ())}
     match feature:
         case Snapshot() if not takes_snapshot():
-            raise Unsupported("Dynamo takes a snapshot only with DYN_SNAPSHOT_CONTROL_DIR set")
+            raise Unsupported(SNAPSHOT_REMEDY)
         case ForwardPassMetrics() if takes_snapshot():
             raise Unsupported(
                 "dynamo.snapshot turns metrics off, since Dynamo cannot relay them from a "
@@ -75,7 +76,7 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool
             )
         case ForwardPassMetrics() if "dynamo.forward_pass_metrics" not in sources:
             unrelayed = record.enable_forward_pass_metrics
-            why = "this kind of worker has no relay" if unrelayed else _METRICS_REMEDY
+            why = "this kind of worker has no relay" if unrelayed else METRICS_REMEDY
             raise Unsupported(f"Dynamo would not relay the metrics: {why}")
         case GpuMemoryService() if record.load_format == "gms":  # Dynamo has called setup_gms.
             loader = resolution_result(record, "load_format")

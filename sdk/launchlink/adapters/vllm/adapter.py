@@ -7,6 +7,8 @@ from typing import Any
 
 import vllm
 
+from launchlink.adapters.vllm import effects
+from launchlink.adapters.vllm.placement import node_of
 from launchlink.model.features import Feature
 from launchlink.runtime.adapter import Decision, Input, Resolved
 from launchlink.runtime.workers.reading import Reading
@@ -26,18 +28,27 @@ class VllmAdapter:
         """What the declarations came to."""
         self.config: Any = None
         """Set by whoever has built it."""
+        self.headless = False
         self.reading = Reading()
         self._args = args
         self._serves_http = serves_http
         self._keys: list[str] = []
         self._declared: Sequence[Decision] = ()
 
+    @property
+    def role(self) -> str:
+        """Empty where only the KV connector tells."""
+        return ""
+
     def read_input(self) -> Input:
         from launchlink.adapters.vllm import fields
 
         schema = fields.schema_of(self._args)
         self._keys = list(schema)
-        return Input(schema, fields.raw_of(self._args), fields.explicit_fields(self._args))
+        raw, explicit = fields.raw_of(self._args), fields.explicit_fields(self._args)
+        return Input(
+            schema, raw, explicit, (), lambda *step: effects.respells(self.arguments, *step)
+        )
 
     def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
         from launchlink.adapters.vllm import features
@@ -53,9 +64,19 @@ class VllmAdapter:
         written = [item for _, decided in decisions for item in decided.items()]
         self.arguments, self._declared = fields.as_arguments(self._args, written), decisions
 
+    def building(self, args: Any) -> Mapping[str, Any]:
+        """vLLM is about to build its config from these. Gives what to lay over them."""
+        return self.arguments
+
     def read_resolved(self) -> Resolved:
         """vLLM keeps no list of decisions."""
         from launchlink.adapters.vllm import fields
 
-        held = fields.built(self.config, self._keys, self.reading)
-        return Resolved(held, fields.second_names(self._declared), "create_engine_config")
+        held = fields.built(self.config, fields.paths_of(self._keys), self.reading)
+        return Resolved(
+            held,
+            fields.second_names(self._declared),
+            "create_engine_config",
+            self.reading.fact("node", lambda: node_of(self.config.parallel_config, self.headless)),
+            effects.shadowed(held),
+        )

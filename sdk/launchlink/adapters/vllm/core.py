@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from launchlink.adapters.dynamo.switches import METRICS_PORT
-from launchlink.model.errors import BootRefused
+from launchlink.adapters.vllm import effects, fields, workers
 from launchlink.model.kv import Capacity, KvDescription
-from launchlink.model.resolution import Entry, Resolution
 from launchlink.model.values import Value, same
 from launchlink.runtime.workers.ranks import Change, Publisher, Rank
 from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
 
-# The groups that a core settles for the whole engine. Its parallel_config is its own.
-_SETTLED = ("model_config.", "cache_config.", "scheduler_config.", "attention_config.")
-_HANDSHAKE = "engine_core_handshake"
-_ROLES = {"kv_producer": "prefill", "kv_consumer": "decode"}
+if TYPE_CHECKING:
+    from launchlink.adapters.vllm.handover import Handover
+    from launchlink.adapters.vllm.placement import Place
+
+HANDSHAKE = "engine_core_handshake"
+WORKER = "worker"
+Answers = Sequence[Mapping[str, Any]]
 
 
 class Core(Protocol):
@@ -25,52 +28,70 @@ class Core(Protocol):
 
     vllm_config: Any
     scheduler: Any
+    model_executor: Any
 
     def get_kv_cache_group_metadata(self) -> list[dict[str, Any]]: ...
 
+    def get_weight_version(self) -> str: ...
 
-def describe(core: Core, dp_size: int | None, before: Resolution) -> Rank:
-    """`dp_size` is the engine's: the core of a dense model believes that it is alone."""
-    reading = Reading()
-    kv = reading.fact("kv", partial(_kv, core))
-    kv_failed = bool(reading.notices)
+
+def ask_workers(core: Core, handover: Handover) -> Answers:
+    question = workers.question(workers.paths(handover.resolution.raw))
+    answers: Answers = core.model_executor.collective_rpc(question)
+    return answers
+
+
+def describe(core: Core, handover: Handover, answers: Answers | None) -> Rank:
+    reading, before = Reading(), handover.resolution
+    kv = reading.fact("kv", partial(_kv, core, answers)) if answers else None
+    kv_failed = bool(reading.notices) or not answers
     if not (kv or kv_failed):
         reading.notices.append("no kv: its cache has no one block size that a router could hash by")
-    capacity = reading.fact("capacity", partial(_capacity, core, dp_size)) if dp_size else None
+    place = handover.place
+    capacity = reading.fact("capacity", partial(_capacity, core, place)) if place else None
     events = reading.fact("KV event source", partial(_events, core, reading.notices))
     metrics = reading.fact("metrics", partial(_metrics, core))
-    now = _settled_fields(core, before, reading) if before.complete else {}
-    if now and (
-        kv or kv_failed
-    ):  # With hybrid groups, block_size is only the least of their pages.
-        now["page_size"] = kv.page_size if kv else UNCONFIRMED
-    changes = {k: Change(_HANDSHAKE, v) for k, v in now.items() if not same(v, before.fields[k])}
+    changes = _changes(core, answers, before.fields, reading) if before.complete else {}
+    if before.complete and (kv or kv_failed):
+        # With hybrid groups, block_size is only the least of their pages.
+        changes["page_size"] = Change(HANDSHAKE, kv.page_size if kv else UNCONFIRMED)
     return Rank(os.getpid(), kv, capacity, events, metrics, tuple(reading.notices), changes)
 
 
-def lost_requirements(rank: Rank, before: Resolution) -> BootRefused | None:
-    changed = Entry(_HANDSHAKE, {key: change.value for key, change in rank.changes.items()})
-    blockers = before.extended([changed]).blockers()
-    return BootRefused(blockers) if blockers else None
-
-
-def _settled_fields(core: Core, before: Resolution, reading: Reading) -> dict[str, Value]:
-    from launchlink.adapters.vllm import fields
-
+def _changes(
+    core: Core, answers: Answers | None, before: Mapping[str, Value], reading: Reading
+) -> dict[str, Change]:
+    """Where the core and a worker have both changed a field, the core did so later."""
     config = reading.fact("config", lambda: core.vllm_config)
-    return fields.built(config, before.raw, reading if config else Reading(), _SETTLED)
+    held = fields.built(config, workers.paths(before), reading if config else Reading())
+    held[fields.WEIGHT_VERSION] = reading.field("weight_version", lambda: core.get_weight_version())
+    unknown = dict.fromkeys(before.keys() & workers.LATE, UNCONFIRMED)
+    theirs = workers.changed(answers, before) if answers else unknown
+    ours = {key: value for key, value in held.items() if not same(value, before[key])}
+    changes = {key: Change(WORKER, value) for key, value in theirs.items()}
+    changes |= {key: Change(HANDSHAKE, value) for key, value in ours.items()}
+    for source, shadowed in effects.shadowed(held):
+        changes |= dict.fromkeys(shadowed, Change(source, None))
+    return changes
 
 
-def _capacity(core: Core, dp_size: int) -> Capacity:
+def _capacity(core: Core, place: Place) -> Capacity:
     config = core.vllm_config
-    transfer = config.kv_transfer_config
     return Capacity(
         context_length=config.model_config.max_model_len,
-        max_sequences=core.scheduler.max_num_running_reqs,
+        max_sequences=core.scheduler.max_num_active_reqs,
         max_batched_tokens=config.scheduler_config.max_num_batched_tokens,
-        dp_size=dp_size,
-        role=_ROLES.get(transfer and transfer.kv_role, "aggregated"),
+        dp_size=place.dp_size,
+        role=place.role or _role(config.kv_transfer_config),
+        dp_ranks=place.dp_ranks,
     )
+
+
+def _role(transfer: Any) -> str:
+    """From 0.36, a MultiConnector's role is that of the connectors in it."""
+    if not transfer or transfer.is_kv_producer == transfer.is_kv_consumer:
+        return "aggregated"
+    return "prefill" if transfer.is_kv_producer else "decode"
 
 
 def _events(core: Core, notices: list[str]) -> Publisher | None:
@@ -100,7 +121,7 @@ def _metrics(core: Core) -> Publisher | None:
     return Publisher(rank, f"tcp://*:{int(os.environ.get(METRICS_PORT, DEFAULT_FPM_PORT)) + rank}")
 
 
-def _kv(core: Core) -> KvDescription | None:
+def _kv(core: Core, answers: Answers) -> KvDescription | None:
     """Routers follow the full-attention group. `block_size` is only the least of all groups'."""
     cache = core.vllm_config.cache_config
     groups = core.get_kv_cache_group_metadata()
@@ -114,7 +135,5 @@ def _kv(core: Core) -> KvDescription | None:
     index = min(alike, key=lambda index: "full" not in kinds[index] and "mla" not in kinds[index])
     group = core.scheduler.kv_cache_config.kv_cache_groups[index]
     page = getattr(group, "kv_cache_spec", group).block_size  # 0.36 has it on the group.
-    dtype = (
-        core.vllm_config.model_config.dtype if cache.cache_dtype == "auto" else cache.cache_dtype
-    )
-    return KvDescription(page, block, cache.num_gpu_blocks, str(dtype).removeprefix("torch."))
+    dtypes = {a["dtype"] if a["kv_cache_dtype"] == "auto" else a["kv_cache_dtype"] for a in answers}
+    return KvDescription(page, block, cache.num_gpu_blocks, "+".join(sorted(dtypes)))

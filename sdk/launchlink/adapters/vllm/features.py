@@ -16,7 +16,7 @@ from launchlink.model.values import Opaque, show
 from launchlink.runtime.adapter_tools import need
 from launchlink.runtime.settings import Settings
 
-_SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
+SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
 _WORKER = "gpu_memory_service.integrations.vllm.worker.GMSWorker"
 _WORKER_V1 = "gpu_memory_service.v1.integrations.vllm.worker.GMSV1Worker"
 _SLEEP = "enable_sleep_mode"
@@ -39,7 +39,7 @@ def expand(feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str
                 raise Unsupported(
                     "its scheduler is in the package ai-dynamo, which is not installed"
                 )
-            scheduler = _in_place_of("scheduler_cls", None, _SCHEDULER, fields)
+            scheduler = _in_place_of("scheduler_cls", None, SCHEDULER, fields)
             # Only whoever starts the engine can set a variable, so this one is their consent.
             if not os.environ.get(METRICS_PORT):
                 raise Unsupported(
@@ -58,7 +58,7 @@ def expand(feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str
 def check_for_server(
     feature: Feature, expanded: Mapping[str, Any], fields: Mapping[str, Any]
 ) -> None:
-    """For `vllm serve`. From 0.36, sleep mode adds routes that pause it and take no API key."""
+    """For `vllm serve`. From 0.34, sleep mode adds routes that pause it and take no API key."""
     settings = Settings.read(os.environ)
     own = settings and settings.declaration and feature in settings.declaration.features
     consent = own or (settings and _SLEEP in settings.allow) or fields[_SLEEP]

@@ -25,6 +25,7 @@ from launchlink.runtime.adapter_tools import passed, tunable
 from launchlink.runtime.workers.reading import Reading
 
 TUNABLE = tunable(__package__)
+WEIGHT_VERSION = "weight_version"
 
 # SGLang's names for the same things, so that one declaration and one reader serve both engines.
 _ALIASES = {
@@ -67,6 +68,7 @@ _POSITIVE = (
 
 def schema_of(args: Any) -> dict[str, FieldSpec]:
     schema = {key: FieldSpec("cache_config", None, pinned="vLLM decides it") for key in _RESULTS}
+    schema[WEIGHT_VERSION] = FieldSpec("engine_core", None, pinned="only a weight update sets it")
     for field in dataclasses.fields(args):
         key, path = field.name, _paths().get(field.name)
         names = tuple(member.name for member in _members(field.type))
@@ -85,7 +87,10 @@ def schema_of(args: Any) -> dict[str, FieldSpec]:
 def raw_of(args: Any) -> dict[str, Any]:
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
     given |= {key: getattr(getattr(args, group), leaf) for key, group, leaf in _nested(args)}
-    return _aliased(dict.fromkeys(_RESULTS) | {key: _plain(value) for key, value in given.items()})
+    return aliased(
+        dict.fromkeys([*_RESULTS, WEIGHT_VERSION])
+        | {key: _plain(value) for key, value in given.items()}
+    )
 
 
 def explicit_fields(args: Any) -> set[str]:
@@ -100,18 +105,18 @@ def explicit_fields(args: Any) -> set[str]:
         keys = [field.name for field in dataclasses.fields(args)]
         flags = {f"--{no}{key.replace('_', '-')}": key for key in keys for no in ("", "no-")}
         explicit |= passed(_command_line(), flags | _SHORT_FLAGS)
-    return set(_aliased(dict.fromkeys(explicit)))
+    return set(aliased(dict.fromkeys(explicit)))
 
 
-def built(
-    config: Any, keys: Collection[str], reading: Reading, groups: tuple[str, ...] = ("",)
-) -> dict[str, Any]:
-    """What the config holds for these fields, in these groups. Null where a group is off."""
-    paths = {key: path for key, path in _paths().items() if key in keys and path.startswith(groups)}
+def paths_of(keys: Collection[str]) -> dict[str, str]:
+    """Where each of these fields is in the built config, if it is."""
+    return {key: path for key, path in _paths().items() if key in keys}
+
+
+def built(config: Any, paths: Mapping[str, str], reading: Reading) -> dict[str, Any]:
+    """What the config holds for these fields. Null where a group is off."""
     read = functools.partial(_follow, config)
-    return _aliased(
-        {k: reading.field(k, functools.partial(read, path)) for k, path in paths.items()}
-    )
+    return aliased({k: reading.field(k, functools.partial(read, p)) for k, p in paths.items()})
 
 
 def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any]:
@@ -167,7 +172,8 @@ def _command_line() -> str:
     return " ".join(words)
 
 
-def _aliased(fields: Mapping[str, Any]) -> dict[str, Any]:
+def aliased(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """With the second name of each field that has one."""
     return {**fields, **{alias: fields[key] for alias, key in _ALIASES.items() if key in fields}}
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from launchlink.runtime.workers.mailbox import pinned
 
 if TYPE_CHECKING:
+    from launchlink.adapters.vllm.placement import Place
     from launchlink.model.resolution import Resolution
     from launchlink.runtime.driver import Driver
     from launchlink.runtime.workers.relay import Relay
@@ -25,14 +26,14 @@ class Handover(NamedTuple):
     arguments: dict[str, Any]
     """What the launchers' declarations came to."""
     resolution: Resolution
-    dp_size: int | None
+    place: Place | None
     engine: str
     process: int
 
 
-def leave(driver: Driver, arguments: dict[str, Any], dp_size: int | None) -> None:
+def leave(driver: Driver, arguments: dict[str, Any], place: Place | None) -> None:
     engine, resolution = os.environ["LAUNCHLINK_ENGINE"], driver.boot.resolution
-    handover = Handover(driver.relay, arguments, resolution, dp_size, engine, os.getpid())
+    handover = Handover(driver.relay, arguments, resolution, place, engine, os.getpid())
     driver.leave_for_workers(_FILE, handover)
     os.environ[_VARIABLE] = driver.relay.folder
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -12,10 +13,13 @@ import vllm
 
 from launchlink.adapters.dynamo.plugin import DynamoPlugin
 from launchlink.adapters.vllm import handover
+from launchlink.adapters.vllm.placement import place_of
 from launchlink.model.phases import Phase
+from launchlink.runtime.errors import BootStopped
 from launchlink.runtime.hooks import Original
 
 if TYPE_CHECKING:
+    from launchlink.adapters.vllm.adapter import VllmAdapter
     from launchlink.runtime.workers.relay import Relay
 
 SETUP_SERVER = "vllm.entrypoints.launchers.launcher:setup_server"
@@ -30,6 +34,9 @@ class MainProcess(DynamoPlugin):
     def __init__(self) -> None:
         super().__init__("vllm", vllm.__version__)
         self._serves_http = False
+        self._grpc: tuple[str | None, int] | None = None
+        self._ports = 0  # How many servers vLLM's supervisor runs.
+        self._begun: tuple[VllmAdapter, bool] | None = None  # Early, and whether it is followed.
         self._shares_process = False  # With an engine that is not followed.
         self._client = 0  # The id of the followed one's.
 
@@ -48,30 +55,70 @@ class MainProcess(DynamoPlugin):
         inherited = handover.inherited()
         return inherited.relay if inherited and inherited.process != os.getpid() else None
 
+    def begin_under_dynamo(self, dynamo: Any, args: Any) -> None:
+        from launchlink.adapters.vllm.under_dynamo import DynamoAdapter
+
+        if dynamo.disaggregation_mode.value != "encode":  # That one may build no engine at all.
+            adapter = DynamoAdapter(dynamo, args)
+            self._begun = adapter, self.begin(adapter)
+
     def create_engine_config(self, original: Original, args: Any, *rest: Any, **more: Any) -> Any:
         from launchlink.adapters.vllm.adapter import VllmAdapter
 
         # Without that hook, nothing tells whether this is a server, so it is taken for one.
         serves_http = self._serves_http or SETUP_SERVER in self.missing
-        self._shares_process = not self.begin(adapter := VllmAdapter(args, serves_http))
+        adapter, followed = self._begun or (VllmAdapter(args, serves_http), None)
+        self._begun = None
+        self._shares_process = not (self.begin(adapter) if followed is None else followed)
         if self._shares_process:
             handover.withhold()
             return original(args, *rest, **more)
-        with self.guard(), laid_over(args, adapter.arguments):
+        adapter.headless = more.get("headless", False)
+        laid = adapter.building(args)
+        with self.guard(), laid_over(args, laid):
             config = adapter.config = original(args, *rest, **more)
         self.resolved()
         reading = adapter.reading
-        ranks = reading.fact("count of ranks", lambda: config.parallel_config.data_parallel_size)
-        handover.leave(self.driver, adapter.arguments, ranks)
-        reading.fact("phase ready", lambda: self._expect_cores(config, serves_http))
+        place = reading.fact(
+            "count of ranks", lambda: place_of(config.parallel_config, adapter.role, self._ports)
+        )
+        handover.leave(self.driver, adapter.arguments, place)
         for notice in reading.notices:
             self.trouble(notice)
+        if not place:
+            self.not_ready("launchlink cannot tell how many ranks it has")
+        elif config.parallel_config.data_parallel_backend == "ray":
+            self._unconfirmed_by_workers()
+            self.not_ready("its cores run under Ray, where launchlink cannot ask them")
+        else:
+            front_ends = self._ports or int(serves_http or bool(self._grpc))
+            self.expect(place.cores + place.workers, 0 if adapter.headless else front_ends)
+        if self._grpc:
+            from launchlink.runtime.probes import serves_grpc
+
+            self.listening_once(functools.partial(serves_grpc, *self._grpc))
         return config
 
+    def serve(self, original: Original, args: Any, *rest: Any, **more: Any) -> Any:
+        self._grpc = (args.host, args.port) if args.grpc else None
+        return original(args, *rest, **more)
+
     def setup_server(self, original: Original, *args: Any, **kwargs: Any) -> Any:
-        self._serves_http = True  # Even if the next line fails.
-        self._serves_http = not vllm.envs.VLLM_USE_RUST_FRONTEND  # That one loads no plugin.
+        self._serves_http = True
         return original(*args, **kwargs)
+
+    def supervise(self, original: Original, supervisor: Any, *args: Any, **kwargs: Any) -> Any:
+        """vLLM's supervisor runs a server for each rank, and builds no config of its own."""
+        from vllm.engine.arg_utils import AsyncEngineArgs
+        from vllm.entrypoints.launchers.dp_supervisor import _build_vllm_dp_server_args
+        from vllm.usage.usage_lib import UsageContext
+
+        self._serves_http, self._ports = True, supervisor.args.data_parallel_size_local
+        first = AsyncEngineArgs.from_cli_args(_build_vllm_dp_server_args(supervisor.args, 0))
+        first.create_engine_config(UsageContext.OPENAI_API_SERVER)
+        left = handover.inherited()
+        with laid_over(supervisor.args, left.arguments if left else {}):
+            return original(supervisor, *args, **kwargs)
 
     def connect(self, original: Original, client: Any, *args: Any, **kwargs: Any) -> None:
         """A client's constructor, which returns after the handshake with each core."""
@@ -85,11 +132,7 @@ class MainProcess(DynamoPlugin):
             except Exception:
                 self.driver.settle()  # vLLM only says that a core failed. This may say why.
                 raise
-        # Each core reports once more a moment later. A program may be over by then.
-        deadline = time.monotonic() + _LAST_WORD
-        while self.awaits_ranks and time.monotonic() < deadline:
-            time.sleep(0.01)
-            self.driver.collect()
+        self._hear_cores_out()
 
     def shutdown(self, original: Original, client: Any, *args: Any, **kwargs: Any) -> Any:
         if self.phase.live and (not self._shares_process or self._client == id(client)):
@@ -97,19 +140,32 @@ class MainProcess(DynamoPlugin):
             self.driver.exit("an engine core died; see vLLM's log" if died else "")
         return original(client, *args, **kwargs)
 
-    def _expect_cores(self, config: Any, serves_http: bool) -> None:
-        # A follower node has workers and no core, and never hears when the leader's is up.
-        # Nor is anybody told when an engine that starts out checkpointed is restored (0.36).
-        parallel = config.parallel_config
-        checkpointed = self.driver.boot.resolution.fields.get("checkpoint_prepare_on_startup")
-        if not (parallel.node_rank_within_dp or checkpointed):
-            self.expect(parallel.data_parallel_size_local, serves_http)
+    def _hear_cores_out(self) -> None:
+        """Each core reports once more just after the handshake. A program may be over by then."""
+        boot, deadline = self.driver.boot, time.monotonic() + _LAST_WORD
+        while self.awaits_ranks and not boot.workers.crash and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self.driver.collect()
+        # vLLM takes a core that we stop this late for one that was shut down, and waits for ever.
+        if boot.bound and boot.workers.crash:
+            self.driver.end()
+            raise BootStopped(boot.state.reason)
+        if boot.workers.ranks and not self.awaits_ranks:
+            self.settle()
+        elif self.awaits_ranks and boot.state.notices:  # A hook is broken, so none will report.
+            self._unconfirmed_by_workers()
+            self.not_ready("its cores cannot report; see its notices")
+
+    def _unconfirmed_by_workers(self) -> None:
+        from launchlink.adapters.vllm.workers import LATE
+
+        self.unconfirmed(LATE)
 
 
 @contextlib.contextmanager
 def laid_over(args: Any, arguments: Mapping[str, Any]) -> Iterator[None]:
     """Only while the config is built, so that the operator's object stays the operator's."""
-    before = {key: getattr(args, key) for key in arguments}
+    before = {key: getattr(args, key, None) for key in arguments}
     vars(args).update(arguments)
     try:
         yield

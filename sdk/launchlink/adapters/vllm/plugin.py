@@ -1,25 +1,26 @@
-"""Every hook of the plugin, and those that run in vLLM's child processes."""
+"""Every hook of the plugin."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable
 from typing import Any
 
+from launchlink.adapters.vllm import child_process as child
 from launchlink.adapters.vllm.handover import inherited
 from launchlink.adapters.vllm.main_process import SETUP_SERVER, laid_over, main
-from launchlink.runtime.errors import BootStopped
 from launchlink.runtime.hooks import Hook, Need, Original
+from launchlink.runtime.plugin import READY, STANDBY
 
 _CLIENT = "vllm.v1.engine.core_client"
-_CORE = "vllm.v1.engine.core"
+_CORE = "vllm.v1.engine.core:EngineCore"
+_LAUNCHERS = "vllm.entrypoints.launchers"
 _CRASH = "the reason for a crash"
 _NUMBERS = "the cores' numbers"
 
 
 def table() -> list[Hook]:
     begins, verifies, describes = Need
-    return [
+    hooks = [
         Hook(
             "vllm.engine.arg_utils:EngineArgs.create_engine_config",
             _create_engine_config,
@@ -27,29 +28,57 @@ def table() -> list[Hook]:
             "the view",
         ),
         Hook(
-            f"{_CORE}:EngineCore._initialize_effective_attention_block_size",
-            _core_has_settled,
+            f"{_CORE}._initialize_effective_attention_block_size",
+            child.core_has_settled,
             verifies,
             _NUMBERS,
         ),
-        Hook(f"{_CORE}:EngineCoreProc.run_busy_loop", _core_runs, verifies, _NUMBERS),
-        Hook(f"{_CORE}:DPEngineCoreProc.run_busy_loop", _core_runs, verifies, _NUMBERS),
+        Hook(f"{_CORE}Proc.run_busy_loop", child.core_runs, verifies, _NUMBERS),
+        Hook(
+            "vllm.v1.engine.core:DPEngineCoreProc.run_busy_loop",
+            child.core_runs,
+            verifies,
+            _NUMBERS,
+        ),
+        Hook(
+            "vllm.v1.worker.worker_base:WorkerWrapperBase.initialize_from_config",
+            child.worker_gets_its_cache,
+            describes,
+            "a follower's phase",
+        ),
         # Not __init__: a spawned core loads its plugins from inside that.
-        Hook(f"{_CORE}:EngineCore._initialize_kv_caches", _watch_for_crash, describes, _CRASH),
-        Hook("vllm.v1.executor.abstract:Executor.__init__", _watch_for_crash, describes, _CRASH),
+        Hook(f"{_CORE}._initialize_kv_caches", child.watch_for_crash, describes, _CRASH),
+        Hook(
+            "vllm.v1.executor.abstract:Executor.__init__", child.watch_for_crash, describes, _CRASH
+        ),
         Hook(f"{_CLIENT}:MPClient.__init__", main.connect, describes, _CRASH),
         Hook(f"{_CLIENT}:InprocClient.__init__", main.connect, describes, _CRASH),
         Hook(f"{_CLIENT}:MPClient.shutdown", main.shutdown, describes, "the end"),
-        Hook(f"{_CORE}:EngineCore.shutdown", _core_shuts_down, describes, "the end"),
-        Hook(SETUP_SERVER, main.setup_server, describes, "the phase ready"),
+        Hook(f"{_CORE}.shutdown", child.core_shuts_down, describes, "the end"),
+        Hook(f"{_CORE}.pause_scheduler", child.core_pauses_or_resumes, describes, STANDBY),
+        Hook(f"{_CORE}Proc.pause_scheduler", child.core_pauses_or_resumes, describes, STANDBY),
+        Hook(f"{_CORE}.resume_scheduler", child.core_pauses_or_resumes, describes, STANDBY),
+        Hook(f"{_CORE}.set_weight_version", child.set_weight_version, describes, "weight updates"),
+        Hook("vllm.entrypoints.cli.serve:ServeSubcommand.cmd", main.serve, describes, READY),
+        Hook(SETUP_SERVER, main.setup_server, describes, READY),
         Hook(
-            "vllm.entrypoints.launchers.launcher:NoSignalServer.startup",
-            _server_starts,
-            describes,
-            "the phase ready",
+            f"{_LAUNCHERS}.launcher:NoSignalServer.startup", child.server_starts, describes, READY
         ),
-        *main.snapshot_hooks(),
+        Hook(
+            f"{_LAUNCHERS}.dp_supervisor:DPSupervisor._start_children",
+            main.supervise,
+            describes,
+            "a supervisor's view",
+        ),
+        *main.dynamo_hooks(),
     ]
+    if os.environ.get("VLLM_USE_RUST_FRONTEND", "0") != "0":
+        rust = "vllm.v1.utils:RustFrontendProcessManager.__init__"
+        hooks.append(Hook(rust, child.rust_front_end_starts, verifies, "the front end's limits"))
+    if main.under_dynamo:
+        parsed = "dynamo.vllm.args:cross_validate_config"
+        hooks.append(Hook(parsed, _dynamo_has_parsed, verifies, "Dynamo's part"))
+    return hooks
 
 
 def install() -> None:
@@ -64,53 +93,9 @@ def _create_engine_config(original: Original, args: Any, *rest: Any, **more: Any
         return original(args, *rest, **more)
 
 
-def _core_has_settled(original: Original, core: Any, *args: Any, **kwargs: Any) -> Any:
-    """The earliest point at which a lost requirement shows, and before any client is told."""
-    result = original(core, *args, **kwargs)
-    # A core in a process of its own validates its config once more, and may yet fail.
-    _answer_for(core, final=not hasattr(core, "run_busy_loop"))
-    return result
-
-
-def _core_runs(original: Original, core: Any, *args: Any, **kwargs: Any) -> Any:
-    _answer_for(core, final=True)
-    return _watch_for_crash(original, core, *args, **kwargs)
-
-
-def _answer_for(core: Any, final: bool) -> None:
-    if not (handover := inherited()):
-        return
-    from launchlink.adapters.vllm.core import describe, lost_requirements
-
-    rank = describe(core, handover.dp_size, handover.resolution)
-    # Here, since with several API servers or none, no other process could stop it in time.
-    lost = lost_requirements(rank, handover.resolution)
-    if final or lost:
-        handover.relay.describe(rank)
-    if lost:
-        with handover.relay.watching():
-            raise BootStopped(lost)
-
-
-def _watch_for_crash(original: Original, *args: Any, **kwargs: Any) -> Any:
-    if not (handover := inherited()):
-        return original(*args, **kwargs)
-    with handover.relay.watching():
-        return original(*args, **kwargs)
-
-
-def _core_shuts_down(original: Original, *args: Any, **kwargs: Any) -> Any:
-    if handover := inherited():
-        handover.relay.gone()
-    return original(*args, **kwargs)
-
-
-def _server_starts(original: Original, *args: Any, **kwargs: Any) -> Awaitable[Any]:
-    async def then_tell(starting: Awaitable[Any]) -> Any:
-        result = await starting
-        with main.contained("the phase ready"):
-            if handover := inherited():
-                handover.relay.listening()
-        return result
-
-    return then_tell(original(*args, **kwargs))
+def _dynamo_has_parsed(original: Original, config: Any, args: Any) -> Any:
+    if handover := inherited():  # One of several embedding processes.
+        vars(args).update(handover.arguments)
+    else:
+        main.begin_under_dynamo(config, args)
+    return original(config, args)

@@ -28,3 +28,4 @@ class WallClockEvent:
 
 
 torch.cuda.Event = torch.cpu.Event = WallClockEvent
+torch.cuda.synchronize = torch.cpu.synchronize

@@ -1,0 +1,154 @@
+"""Hooks for vLLM's cores, workers and front ends. Some of them run in the main process too."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from launchlink.adapters.vllm.handover import Handover, inherited
+from launchlink.adapters.vllm.main_process import laid_over, main
+from launchlink.model.errors import BootRefused
+from launchlink.runtime.errors import BootStopped, past_any_handler
+from launchlink.runtime.hooks import Original
+from launchlink.runtime.plugin import READY, STANDBY
+
+if TYPE_CHECKING:
+    from launchlink.runtime.workers.ranks import Rank
+
+_ANSWERS = "_launchlink_answers"
+_RANK = "_launchlink_rank"
+
+
+def core_has_settled(original: Original, core: Any, *args: Any, **kwargs: Any) -> Any:
+    """The earliest point at which a lost requirement shows, and before any client is told."""
+    from launchlink.adapters.vllm import core as reader
+
+    result = original(core, *args, **kwargs)
+    if handover := inherited():  # Only now: later its workers may be asleep.
+        with main.contained("what its workers hold"):
+            vars(core)[_ANSWERS] = reader.ask_workers(core, handover)
+    # A core in a process of its own validates its config once more, and may yet fail.
+    _describe(core, final=not hasattr(core, "run_busy_loop"))
+    return result
+
+
+def core_runs(original: Original, core: Any, *args: Any, **kwargs: Any) -> Any:
+    _describe(core, final=True)
+    return watch_for_crash(original, core, *args, **kwargs)
+
+
+def core_pauses_or_resumes(original: Original, core: Any, *args: Any, **kwargs: Any) -> Any:
+    """Sleep, waking and checkpoints all go through these two."""
+    result = original(core, *args, **kwargs)
+    if handover := inherited():
+        handover.relay.paused("core", "it is paused or asleep" if core.is_sleeping() else "")
+    return result
+
+
+def set_weight_version(original: Original, core: Any, *args: Any, **kwargs: Any) -> Any:
+    from launchlink.runtime.workers.ranks import Change
+
+    result = original(core, *args, **kwargs)
+    if (handover := inherited()) and (rank := vars(core).get(_RANK)):
+        updated = Change("update_weight_version", core.get_weight_version(), at_run_time=True)
+        handover.relay.describe(rank._replace(changes={**rank.changes, "weight_version": updated}))
+    return result
+
+
+def core_shuts_down(original: Original, *args: Any, **kwargs: Any) -> Any:
+    if handover := inherited():
+        handover.relay.gone()
+    return original(*args, **kwargs)
+
+
+def watch_for_crash(original: Original, *args: Any, **kwargs: Any) -> Any:
+    handover = inherited()
+    with handover.relay.watching() if handover else contextlib.nullcontext():
+        return original(*args, **kwargs)
+
+
+def worker_gets_its_cache(original: Original, wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+    """On a node that has no core, the workers speak for themselves."""
+    result = original(wrapper, *args, **kwargs)
+    if (handover := inherited()) and handover.place and handover.place.workers:
+        worker, paused = wrapper.worker, functools.partial(handover.relay.paused, "worker")
+        _follow(worker, "compile_or_warm_up_model", lambda: _describe_worker(worker, handover))
+        _follow(worker, "sleep", lambda: paused("it is asleep"))
+        _follow(worker, "wake_up", lambda: paused(""))
+    return result
+
+
+def server_starts(original: Original, *args: Any, **kwargs: Any) -> Any:
+    def tell() -> None:
+        if handover := inherited():
+            handover.relay.listening()
+
+    return main.after(original(*args, **kwargs), tell, READY)
+
+
+def rust_front_end_starts(original: Original, *args: Any, **kwargs: Any) -> Any:
+    """It takes its limits from the parsed flags, and listens once it has its cores."""
+    if not (handover := inherited()):
+        return original(*args, **kwargs)
+    from launchlink.runtime.probes import accepts
+
+    given = inspect.signature(original).bind(*args, **kwargs).arguments
+    address = given["sock"].getsockname()
+    with laid_over(given["args"], handover.arguments):
+        result = original(*args, **kwargs)
+    main.listening_once(functools.partial(accepts, address))
+    return result
+
+
+def _describe(core: Any, final: bool) -> None:
+    from launchlink.adapters.vllm import core as reader
+
+    if handover := inherited():
+        rank = vars(core)[_RANK] = reader.describe(core, handover, vars(core).get(_ANSWERS))
+        _report(rank, handover, final)
+
+
+def _describe_worker(worker: Any, handover: Handover) -> None:
+    from launchlink.adapters.vllm import core, effects, workers
+    from launchlink.runtime.workers.ranks import Change, Rank
+
+    before = handover.resolution.fields
+    held = workers.changed([workers.question(workers.paths(before))(worker)], before)
+    for _, shadowed in effects.shadowed({**before, **held}):
+        held |= shadowed
+    changes = {key: Change(core.WORKER, value) for key, value in held.items()}
+    with past_any_handler():  # A worker lives on after an error, and this node would with it.
+        _report(Rank(os.getpid(), None, changes=changes), handover, final=True)
+
+
+def _report(rank: Rank, handover: Handover, final: bool) -> None:
+    """Stops this process for a lost requirement. No other could do so before a request comes."""
+    from launchlink.adapters.vllm import effects
+    from launchlink.model.resolution import Entry
+
+    rules = [Entry(change.source, {key: change.value}) for key, change in rank.changes.items()]
+    respells = functools.partial(effects.respells, handover.arguments)
+    lost = handover.resolution.with_rules(rules, respells).blockers()
+    if final or lost:
+        handover.relay.describe(rank)
+    if lost:
+        with handover.relay.watching():
+            raise BootStopped(BootRefused(lost))
+
+
+def _follow(worker: Any, name: str, then: Callable[[], None]) -> None:
+    """Its class is the operator's choice, so no hook can name it."""
+    if not (method := getattr(worker, name, None)):
+        return
+
+    def both(*args: Any, **kwargs: Any) -> Any:
+        result = method(*args, **kwargs)
+        with main.contained(f"{READY} or {STANDBY}"):
+            then()
+        return result
+
+    setattr(worker, name, both)

@@ -1,0 +1,31 @@
+"""What a field's value comes to in vLLM: in another spelling, or shadowed by another field."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from launchlink.model.values import Value
+from launchlink.runtime.adapter import Decision
+from launchlink.runtime.adapter_tools import only_spelled_out
+
+_DTYPES = {"half": "float16", "float": "float32"}
+# Three ways to size the cache. vLLM heeds the first that is set.
+_CACHE_SIZES = ("num_gpu_blocks_override", "kv_cache_memory_bytes", "gpu_memory_utilization")
+
+
+def respells(
+    declared: Mapping[str, Any], source: str, key: str, before: Value, after: Value
+) -> bool:
+    if key in ("max_model_len", "context_length"):  # -1 asks for what fits, in two steps.
+        return -1 in (before, declared.get("max_model_len"))
+    if key == "dtype" and after == _DTYPES.get(str(before)):
+        return True
+    if key == "cudagraph_capture_sizes" and isinstance(before, list):
+        return isinstance(after, list) and set(after) == set(before)
+    return only_spelled_out(key, before, after)
+
+
+def shadowed(held: Mapping[str, Any]) -> list[Decision]:
+    given = [key for key in _CACHE_SIZES if isinstance(held.get(key), int | float)]
+    return [(given[0], dict.fromkeys(given[1:]))] if given else []

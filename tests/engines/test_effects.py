@@ -1,0 +1,97 @@
+"""Receipts and the KV description follow what takes effect in SGLang."""
+
+import subprocess
+import sys
+
+import pytest
+
+from launchlink import GpuMemoryService, prefer, require
+from tests.engines import harness
+from tests.engines.shapes import EAGLE, command_line
+
+PHASES = "--prefill-attention-backend triton --decode-attention-backend flashinfer"
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "flags", "effective"),
+    [
+        ("cuda_graph_max_bs_decode", 64, "", 64),
+        ("cuda_graph_max_bs_decode", 64, "--cuda-graph-bs-decode 1 2", 2),
+        ("cuda_graph_max_bs_decode", 64, '--cuda-graph-config {"decode":{"max_bs":8}}', 8),
+        ("cuda_graph_backend_decode", "full", "--attention-backend torch_native", "disabled"),
+        ("disable_decode_cuda_graph", False, "--attention-backend torch_native", True),
+        ("attention_backend", "fa3", PHASES, None),
+        ("attention_backend", "fa3", "--prefill-attention-backend triton", "fa3"),
+    ],
+)
+def test_a_flag_that_is_folded_or_shadowed_holds_only_if_it_takes_effect(
+    boot, key, value, flags, effective
+):
+    view, real = boot(require(**{key: value}), flags=flags)
+    (receipt,) = view.receipts
+    assert receipt.effective == view[key] == effective
+    assert (receipt.outcome, "error" in real) == (
+        ("applied", False) if effective == value else ("overridden", True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "flags", "effective"),
+    [
+        ("speculative_algorithm", "NEXTN", f"--tp-size 8 {EAGLE}", "EAGLE"),
+        ("speculative_algorithm", "eagle", f"--tp-size 8 {EAGLE}", "EAGLE"),
+        ("chunked_prefill_size", 16384, "--tp-size 8 ATTENTION_DP=4", 4096),
+    ],
+)
+def test_a_value_in_sglangs_own_spelling_or_unit_is_applied(
+    version, boot, models, key, value, flags, effective
+):
+    words = command_line(version, models["deepseek-v3"], flags)[2:]
+    view, real = boot(require(**{key: value}), model="deepseek-v3", flags=words)
+    assert (view.receipts[0].outcome, view.receipts[0].effective) == ("applied", effective)
+    assert real["fields"][key] == effective
+
+
+def test_a_parser_that_is_left_to_sglang_is_applied(boot):
+    view, real = boot(require(reasoning_parser="auto"), model="qwen3-moe")
+    assert (view.receipts[0].outcome, view.receipts[0].effective) == (
+        "applied",
+        real["fields"]["reasoning_parser"],
+    )
+    assert real["fields"]["reasoning_parser"] != "auto"
+
+
+def test_a_field_that_sglang_ignores_is_rejected(boot):
+    view, _ = boot(prefer(num_continuous_decode_steps=2))
+    assert "ignores it" in view.receipts[0].reason
+
+
+@pytest.mark.parametrize("plugins", ["launchlink", "launchlink,gms_v1"])
+def test_gms_v1_is_applied_only_if_sglang_has_loaded_its_plugin(version, client, folder, plugins):
+    launch = client.declare("a", GpuMemoryService(), source="s")
+    env = {**harness.environment(version, folder, "gms", "memory_saver"), **launch.env}
+    code = """if True:
+        from sglang.srt import plugins, runtime_context, server_args
+        plugins.load_plugins()
+        runtime_context.publish(server_args.ServerArgs(model_path="dummy"), role="tokenizer")
+    """
+    env |= {"DYN_GMS_USE_V1": "true", "SGLANG_PLUGINS": plugins}
+    subprocess.run([sys.executable, "-c", code], env=env)
+    (receipt,) = client.get("a").receipts
+    if "gms" in plugins:
+        assert receipt.outcome == "applied"
+    else:
+        assert "add gms_v1 to SGLANG_PLUGINS" in receipt.reason
+
+
+@pytest.mark.parametrize("version", harness.VERSIONS[-1:], scope="session")  # It is from 0.5.22.
+def test_a_sharded_cache_counts_the_blocks_of_all_its_shards(version, models, without_plugin):
+    flags = ["--model-path", models["llama"]]
+    real = without_plugin.ask(do="sharded", flags=flags, tokens=1024, shards=4)
+    assert real["blocks"] == real["free pages"] == 256
+
+
+@pytest.mark.parametrize(("model", "bigram"), [("deepseek-v3", True), ("qwen3-next", False)])
+def test_a_plan_has_bigrams_only_without_mamba_states(plan, model, bigram):
+    planned = plan("h100", model, f"--tp-size 8 --speculative-algorithm NEXTN {EAGLE}")
+    assert planned["kv"]["bigram"] is bigram
