@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -67,7 +68,8 @@ def test_its_client_reads_todays_engine(client):
     with ScriptedEngine(client.declare("a", require(page_size=8), source="s").env) as engine:
         engine.ready()
         engine.override("trainer", page_size=4)
-        assert view_from_json(old(client.address, "get", "a")) == client.get("a")
+        known = replace(client.get("a"), node=None)  # It passes over what is newer than it.
+        assert view_from_json(old(client.address, "get", "a")) == known
     client.declare("b", source="s").exited(1)
     assert [view["phase"] for view in old(client.address, "list")] == ["stopped", "failed"]
 

@@ -37,12 +37,12 @@ def service(folder, monkeypatch):
     assert all(line[:4].isdigit() for line in started.log), "".join(started.log)[-3000:]
 
 
-def send(channel, method, payload):
+def send(channel, method, payload, engine="in-session"):
     path = f"/{rpc.SERVICE}/{method.name}"
     if not method.streams:
         return channel.unary_unary(path)(payload, timeout=PATIENCE)
     if method is rpc.SESSION:
-        hello = pb.SessionRequest(name="in-session", incarnation="one").SerializeToString()
+        hello = pb.SessionRequest(name=engine, incarnation="one").SerializeToString()
         return list(channel.stream_stream(path)(iter([hello, payload]), timeout=PATIENCE))
     stream = channel.unary_stream(path)(payload, timeout=PATIENCE)
     next(stream, None)
@@ -260,12 +260,13 @@ def test_fuzzed_requests_get_clean_refusals_and_leave_a_store_that_opens(service
                 if method is rpc.REPORT and turn % 10 == 0:
                     request = pb.ReportRequest(**ENGINE, sequence=turn + 1, state=READY)
                 if method is rpc.SESSION and turn % 4:
-                    call(service.address, rpc.ATTACH, name="in-session", incarnation="one")
+                    call(service.address, rpc.ATTACH, name=f"session/{turn}", incarnation="one")
                     request.sequence, resolution = turn, view_pb2.Resolution()
                     request.fields = pack(scramble(resolution, chance, 0.1).SerializeToString(), 1)
                 payload = request.SerializeToString()
+                payload = damaged(payload, chance) if turn % 2 else payload
                 try:
-                    send(channel, method, damaged(payload, chance) if turn % 2 else payload)
+                    send(channel, method, payload, f"session/{turn}")
                 except grpc.RpcError as failure:
                     assert TRAILER in dict(failure.trailing_metadata()), failure
                     outcomes[method.name, "refused"] += 1

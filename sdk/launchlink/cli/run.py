@@ -155,21 +155,25 @@ def _launch(
     variables: Mapping[str, str],
 ) -> int:
     """The status to exit with. Negative for a signal."""
-    name, lost = declaration.name, threading.Event()
+    name, lost, attached = declaration.name, threading.Event(), threading.Event()
 
     def follows(view: View) -> bool:
         """Also stops the command if its engine has reported, and has no receipts for us."""
-        if view.launch_id == launch_id and view.host and unanswered([declaration], view.receipts):
+        if view.launch_id != launch_id:
+            return False
+        attached.set()  # By the end, another engine may have its name.
+        if view.host and unanswered([declaration], view.receipts):
             lost.set()
-        return view.launch_id == launch_id
+        return True
 
     with Progress(client.address, name, follows) as progress:
         status, interrupted = _execute(command, variables, lost)
     try:
         ours = list(filter(follows, client.list(name, summary=True)))
-        calls = [exited(view, status) for view in ours]
-        for call in calls or [exited_unattached(name, launch_id, status)]:
-            client._call(call)
+        for view in ours:
+            client._call(exited(view, status))
+        if not attached.is_set():
+            client._call(exited_unattached(name, launch_id, status))
     except LaunchlinkError as error:
         say(f"could not tell the service that {name} has exited: {error}")
         return status
@@ -179,7 +183,7 @@ def _launch(
     if lost.is_set():
         say(f"error: the engine started without the declaration. {NOT_HANDED_ON}")
         return 1
-    if ours or interrupted:
+    if attached.is_set() or interrupted:
         return status
     say(
         "error: the command ended, and no engine had attached, so nothing was declared to one. "
