@@ -25,7 +25,7 @@ GOALS = {
     "Memory with 1,000 watchers": ("MB", 0.5, 0.3),
     "Durable reports a second": ("/s", 0.8, 1.2),
     "One get": ("ms", 0.5, 0.2),
-    "The plugin in a boot": ("s", 0.01, 0.003),
+    "The plugin in a boot": ("s", 0.005, 0.002),
     "A namespace read": ("ns", 1.5, 1),
     "10,000 engines: one report": ("ms", 1.5, 1),
     "10,000 engines: memory for each": ("kB", 1.5, 1),

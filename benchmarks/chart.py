@@ -4,7 +4,7 @@ import math
 from html import escape
 
 _LEFT, _WIDTH, _ROW, _TOP = 310, 480, 26, 50
-_TICKS = (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
+_TICKS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
 _COLOURS = {"aim": "#1a7f37", "must": "#0969da", "nothing": "#cf222e"}
 _LEGEND = (
     "Dot: median. Line: spread. Bar: must reach. Green met the aim, blue the must, red neither."
