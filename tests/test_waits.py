@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -22,6 +23,8 @@ from launchlink import (
 from launchlink.model.schema import FieldSpec
 from launchlink.runtime.adapter import Input, Resolved
 from launchlink.runtime.driver import Driver
+from launchlink.runtime.plugin import Plugin
+from launchlink.runtime.probes import accepts
 from launchlink.runtime.settings import Settings
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
@@ -170,17 +173,20 @@ def test_a_wait_with_no_timeout_ends_if_the_service_stays_away(client, served, m
         assert isinstance(ready.exception(PATIENCE), Unreachable)
 
 
-@contextlib.contextmanager
-def node(client, name, rank, rendezvous="10.0.0.1:5000", ready=False):
-    """The driver of one of an engine's two nodes."""
-    adapter = SimpleNamespace(
+def adapter_at(place):
+    return SimpleNamespace(
         kind="nodes",
         version="1",
         read_input=lambda: Input({"size": FieldSpec("all", int)}, {"size": 1}),
-        read_resolved=lambda: Resolved(node=Node(rank, 2, rendezvous)),
+        read_resolved=lambda: Resolved(node=place),
     )
+
+
+@contextlib.contextmanager
+def node(client, name, rank, rendezvous="10.0.0.1:5000", ready=False):
+    """The driver of one of an engine's two nodes."""
     env = {"LAUNCHLINK_ENGINE": name, "LAUNCHLINK_ADDRESS": client.address}
-    driver = Driver(adapter, Settings.read(env))
+    driver = Driver(adapter_at(Node(rank, 2, rendezvous)), Settings.read(env))
     driver.declare()
     driver.resolved()
     if ready:
@@ -222,3 +228,20 @@ def test_an_engine_that_says_it_will_not_be_ready_ends_the_wait_until_it_is(clie
         leader.serve(str)
         assert leader.flush(PATIENCE)
         assert client.ready("f/a", timeout=PATIENCE).not_ready_because == ""
+
+
+def test_a_front_end_that_stays_shut_ends_the_wait_and_is_still_asked(client, monkeypatch):
+    launch, plugin = client.declare("a", source="s"), Plugin("nodes", "1")
+    for variable, value in launch.env.items():
+        monkeypatch.setenv(variable, value)
+    assert plugin.begin(adapter_at(Node()))
+    plugin.resolved()
+    with socket.socket() as front_end, contextlib.ExitStack() as stack:
+        stack.callback(plugin.driver.end)
+        front_end.bind(("127.0.0.1", 0))
+        plugin.expect(0, 1)
+        plugin.listening_once(lambda: accepts(front_end.getsockname()), patience=0.1)
+        with pytest.raises(NeverReady, match="its health check has failed"):
+            launch.ready(timeout=PATIENCE)
+        front_end.listen()
+        until(lambda: client.get("a").phase == "ready")

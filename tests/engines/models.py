@@ -73,6 +73,47 @@ CONFIGS = {
     },
 }
 
+# These boot on a CPU, with dummy weights.
+TINY_HYBRID = {
+    "architectures": ["Qwen3NextForCausalLM"],
+    "model_type": "qwen3_next",
+    "hidden_size": 64,
+    "intermediate_size": 64,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+    "num_hidden_layers": 4,
+    "full_attention_interval": 4,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 2,
+    "num_experts": 2,
+    "num_experts_per_tok": 1,
+    "moe_intermediate_size": 64,
+    "shared_expert_intermediate_size": 64,
+    "max_position_embeddings": 512,
+    "vocab_size": 49152,
+    "torch_dtype": "bfloat16",
+}
+TINY_VISION = {
+    **{key: value for key, value in TINY_HYBRID.items() if key in _DENSE},
+    "architectures": ["Qwen2_5_VLForConditionalGeneration"],
+    "model_type": "qwen2_5_vl",
+    "hidden_size": 128,
+    "rope_scaling": {"type": "mrope", "mrope_section": [8, 12, 12]},
+    "vision_config": {
+        **dict.fromkeys(["hidden_size", "intermediate_size", "out_hidden_size"], 128),
+        "depth": 1,
+        "num_heads": 2,
+        "fullatt_block_indexes": [0],
+    },
+}
+VISION_PROCESSOR = {
+    "image_processor_type": "Qwen2VLImageProcessor",
+    "processor_class": "Qwen2_5_VLProcessor",
+    "min_pixels": 56 * 56,
+    "max_pixels": 112 * 112,
+}
+
 
 def write_models(folder):
     for name, config in CONFIGS.items():

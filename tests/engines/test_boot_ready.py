@@ -9,6 +9,7 @@ import pytest
 from launchlink import NeverReady, require
 from tests.engines import harness, releases, routing
 from tests.engines.harness import BOOT, fresh_tokens, generate, post, running
+from tests.engines.models import TINY_HYBRID, TINY_VISION, VISION_PROCESSOR
 from tests.support import until
 
 PINNED, NEWEST = releases.DYNAMO_PIN["sglang"], harness.VERSIONS[-1]
@@ -20,6 +21,16 @@ def serving(version, launch, folder, *stand_ins, env=(), **flags):
     env = {**harness.environment(version, folder, *stand_ins), **launch.env, **dict(env)}
     with running(harness.server(port, admin_api_key="admin-key", **flags), env, folder / "log"):
         yield port
+
+
+def without_weights(folder, **files):
+    """The small model's tokenizer, with these JSON files."""
+    model = shutil.copytree(
+        harness.MODEL, folder / "model", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    for name, content in files.items():
+        (model / f"{name}.json").write_text(json.dumps(content))
+    return model
 
 
 def admin(port, path, body):
@@ -114,10 +125,7 @@ def test_the_external_grpc_servicer(client, folder):
 
 
 def test_a_hybrid_model_that_speculates_has_no_bigrams(version, client, folder):
-    model = shutil.copytree(
-        harness.MODEL, folder / "model", ignore=shutil.ignore_patterns("*.safetensors")
-    )
-    (model / "config.json").write_text(json.dumps(TINY_HYBRID))
+    model = without_weights(folder, config=TINY_HYBRID)
     launch = client.declare("a", require(speculative_algorithm="NEXTN"), source="s")
     flags = {
         "speculative_num_steps": 1,
@@ -131,23 +139,11 @@ def test_a_hybrid_model_that_speculates_has_no_bigrams(version, client, folder):
     assert (view["speculative_algorithm"], view.kv.bigram) == ("EAGLE", False)
 
 
-TINY_HYBRID = {
-    "architectures": ["Qwen3NextForCausalLM"],
-    "model_type": "qwen3_next",
-    "hidden_size": 64,
-    "intermediate_size": 64,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 2,
-    "head_dim": 64,
-    "num_hidden_layers": 4,
-    "full_attention_interval": 4,
-    "linear_num_key_heads": 2,
-    "linear_num_value_heads": 2,
-    "num_experts": 2,
-    "num_experts_per_tok": 1,
-    "moe_intermediate_size": 64,
-    "shared_expert_intermediate_size": 64,
-    "max_position_embeddings": 512,
-    "vocab_size": 49152,
-    "torch_dtype": "bfloat16",
-}
+def test_an_encoder(client, folder):
+    model = without_weights(folder, config=TINY_VISION, preprocessor_config=VISION_PROCESSOR)
+    launch, flags = client.declare("a", source="s"), {"load_format": "dummy", "encoder_only": True}
+    with serving(
+        NEWEST, launch, folder, env={"TORCHDYNAMO_DISABLE": "1"}, model_path=model, **flags
+    ) as port:
+        assert launch.ready(timeout=BOOT).kv is None
+        harness.get(port, "/health")  # Which encodes an image, and raises if that fails.

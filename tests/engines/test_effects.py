@@ -9,6 +9,9 @@ from launchlink import GpuMemoryService, prefer, require
 from tests.engines import harness
 from tests.engines.shapes import EAGLE, command_line
 
+THINKS = (
+    "{%- if enable_thinking is defined and enable_thinking is false %}<think></think>{%- endif %}"
+)
 PHASES = "--prefill-attention-backend triton --decode-attention-backend flashinfer"
 
 
@@ -52,13 +55,13 @@ def test_a_value_in_sglangs_own_spelling_or_unit_is_applied(
     assert real["fields"][key] == effective
 
 
-def test_a_parser_that_is_left_to_sglang_is_applied(boot):
-    view, real = boot(require(reasoning_parser="auto"), model="qwen3-moe")
-    assert (view.receipts[0].outcome, view.receipts[0].effective) == (
-        "applied",
-        real["fields"]["reasoning_parser"],
-    )
-    assert real["fields"]["reasoning_parser"] != "auto"
+@pytest.mark.parametrize(("template", "parser"), [(THINKS, "qwen3"), ("{{ messages }}", None)])
+def test_a_parser_that_is_left_to_sglang_is_applied_if_it_finds_one(boot, folder, template, parser):
+    (folder / "chat.jinja").write_text(template)
+    flags = ["--tokenizer-path", str(harness.MODEL), "--chat-template", str(folder / "chat.jinja")]
+    view, real = boot(prefer(reasoning_parser="auto"), flags=flags)
+    assert view.receipts[0].effective == real["fields"]["reasoning_parser"] == parser
+    assert view.receipts[0].outcome == ("applied" if parser else "overridden")
 
 
 def test_a_field_that_sglang_ignores_is_rejected(boot):

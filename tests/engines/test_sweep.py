@@ -188,10 +188,8 @@ def test_vllm(release, model, flags, env, models, driver, client, record_propert
         return driver(do="held", env={**launch.env, **env}, arguments=arguments), launch.name
 
     def used(key, fields):
-        if key in ("gpu_memory_utilization", "kv_cache_memory_bytes"):  # As its workers size it.
-            stronger = {"num_gpu_blocks_override", "kv_cache_memory_bytes"} - {key}
-            if any(fields[f"CacheConfig.{other}"] for other in stronger):
-                return None
+        if key == "kv_cache_memory_bytes" and fields["CacheConfig.num_gpu_blocks_override"]:
+            return None
         places = (place for place in fields if place.endswith(f".{key}"))
         return fields.get(VLLM_PLACES.get(key) or next(places, None))
 

@@ -59,7 +59,12 @@ def test_a_value_that_vllm_only_spells_out_is_applied(resolve, key, declared, ef
 
 
 def test_a_cache_size_that_another_shadows_is_overridden(resolve):
-    view, _ = resolve(prefer(gpu_memory_utilization=0.5), arguments={"num_gpu_blocks_override": 99})
+    view, _ = resolve(
+        prefer(kv_cache_memory_bytes=1 << 30),
+        require(gpu_memory_utilization=0.5),
+        arguments={"num_gpu_blocks_override": 99},
+    )
+    assert view.receipts[1].outcome == "applied"
     assert (view.receipts[0].outcome, view.receipts[0].by) == (
         "overridden",
         "num_gpu_blocks_override",

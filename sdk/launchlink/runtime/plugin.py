@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 import socket
 import threading
@@ -27,7 +28,7 @@ log = logging.getLogger("launchlink")
 
 # Set where no boot is followed, so that the engine's children do not each try in their turn.
 _UNFOLLOWED = "LAUNCHLINK_UNFOLLOWED"
-_PROBE_INTERVAL = 0.5
+_LONGEST_PAUSE = 3.0  # Between probes. Each may cost the engine a request, and a line in its log.
 
 READY = "the phase ready"
 STANDBY = "the phase standby"
@@ -140,13 +141,20 @@ class Plugin:
         if self.phase is Phase.RESOLVED and self.serves_after_boot():
             self.driver.serve(self.own_host)
 
-    def listening_once(self, answers: Callable[[], bool]) -> None:
-        """For a front end that no hook can follow. A thread asks it, and then tells `expect`."""
+    def listening_once(self, answers: Callable[[], bool], patience: float = math.inf) -> None:
+        """For a front end that no hook can follow. A thread asks it, and then tells `expect`.
+
+        After `patience` seconds, waits for the engine end. The thread still asks.
+        """
 
         def ask() -> None:
+            began = time.monotonic()
             with self.contained(READY):
                 while (self.phase.live or self.worker_relay()) and not answers():
-                    time.sleep(_PROBE_INTERVAL)
+                    waited = time.monotonic() - began
+                    if waited > patience:
+                        self.not_ready(f"its health check has failed for {patience:g} s")
+                    time.sleep(min(0.2 + waited / 20, _LONGEST_PAUSE))
                 if relay := self.relay:
                     relay.listening()
 

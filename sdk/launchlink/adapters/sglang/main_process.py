@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from launchlink.runtime.workers.relay import Relay
 
 LAUNCH_SERVER = "sglang.srt.entrypoints.http_server:launch_server"
+_WARM_UP = 1800.0  # The longest that SGLang itself allows for one.
 _WORKERS = "tokenizer_worker_num"
 _LOOPBACK = "127.0.0.1"  # For a host with no network at all.
 
@@ -98,7 +99,10 @@ class MainProcess(DynamoPlugin):
         self.resolved()
         if role == "encoder" and self.phase is Phase.RESOLVED:  # It has no scheduler.
             self.settle()
-            self._ready_once(_grpc_answers if _serves_grpc(self._record) else _is_healthy)
+            if self.under_dynamo:  # It opens no port there.
+                self.ready()
+            else:
+                self._ready_once(_grpc_answers if _serves_grpc(self._record) else _is_healthy)
 
     def overridden(self, source: str, fields: Mapping[str, Any]) -> None:
         if self._launching:  # No request has come yet, so this is one of SGLang's rules.
@@ -213,7 +217,7 @@ class MainProcess(DynamoPlugin):
     def _ready_once(self, answers: Callable[[], bool]) -> None:
         if self.phase is Phase.RESOLVED:
             self.expect(0, 1)
-            self.listening_once(answers)
+            self.listening_once(answers, _WARM_UP)
 
 
 def _is_up() -> bool:

@@ -10,8 +10,6 @@ from launchlink.runtime.adapter import Decision
 from launchlink.runtime.adapter_tools import only_spelled_out
 
 _DTYPES = {"half": "float16", "float": "float32"}
-# Three ways to size the cache. vLLM heeds the first that is set.
-_CACHE_SIZES = ("num_gpu_blocks_override", "kv_cache_memory_bytes", "gpu_memory_utilization")
 
 
 def respells(
@@ -27,5 +25,7 @@ def respells(
 
 
 def shadowed(held: Mapping[str, Any]) -> list[Decision]:
-    given = [key for key in _CACHE_SIZES if isinstance(held.get(key), int | float)]
-    return [(given[0], dict.fromkeys(given[1:]))] if given else []
+    """Not gpu_memory_utilization: beside either of these, it still says how much must be free."""
+    blocks, size = "num_gpu_blocks_override", "kv_cache_memory_bytes"
+    both = isinstance(held.get(blocks), int) and isinstance(held.get(size), int)
+    return [(blocks, {size: None})] if both else []

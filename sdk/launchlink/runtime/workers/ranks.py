@@ -69,7 +69,7 @@ class Serving(NamedTuple):
 def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
     """Where ranks differ in size, the smallest speaks for all: no rank is promised too much."""
     if not ranks:
-        return Serving(notices=("no kv: no rank of this engine runs where launchlink can ask it",))
+        return Serving(notices=("no kv: no rank with a KV cache has reported",))
     reading = Reading()
 
     def each(

@@ -28,4 +28,4 @@ class WallClockEvent:
 
 
 torch.cuda.Event = torch.cpu.Event = WallClockEvent
-torch.cuda.synchronize = torch.cpu.synchronize
+torch.cuda.synchronize = lambda *_: None
