@@ -1,6 +1,8 @@
+import inspect
 import os
 import subprocess
 import sys
+import typing
 from unittest import mock
 
 import pytest
@@ -19,6 +21,7 @@ def count(item):
     return len(counted)
 class Thing:
     def method(self): return "m"
+    async def pause(self, other: "Thing"): return "p"
     @classmethod
     def of_class(cls): return cls.__name__
     @staticmethod
@@ -56,6 +59,16 @@ def test_each_kind_of_target_is_hooked_whenever_its_module_loads(package, early)
     thing = type("Derived", (home.Thing,), {})()
     called = [user.alias(), thing.method(), thing.of_class(), thing.static()]
     assert (called, troubles) == (["<f>", "<m>", "<Derived>", "<s>"], [])
+
+
+async def test_a_hooked_method_looks_the_same_to_whoever_inspects_it(package):
+    calls = []
+    install(lambda call, *a: calls.append(a) or call(*a), "home:Thing.pause")
+    from hooked.home import Thing
+
+    assert inspect.iscoroutinefunction(Thing().pause)
+    assert typing.get_type_hints(Thing.pause, Thing.pause.__globals__) == {"other": Thing}
+    assert (await Thing().pause(None), len(calls)) == ("p", 1)
 
 
 @pytest.mark.parametrize("target", ["home:absent", "home:Absent.method", "absent:function"])

@@ -92,9 +92,9 @@ def sharded(flags, tokens, shards):
     return {"blocks": blocks, "free pages": allocator.available_size() // 16}
 
 
+@mock.patch.dict(os.environ)
 def plan(gpu, flags, required=(), beside_dynamo=False):
-    with mock.patch.dict(os.environ):
-        view = plan_here(flags, Declaration.of("plan", "plan", [require(**dict(required))]), gpu)
+    view = plan_here(flags, Declaration.of("plan", "plan", [require(**dict(required))]), gpu)
     answer = view.to_json()
     if beside_dynamo and view.kv:
         answer["dynamo"] = as_dynamo_computes_it(view.kv)

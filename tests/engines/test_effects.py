@@ -7,6 +7,7 @@ import pytest
 
 from launchlink import GpuMemoryService, prefer, require
 from tests.engines import harness
+from tests.engines.conftest import resolver
 from tests.engines.shapes import EAGLE, command_line
 
 THINKS = (
@@ -87,10 +88,10 @@ def test_gms_v1_is_applied_only_if_sglang_has_loaded_its_plugin(version, client,
         assert "add gms_v1 to SGLANG_PLUGINS" in receipt.reason
 
 
-@pytest.mark.parametrize("version", harness.VERSIONS[-1:], scope="session")  # It is from 0.5.22.
-def test_a_sharded_cache_counts_the_blocks_of_all_its_shards(version, models, without_plugin):
-    flags = ["--model-path", models["llama"]]
-    real = without_plugin.ask(do="sharded", flags=flags, tokens=1024, shards=4)
+def test_a_sharded_cache_counts_the_blocks_of_all_its_shards(models, folder):
+    with resolver(harness.VERSIONS[-1], folder) as sglang:  # Dynamo's pin has no sharding.
+        flags = ["--model-path", models["llama"]]
+        real = sglang.ask(do="sharded", flags=flags, tokens=1024, shards=4)
     assert real["blocks"] == real["free pages"] == 256
 
 

@@ -13,6 +13,9 @@ def test_observing_gives_the_same_values_and_errors(
     resolved = 0
     for number, (gpu, model, flags) in enumerate(SHAPES):
         words = command_line(version, models[model], flags)
+        # Some modules set variables when they load, and either process may have loaded them.
+        with_plugin(gpu, words, client.declare(f"first/{number}", source="probe").env)
+        without_plugin(gpu, words)
         launch = client.declare(f"probe/{number}", source="probe")
         observed, alone = with_plugin(gpu, words, launch.env), without_plugin(gpu, words)
         assert observed == alone, (gpu, model, flags)

@@ -146,7 +146,9 @@ def differing(a, b):
 
 
 @pytest.mark.parametrize(
-    ("version", "gpu", "model", "flags"), cases(harness.VERSIONS, SGLANG_SHAPES), scope="session"
+    ("version", "gpu", "model", "flags"),
+    cases(harness.VERSIONS, SGLANG_SHAPES),
+    indirect=["version"],
 )
 def test_sglang(
     version, gpu, model, flags, models, with_plugin, without_plugin, client, record_property
@@ -176,7 +178,9 @@ def test_sglang(
 
 
 @pytest.mark.parametrize(
-    ("release", "model", "flags", "env"), cases(harness.VLLM_VERSIONS, VLLM_SHAPES), scope="module"
+    ("release", "model", "flags", "env"),
+    cases(harness.VLLM_VERSIONS, VLLM_SHAPES),
+    indirect=["release"],
 )
 def test_vllm(release, model, flags, env, models, driver, client, record_property):
     flags = {**harness.KERNEL_LESS, "model": models[model], "skip_tokenizer_init": True, **flags}

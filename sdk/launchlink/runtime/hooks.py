@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from launchlink.runtime.errors import BootStopped, reason_for
@@ -64,7 +64,6 @@ class _Call:
 
 
 def _contained(original: Original, hook: Hook, on_trouble: OnTrouble) -> Original:
-    @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
         call = _Call(original)
         try:
@@ -80,7 +79,22 @@ def _contained(original: Original, hook: Hook, on_trouble: OnTrouble) -> Origina
             raise call.error
         return call.result if call.made else original(*args, **kwargs)
 
-    return hooked
+    return _disguised(hooked, original)
+
+
+def _disguised(hooked: Original, original: Original) -> Original:
+    """Alike to inspection: Dynamo reads a method's type hints, and asks whether it is async."""
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        return hooked(*args, **kwargs)
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        return await hooked(*args, **kwargs)
+
+    chosen = awaited if inspect.iscoroutinefunction(original) else plain
+    names = getattr(original, "__globals__", globals())  # Hints are looked up among these.
+    moved = FunctionType(chosen.__code__, names, closure=chosen.__closure__)
+    return functools.wraps(original)(moved)
 
 
 def _wrap(hook: Hook, on_trouble: OnTrouble) -> tuple[Original, Original]:
