@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
     from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
     from launchlink.model.phases import Phase
+    from launchlink.model.places import Node, Server
     from launchlink.model.precedence import Conflict
     from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Step
-    from launchlink.model.state import Node, Server
     from launchlink.model.values import Opaque, Redacted
     from launchlink.model.view import Ending, Explanation, View
     from launchlink.wire.credentials import Credentials
@@ -36,7 +36,7 @@ else:
     # a name is looked for when it is first used, in these modules, of which the last loads gRPC.
     _HOMES = (
         *(f"model.{name}" for name in ("errors", "values", "phases", "kv", "features")),
-        *(f"model.{name}" for name in ("declarations", "resolution", "precedence", "state")),
+        *(f"model.{name}" for name in ("declarations", "resolution", "precedence", "places")),
         *("model.view", "model.client_errors", "wire.credentials", "client"),
     )
 

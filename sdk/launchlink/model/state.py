@@ -7,29 +7,10 @@ from dataclasses import dataclass
 from launchlink.model.declarations import Declaration
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.phases import Phase
+from launchlink.model.places import Node, Server
 from launchlink.model.resolution import Receipt
 
 MAX_REASON = 4000
-
-
-@dataclass(frozen=True)
-class Node:
-    """A process's place in an engine that may span several hosts."""
-
-    rank: int = 0
-    """0 for the leader, which takes the requests. Any other node is a follower."""
-    count: int | None = 1
-    """None where the engine does not tell a node how many there are."""
-    rendezvous: str = ""
-    """The address at which the nodes of one engine meet. Empty on a single node."""
-
-
-@dataclass(frozen=True)
-class Server:
-    """Where others reach an engine."""
-
-    bootstrap: str | None = None
-    """Only on a prefill: the HOST:PORT at which a decode asks for its KV cache."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,9 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from launchlink.model.features import Feature
+from launchlink.model.places import Node
 from launchlink.model.resolution import Respells
 from launchlink.model.schema import FieldSpec
-from launchlink.model.state import Node
 
 Decision = tuple[str, Mapping[str, Any]]
 """A source, and the fields that it sets, as the engine's own objects."""

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from importlib import resources
 
 from launchlink.model.admission import Unsupported
-from launchlink.model.values import Value
 
 
 def tunable(package: str) -> frozenset[str]:
@@ -33,11 +32,3 @@ def need(package: str) -> None:
     """Rejects a feature for want of its library."""
     if not importlib.util.find_spec(package):
         raise Unsupported(f"the package {package} is not installed in the engine's environment")
-
-
-def only_spelled_out(key: str, before: Value, after: Value) -> bool:
-    """Whether an engine has only changed the case of a word, or said what "auto" comes to."""
-    if before == "auto":
-        # Null means that it found none. The cache's "auto" is the model's type, and no other.
-        return after is not None and key != "kv_cache_dtype"
-    return isinstance(before, str) and isinstance(after, str) and before.lower() == after.lower()

@@ -12,7 +12,7 @@ from launchlink.adapters.sglang import effects
 from launchlink.adapters.sglang.raw_reads import raw_reads_of
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.features import Feature
-from launchlink.model.state import Node
+from launchlink.model.places import Node
 from launchlink.runtime.adapter import Decision, Input, Resolved
 
 

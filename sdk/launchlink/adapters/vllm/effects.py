@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from launchlink.model.values import Value
-from launchlink.runtime.adapter import Decision
-from launchlink.runtime.adapter_tools import only_spelled_out
+from launchlink.runtime.spelling import only_spelled_out
+
+if TYPE_CHECKING:
+    from launchlink.runtime.adapter import Decision
 
 _DTYPES = {"half": "float16", "float": "float32"}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from launchlink.model.state import Node
+from launchlink.model.places import Node
 
 
 class Place(NamedTuple):

@@ -15,7 +15,7 @@ from launchlink.model.kv import (
     dialable,
     is_local_only,
 )
-from launchlink.model.state import Server
+from launchlink.model.places import Server
 from launchlink.model.values import Value, same
 from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
 

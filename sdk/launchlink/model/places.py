@@ -1,0 +1,25 @@
+"""Where an engine is: among its nodes, and for those who call it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Node:
+    """A process's place in an engine that may span several hosts."""
+
+    rank: int = 0
+    """0 for the leader, which takes the requests. Any other node is a follower."""
+    count: int | None = 1
+    """None where the engine does not tell a node how many there are."""
+    rendezvous: str = ""
+    """The address at which the nodes of one engine meet. Empty on a single node."""
+
+
+@dataclass(frozen=True)
+class Server:
+    """Where others reach an engine."""
+
+    bootstrap: str | None = None
+    """Only on a prefill: the HOST:PORT at which a decode asks for its KV cache."""
