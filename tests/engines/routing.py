@@ -83,3 +83,14 @@ def cards(folder):
     """The model cards in Dynamo's discovery."""
     files = (path for path in (folder / "discovery").rglob("[!.]*") if path.is_file())
     return list(filter(None, (json.loads(path.read_text()).get("card_json") for path in files)))
+
+
+def routed(complete, size, folder):
+    """Checks that a prefix is found, in the frontend too. Gives the worker's id and metrics."""
+    assert until(lambda: complete(fresh_tokens(8)), 120)["usage"]["completion_tokens"] == 4
+    with peer(folder) as ask:
+        tokens = cached_prompt(ask, size, complete)
+        worker_id = str(ask(block_size=size, tokens=tokens)["worker"])
+        (metrics,) = until(lambda: complete(fresh_tokens(8)) and ask())
+    until(lambda: complete(tokens)["nvext"]["timing"]["kv_hit_rate"] == 1)
+    return worker_id, metrics

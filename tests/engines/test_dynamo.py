@@ -13,7 +13,7 @@ import pytest
 
 from launchlink import EngineEnded, ForwardPassMetrics, GpuMemoryService, Snapshot, prefer, require
 from tests.engines import harness, releases, routing
-from tests.engines.harness import BOOT, fresh_tokens, generate, running
+from tests.engines.harness import BOOT, generate, running
 from tests.support import LAUNCHLINK, until
 
 PINNED = releases.DYNAMO_PIN["sglang"]
@@ -38,13 +38,7 @@ def test_the_stock_frontend_and_worker_run_under_launchlink(client, env, folder)
     with routing.frontend(folder) as complete, running(run, env, folder / "log") as engine:
         view = client.ready("w", timeout=BOOT)
         assert routing.cards(folder), "it is ready, and has not registered"
-        assert until(lambda: complete(fresh_tokens(8)), 120)["usage"]["completion_tokens"] == 4
-        with routing.peer(folder) as ask:
-            tokens = routing.cached_prompt(ask, 16, complete)
-            worker_id = str(ask(block_size=16, tokens=tokens)["worker"])
-            (metrics,) = until(lambda: complete(fresh_tokens(8)) and ask())
-        # The frontend's own router, on a repeat.
-        until(lambda: complete(tokens)["nvext"]["timing"]["kv_hit_rate"] == 1)
+        worker_id, metrics = routing.routed(complete, 16, folder)
         engine.terminate()
         engine.wait(120)
 

@@ -7,7 +7,7 @@ import pytest
 
 from launchlink import EngineEnded, ForwardPassMetrics, Snapshot, prefer, require
 from tests.engines import harness, releases, routing
-from tests.engines.harness import BOOT, fresh_tokens, running
+from tests.engines.harness import BOOT, running
 from tests.support import LAUNCHLINK, until
 
 
@@ -37,12 +37,7 @@ def test_what_is_declared_is_in_effect_in_dynamo(client, env, folder):
     with routing.frontend(folder) as complete, running(run, env, folder / "log") as engine:
         view = client.ready("w", timeout=BOOT)
         (card,) = routing.cards(folder)
-        assert until(lambda: complete(fresh_tokens(8)), 120)["usage"]["completion_tokens"] == 4
-        with routing.peer(folder) as ask:
-            tokens = routing.cached_prompt(ask, 16, complete)
-            worker_id = str(ask(block_size=16, tokens=tokens)["worker"])
-            (metrics,) = until(lambda: complete(fresh_tokens(8)) and ask())
-        until(lambda: complete(tokens)["nvext"]["timing"]["kv_hit_rate"] == 1)
+        worker_id, metrics = routing.routed(complete, 16, folder)
         engine.terminate()
         engine.wait(120)
 

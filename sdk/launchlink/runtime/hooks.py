@@ -83,7 +83,7 @@ def _contained(original: Original, hook: Hook, on_trouble: OnTrouble) -> Origina
 
 
 def _disguised(hooked: Original, original: Original) -> Original:
-    """Alike to inspection: Dynamo reads a method's type hints, and asks whether it is async."""
+    """A launcher may read a method's type hints, and ask whether it is async. Neither changes."""
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         return hooked(*args, **kwargs)
