@@ -71,7 +71,8 @@ def test_run_fails_and_says_why(client, command, status, message):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGHUP, 129)])
 def test_run_passes_signals_on_and_reports_the_exit(client, number, status):
-    command = [*LAUNCHLINK, "run", "--name", "a", "--", *EXAMPLE_ENGINE]
+    # `run` leaves an ignored signal ignored, and tests in the background inherit some.
+    command = ["env", "--default-signal", *LAUNCHLINK, "run", "--name", "a", "--", *EXAMPLE_ENGINE]
     with process(command, start_new_session=True) as run:
         client.ready("a", timeout=PATIENCE)
         run.send_signal(number)
