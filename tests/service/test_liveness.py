@@ -30,6 +30,7 @@ from launchlink.service.state.registry import Registry
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from launchlink.wire.v1 import view_pb2
+from launchlink.wire.v1.value_pb2 import Value
 from tests.commands import launchlink
 from tests.etcd import Etcd
 from tests.faults.proxy import Proxy
@@ -255,7 +256,7 @@ async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, fl
     async def keep_calling(channel, number):
         declaration = {"name": f"flood/{number}", "source": "s"}
         while True:
-            declaration["require"] = {"x": {"int_value": time.time_ns()}}
+            declaration["require"] = {"x": Value(int_value=time.time_ns())}
             method, fields = (rpc.GET, {"name": "a"})
             if flood == "declarations":
                 method, fields = rpc.DECLARE, {"declaration": declaration}

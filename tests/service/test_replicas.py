@@ -89,25 +89,24 @@ def test_a_lease_at_one_replica_holds_at_the_other_and_writes_nothing(folder):
 
 
 def test_without_etcd_a_replica_says_so_and_afterwards_no_engine_is_lost(folder):
-    with Etcd(folder) as etcd, Served(folder, etcd.url, lease=2) as served:
-        client = Client(served.address, timeout=0.3)
-        with (
-            client,
-            ScriptedEngine(
-                {"LAUNCHLINK_ADDRESS": served.address, "LAUNCHLINK_ENGINE": "a"}
-            ) as engine,
-        ):
-            engine.ready()
-            before = client.get("a")
-            etcd.kill()
-            for replica in served.replicas:
-                until(lambda replica=replica: health(replica) == "NOT_SERVING")
-            with pytest.raises(Unreachable, match="cannot reach its etcd"):
-                client.list()
-            etcd.start()
-            for replica in served.replicas:
-                until(lambda replica=replica: health(replica) == "SERVING")
-            assert client.get("a") == before
+    with (
+        Etcd(folder) as etcd,
+        Served(folder, etcd.url, lease=2) as served,
+        Client(served.address) as client,
+        Client(served.address, timeout=1) as impatient,
+        ScriptedEngine({"LAUNCHLINK_ADDRESS": served.address, "LAUNCHLINK_ENGINE": "a"}) as engine,
+    ):
+        engine.ready()
+        before = client.get("a")
+        etcd.kill()
+        for replica in served.replicas:
+            until(lambda replica=replica: health(replica) == "NOT_SERVING")
+        with pytest.raises(Unreachable, match="cannot reach its etcd"):
+            impatient.list()
+        etcd.start()
+        for replica in served.replicas:
+            until(lambda replica=replica: health(replica) == "SERVING")
+        assert client.get("a") == before
 
 
 def test_behind_one_address_a_watcher_leaves_the_replica_that_lost_etcd(folder, etcd_url):
