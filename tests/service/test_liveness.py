@@ -255,7 +255,7 @@ def test_a_revoked_token_ends_its_sessions(folder):
 async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, flood):
     async def keep_calling(channel, number):
         declaration = {"name": f"flood/{number}", "source": "s"}
-        while True:
+        while not over.is_set():
             declaration["require"] = {"x": Value(int_value=time.time_ns())}
             method, fields = (rpc.GET, {"name": "a"})
             if flood == "declarations":
@@ -271,6 +271,7 @@ async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, fl
                 await answered.wait()
                 await asyncio.to_thread(work)
             finally:
+                over.set()  # Older grpcio can turn a cancellation into an RpcError.
                 callers.cancel()
                 await asyncio.gather(callers, return_exceptions=True)
 
@@ -279,7 +280,7 @@ async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, fl
         assert proxy.cut()
         booting.override("test", page_size=2)
 
-    answered = asyncio.Event()
+    answered, over = asyncio.Event(), asyncio.Event()
     with (
         service_process(folder, "--lease", "2") as service,
         contextlib.closing(Proxy(service.address)) as proxy,
