@@ -271,9 +271,8 @@ async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, fl
                 await answered.wait()
                 await asyncio.to_thread(work)
             finally:
-                over.set()  # Older grpcio can turn a cancellation into an RpcError.
-                callers.cancel()
-                await asyncio.gather(callers, return_exceptions=True)
+                over.set()  # After this many cancellations, grpcio 1.66 hangs as it shuts down.
+                await callers
 
     def boot_and_reconnect():
         booting.ready()
