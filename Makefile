@@ -36,8 +36,9 @@ test-engines: $(ENGINES)/done
 # RELEASES="sglang==VERSION vllm==VERSION" picks others than those in the manifest.
 test-releases: $(ENGINES)/done
 	$(if $(RELEASES),scripts/install-engines.sh $(ENGINES) $(RELEASES))
-	RELEASES="$(RELEASES)" scripts/loopback-only.sh $(ENGINES)/env/bin/pytest \
-	  tests/engines/boot_releases.py --timeout 600 --numprocesses 2 --verbose
+	EVERY_RELEASE=1 RELEASES="$(RELEASES)" scripts/loopback-only.sh $(ENGINES)/env/bin/pytest \
+	  tests/engines/boot_releases.py $(if $(RELEASES),,tests/engines/test_streams.py) \
+	  --timeout 600 --numprocesses 2 --verbose
 
 sweep: $(ENGINES)/done
 	SWEEP=all scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines/test_sweep.py \

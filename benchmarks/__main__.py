@@ -9,7 +9,7 @@ from functools import partial
 import click
 from rich.console import Console
 
-from benchmarks import against_etcd, growth, hard_times, in_engines, sides
+from benchmarks import against_etcd, growth, hard_times, in_engines, sides, streams
 from benchmarks.chart import draw
 from launchlink.cli.output import table
 from tests.support import find_tool
@@ -27,6 +27,10 @@ GOALS = {
     "One get": ("ms", 0.5, 0.2),
     "The plugin in a boot": ("s", 0.005, 0.002),
     "A namespace read": ("ns", 1.5, 1),
+    "KV events a second, from 1 source": ("/s", 0.6, 0.9),
+    "KV events a second, from 100 sources": ("/s", 0.6, 0.9),
+    "Hashes of 32,000 tokens, as SGLang": ("ms", 1.5, 1),
+    "Hashes of 32,000 tokens, as vLLM": ("ms", 1.5, 1),
     "10,000 engines: one report": ("ms", 1.5, 1),
     "10,000 engines: memory for each": ("kB", 1.5, 1),
     "10,000 engines: sync for each": ("µs", 1.5, 1),
@@ -69,6 +73,8 @@ def _deliveries(turn):
 MEASURES = {
     "sglang": lambda _: in_engines.sglang(),
     "kit": lambda _: in_engines.namespace_read(),
+    "events": streams.events,
+    "hashes": lambda _: streams.hashes(),
     "delivery": _deliveries,
     "burst": partial(on_both_sides, against_etcd.burst),
     "writes": partial(on_both_sides, against_etcd.writes),

@@ -46,13 +46,13 @@ libraries() {
   install "$env" "$(grep ^torch== "$pins/$1.txt")"
   install "$env" --no-deps -r "$pins/$1.txt"
   if [[ $1 == sglang ]]; then
-    install env --no-deps -r $pins/dynamo.txt
+    install env --no-deps -r $pins/dynamo.txt -r $pins/routers.txt
     "$root/env/bin/hf" download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --local-dir "$root/model" \
       --include '*.json' --include '*.safetensors' --include '*.txt'
     install env -e '.[test]'
   else
     install vllm-env --no-deps --upgrade --target "$root/vllm-dynamo" -r $pins/dynamo.txt
-    install vllm-env -e .
+    install vllm-env -e '.[events]'
   fi
 }
 

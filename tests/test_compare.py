@@ -8,22 +8,18 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-import msgspec
 import pytest
-import zmq
 from hypothesis import given
 
 from launchlink import Capacity, EventSource, InvalidInput, KvDescription, Phase, View, require
 from launchlink.cli.json_stream import documents
 from launchlink.compare import check, diff, view_from_json
-from launchlink.compare.events import check_events
 from launchlink.model.resolution import Entry
 from launchlink.model.values import same, to_json
 from launchlink.model.view_json import value_from_json
 from launchlink.testing import ScriptedEngine
 from tests.commands import as_json, launchlink
 from tests.model.test_values import values
-from tests.support import LAUNCHLINK, process
 
 BASE = {"served_model_name": "m", "page_size": 64, "kv_cache_dtype": "auto", "random_seed": 1}
 BASE |= {
@@ -210,14 +206,6 @@ def test_an_unknown_kind_is_checked_for_its_ports_and_its_router():
     assert found(other("a"), block_size=1) == [("router", "event_block_size")]
 
 
-def test_only_an_engines_rules_know_its_followers_and_its_flag_for_events():
-    views = view("a"), view("b", node_rank=1), view("c", kind="other", node_rank=1)
-    assert [finding.message for finding in check_events(views, 0)] == [
-        "a has no event source. Start it with KV events on (--kv-events-config)",
-        "c has no event source. Start it with KV events on",
-    ]
-
-
 def test_an_installed_adapter_brings_its_rules_and_no_engine_is_imported(folder):
     files = {
         "mine/__init__.py": "",
@@ -349,36 +337,6 @@ def test_a_saved_view_is_as_good_as_the_live_one(client, folder, encoding):
 def test_a_file_that_is_no_view_is_refused(folder, content, message):
     (folder / "x.json").write_text(content)
     assert message in launchlink("check", folder / "x.json", status=2).stderr
-
-
-@pytest.mark.parametrize(
-    ("event", "flags", "message"),
-    [
-        ({"type": "BlockStored", "block_size": 16}, [], "No findings"),
-        (["BlockStored", [], None, [], 32], [], "carries blocks of 32, but the view says 16"),
-        ({"type": "BlockStored", "block_size": 16}, ["--block-size", "1"], "hashes blocks of 1"),
-        ({"type": "BlockRemoved"}, ["--timeout", "1"], "stored no block in 1 s"),
-    ],
-)
-def test_check_listens_to_live_events(client, folder, event, flags, message):
-    source = EventSource(0, f"ipc://{folder}/kv", "topic")
-    with (
-        ScriptedEngine(client.declare("a", source="s").env) as engine,
-        zmq.Context() as context,
-        context.socket(zmq.PUB) as publisher,
-    ):
-        publisher.bind(source.endpoint)
-        engine.ready(KvDescription(16, 16, 8, "bfloat16", sources=(source,)))
-        with process([*LAUNCHLINK, "check", "a", "--events", *flags]) as checking:
-            while checking.returncode is None:
-                publisher.send(b"topic, but no batch")
-                publisher.send_multipart([b"topic", b"0", msgspec.msgpack.encode([0.0, [event]])])
-                try:
-                    checking.wait(0.05)
-                except subprocess.TimeoutExpired:
-                    continue
-            assert message in checking.stdout.read()
-    assert checking.returncode == (message != "No findings")
 
 
 @pytest.mark.parametrize(

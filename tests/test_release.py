@@ -48,6 +48,11 @@ def old(address, command, *arguments):
     return json.loads(subprocess.check_output(words, timeout=PATIENCE))
 
 
+def as_released(view):
+    """Without what is newer than the release."""
+    return replace(view, node=None, attached_at=None, updated_at=None)
+
+
 def test_its_engine_and_its_commands_work_with_todays_service(folder, store):
     with Served(folder, store, lease=2) as served, watching(served.address) as next_view:
         run = [*OLD, "run", "--address", served.address, "--name", "a", "--require", "page_size=32"]
@@ -68,7 +73,7 @@ def test_its_client_reads_todays_engine(client):
     with ScriptedEngine(client.declare("a", require(page_size=8), source="s").env) as engine:
         engine.ready()
         engine.override("trainer", page_size=4)
-        known = replace(client.get("a"), node=None)  # It passes over what is newer than it.
+        known = as_released(client.get("a"))
         assert view_from_json(old(client.address, "get", "a")) == known
     client.declare("b", source="s").exited(1)
     assert [view["phase"] for view in old(client.address, "list")] == ["stopped", "failed"]
@@ -110,6 +115,6 @@ def test_its_store_opens_whole_even_if_the_first_try_is_cut_short(folder, store,
         client = stack.enter_context(Client(served.address))
         until(lambda: client.get("prod").phase == "ready")
         assert [declared.to_json() for declared in client.declarations()] == declarations
-        now = client.list()
+        now = list(map(as_released, client.list()))
     assert len(now) == 91
     assert now == [view_from_json({**view, "epoch": now[0].epoch}) for view in views]

@@ -34,10 +34,9 @@ def test_list_is_a_table_at_a_terminal_and_json_lines_in_a_pipe(engine):
 def test_a_narrow_terminal_loses_columns_and_not_names(engine):
     engine.ready()
     lines = re.sub(r"\x1b\[[\d;]*m", "", at_terminal("list", columns=40)).splitlines()
-    assert [line.split() for line in lines] == [
-        ["NAME", "PHASE", "PAGE", "BLOCK"],
-        ["prod/decode/pod-0", "ready", "64", "64"],
-    ]
+    headers, row = (line.split() for line in lines)
+    assert headers == ["NAME", "PHASE", "AGE", "BLOCK"]
+    assert re.fullmatch(r"prod/decode/pod-0 ready \d+s 64", " ".join(row))
 
 
 def test_watch_redraws_its_table(engine):

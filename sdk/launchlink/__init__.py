@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from launchlink.model.errors import (
         AccessDenied,
         BootRefused,
+        CannotHash,
         InvalidInput,
         LaunchlinkError,
         NameInUse,
@@ -22,8 +23,22 @@ if TYPE_CHECKING:
         Unreachable,
         WrongPhase,
     )
-    from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
-    from launchlink.model.kv import Capacity, EventSource, KvDescription, MetricsSource
+    from launchlink.model.features import (
+        Feature,
+        ForwardPassMetrics,
+        GpuMemoryService,
+        KvEvents,
+        Snapshot,
+    )
+    from launchlink.model.kv import (
+        CacheGroup,
+        Capacity,
+        EventSource,
+        Hashing,
+        KvDescription,
+        LoraKey,
+        MetricsSource,
+    )
     from launchlink.model.phases import Phase
     from launchlink.model.places import Node, Server
     from launchlink.model.precedence import Conflict
@@ -56,6 +71,8 @@ __all__ = [
     "AsyncClient",
     "AsyncLaunch",
     "BootRefused",
+    "CacheGroup",
+    "CannotHash",
     "Capacity",
     "Client",
     "Conflict",
@@ -69,10 +86,13 @@ __all__ = [
     "Feature",
     "ForwardPassMetrics",
     "GpuMemoryService",
+    "Hashing",
     "InvalidInput",
     "KvDescription",
+    "KvEvents",
     "Launch",
     "LaunchlinkError",
+    "LoraKey",
     "MetricsSource",
     "NameInUse",
     "NeverReady",

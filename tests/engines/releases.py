@@ -30,6 +30,9 @@ def booted(engine):
     return list(dict.fromkeys([versions[0], DYNAMO_PIN[engine], versions[-1]]))
 
 
+ENDS = [(kind, supported(kind)[end]) for kind in ("sglang", "vllm") for end in (0, -1)]
+
+
 def folders(engine, version):
     """The release's own, then the one with its pins. An unlisted one takes its predecessor's."""
     listed = [r for r in LISTED if r.engine == engine]

@@ -12,26 +12,29 @@ from launchlink import (
     EngineEnded,
     GpuMemoryService,
     Opaque,
+    Server,
     Snapshot,
     TooLate,
     prefer,
     require,
 )
 from launchlink.compare import diff, view_from_json
+from launchlink.streams import block_hashes
 from tests.commands import as_json
 from tests.engines import harness
-from tests.engines.harness import BOOT, first_message, fresh_tokens, generate, running
+from tests.engines.harness import BOOT, fresh_tokens, generate, running
+from tests.streaming import caught_up, first_busy_pass
 
 
 def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
     version, client, served, folder
 ):
     port = harness.free_port()
-    events = {"publisher": "zmq", "endpoint": f"ipc://{folder}/kv", "topic": "kv"}
-    engine = harness.server(port, kv_events_config=events, api_key="SECRET-KEY")
+    engine = harness.server(port, served_model_name="smol", api_key="SECRET-KEY")
     if version == harness.VERSIONS[-1]:
         engine[1:3] = [str(harness.package(version) / "bin" / "sglang"), "serve"]
-    run = ["run", "--name", "demo/0", "--fpm", "--require", "page_size=16", "--", *engine]
+    run = ["run", "--name", "demo/0", "--fpm", "--require", "page_size=16", "--kv-events"]
+    run += ["--", *engine]
     env = {**harness.environment(version, folder), "LAUNCHLINK_ADDRESS": client.address}
     with running([sys.executable, "-m", "launchlink", *run], env, folder / "log") as process:
         view = client.ready("demo/0", timeout=BOOT)
@@ -49,13 +52,17 @@ def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
         def stir():
             generate(port, fresh_tokens(40), "SECRET-KEY")
 
-        (source,), (metrics,) = view.kv.sources, view.metrics
-        sizes = first_message(source.endpoint, stir, source.topic, harness.stored_block_sizes)
-        assert sizes == {16}
-        assert first_message(metrics.endpoint, stir, wanted=harness.busy)["dp_rank"] == 0
+        assert view.server == Server(f"http://127.0.0.1:{port}", (), ("smol",), (), "default")
+        prompt = fresh_tokens(70)
+        for salt in (None, "tenant"):
+            generate(port, prompt, "SECRET-KEY", cache_salt=salt)
+        hashes = block_hashes(view.kv, prompt) + block_hashes(view.kv, prompt, "tenant")
+        assert len(set(hashes)) == 8
+        caught_up(client.address, "demo", hashes)
+        assert first_busy_pass(client.address, "demo", stir).dp_rank == 0
 
         flags = engine[3:]
-        planned = as_json("plan", "--gpu", "cpu", *run[3:6], "--", *flags, env=env)
+        planned = as_json("plan", "--gpu", "cpu", *run[3:7], "--", *flags, env=env)
         agrees_with_boot(view_from_json(planned), view)
 
         with pytest.raises(TooLate):
@@ -77,7 +84,7 @@ def agrees_with_boot(plan, boot):
     }
     assert {"pp_max_micro_batch_size"} <= later and len(later) < 6
     differing = {difference.field for difference in diff(plan, boot, noise=True)}
-    assert differing == {*later, "random_seed"}
+    assert differing == {*later, "random_seed", "kv_events_config"}  # That has the boot's folder.
     assert plan.kv == replace(boot.kv, total_blocks=None, dtype=None)
 
 

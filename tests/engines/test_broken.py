@@ -133,7 +133,7 @@ def _numbers(view):
     parts = {"kv": view.kv, "capacity": view.capacity}
     numbers = {f"{n}.{k}": v for n, part in parts.items() if part for k, v in vars(part).items()}
     numbers["metrics"] = view.metrics
-    absent = {key for key in ("kv.sources", "metrics") if not numbers.get(key)}
+    absent = {key for key in ("kv.sources", "kv.hashing", "metrics") if not numbers.get(key)}
     return {**view.fields, **{key: numbers[key] for key in numbers.keys() - absent}}
 
 

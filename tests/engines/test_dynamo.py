@@ -1,5 +1,6 @@
 """Stock Dynamo 1.6.1, with file discovery and no etcd or NATS."""
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -11,7 +12,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from launchlink import EngineEnded, ForwardPassMetrics, GpuMemoryService, Snapshot, prefer, require
+from launchlink import (
+    EngineEnded,
+    ForwardPassMetrics,
+    GpuMemoryService,
+    KvEvents,
+    Snapshot,
+    prefer,
+    require,
+)
 from tests.engines import harness, releases, routing
 from tests.engines.harness import BOOT, generate, running
 from tests.support import LAUNCHLINK, until
@@ -25,16 +34,13 @@ def env(folder, client):
 
 
 def worker(**fields):
-    # Dynamo takes only a TCP endpoint, and this SGLang binds only a wildcard.
-    events = {"publisher": "zmq", "endpoint": f"tcp://*:{harness.free_port()}"}
-    flags = harness.flags(
-        **harness.CPU, served_model_name="smol", kv_events_config=events, **fields
-    )
+    flags = harness.flags(**harness.CPU, served_model_name="smol", **fields)
     return [sys.executable, "-m", "dynamo.sglang", *routing.PLANES, *flags]
 
 
 def test_the_stock_frontend_and_worker_run_under_launchlink(client, env, folder):
-    run = [*LAUNCHLINK, "run", "--name", "w", "--fpm", "--require", "page_size=16", "--", *worker()]
+    run = [*LAUNCHLINK, "run", "--name", "w", "--fpm", "--require", "page_size=16"]
+    run += ["--kv-events", "--", *worker()]
     with routing.frontend(folder) as complete, running(run, env, folder / "log") as engine:
         view = client.ready("w", timeout=BOOT)
         assert routing.cards(folder), "it is ready, and has not registered"
@@ -49,6 +55,7 @@ def test_the_stock_frontend_and_worker_run_under_launchlink(client, env, folder)
         ("dynamo.forward_pass_metrics", "forward_pass_metrics_worker_id", "applied"),
         ("run", "page_size", "applied"),
         ("run", "enable_forward_pass_metrics", "applied"),
+        ("run", "kv_events_config", "applied"),
     ]
     assert client.get("w").phase == "stopped"
 
@@ -104,7 +111,8 @@ def test_the_stock_worker_goes_through_a_snapshot(client, env, folder):
     env = {**env, **launch.env, "LAUNCHLINK_ENGINE": "prod/{POD_NAME}", "POD_NAME": "origin"}
     env["PYTHONPATH"] += f":{harness.HERE}/stand_ins/gms"
     env["DYN_SNAPSHOT_CONTROL_DIR"] = str(control)
-    with running(worker(load_format="gms"), env, folder / "log") as engine:
+    events = {"publisher": "zmq", "endpoint": f"tcp://*:{harness.free_port()}"}
+    with running(worker(load_format="gms", kv_events_config=events), env, folder / "log") as engine:
         until(lambda: client.list("prod"), BOOT)
         until(lambda: all(grpc_remains(engine.pid, client.address)))
         until((control / "ready-for-snapshot").exists, BOOT)
@@ -125,23 +133,26 @@ def test_the_stock_worker_goes_through_a_snapshot(client, env, folder):
     assert copy.kv.sources[0].endpoint.startswith("tcp://127.0.0.2:")
 
 
-def test_a_publisher_of_its_own_feeds_the_router_across_restarts(client, env, folder):
+def test_a_publisher_of_its_own_catches_up_and_follows_a_restart(client, env, folder):
     port = harness.free_port()
     serve = [sys.executable, str(harness.package("1.0.1") / "bin" / "sglang"), "serve"]
-    events = {"publisher": "zmq", "endpoint": f"ipc://{folder}/kv", "topic": "kv"}
-    serve += harness.flags(**harness.CPU, port=port, kv_events_config=events)
-    with routing.publisher("plain", folder), routing.peer(folder) as ask:
-        incarnations = set()
+    serve += harness.flags(**harness.CPU, port=port)
+    env = {**harness.environment("1.0.1", folder), "LAUNCHLINK_ALLOW": "kv_events_config"}
+    with contextlib.ExitStack() as stack:
         for size in (16, 32):
-            launch = client.declare("plain", require(page_size=size), source="test")
-            with running(
-                serve, {**harness.environment("1.0.1", folder), **launch.env}, folder / "log"
-            ):
-                incarnations.add(launch.ready(timeout=BOOT).incarnation)
-                tokens = routing.cached_prompt(ask, size, lambda tokens: generate(port, tokens))
+            launch = client.declare("plain", require(page_size=size), KvEvents(), source="test")
+            with running(serve, {**env, **launch.env}, folder / "log"):
+                launch.ready(timeout=BOOT)
+                generate(port, tokens := harness.fresh_tokens(4 * size))
+                if size == 16:  # Both start only after the traffic.
+                    stack.enter_context(routing.publisher("plain", folder))
+                    ask = stack.enter_context(routing.peer(folder))
+                until(
+                    lambda s=size, t=tokens, ask=ask: ask(block_size=s, tokens=t)["overlap"] == 4,
+                    60,
+                )
             launch.exited(-9)
-            until(lambda s=size, t=tokens: not ask(block_size=s, tokens=t)["overlap"])
-    assert len(incarnations) == 2
+            until(lambda s=size, t=tokens, ask=ask: not ask(block_size=s, tokens=t)["overlap"])
 
 
 def test_each_field_that_dynamo_reads_before_the_engine_is_accounted_for():

@@ -21,18 +21,15 @@ def env(folder, client):
 
 
 def worker(**fields):
-    events = {"enable_kv_cache_events": True, "endpoint": f"tcp://*:{harness.free_port()}"}
-    flags = harness.flags(
-        **harness.KERNEL_LESS, served_model_name="smol", kv_events_config=events, **fields
-    )
+    flags = harness.flags(**harness.KERNEL_LESS, served_model_name="smol", **fields)
     return [harness.VLLM_PYTHON, "-m", "dynamo.vllm", *routing.PLANES, *flags]
 
 
 def test_what_is_declared_is_in_effect_in_dynamo(client, env, folder):
     wants = require(enable_prefix_caching=True, stream_interval=8, max_loras=4)
     client.declare("w", wants, source="planner")
-    run = [*LAUNCHLINK, "run", "--name", "w", "--fpm", "--require", "page_size=16", "--"]
-    run += worker(no_enable_prefix_caching=True, enable_lora=True)
+    run = [*LAUNCHLINK, "run", "--name", "w", "--fpm", "--require", "page_size=16"]
+    run += ["--kv-events", "--", *worker(no_enable_prefix_caching=True, enable_lora=True)]
     env["DYN_FORWARDPASS_METRIC_PORT"] = str(harness.free_port())
     with routing.frontend(folder) as complete, running(run, env, folder / "log") as engine:
         view = client.ready("w", timeout=BOOT)

@@ -1,7 +1,7 @@
 """Real vLLM, with its real engine core around a worker that has no kernels."""
 
 import sys
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import ClassVar
 
 import pytest
@@ -9,6 +9,7 @@ import pytest
 from launchlink import (
     ForwardPassMetrics,
     GpuMemoryService,
+    KvEvents,
     Phase,
     Redacted,
     Snapshot,
@@ -16,13 +17,16 @@ from launchlink import (
     require,
 )
 from launchlink.compare import check, diff
+from launchlink.streams import Stored, block_hashes
 from launchlink.testing import Conformance
 from tests.commands import launchlink
 from tests.engines import harness, routing
-from tests.engines.harness import BOOT, KERNEL_LESS, first_message, fresh_tokens, post, running
+from tests.engines.harness import BOOT, KERNEL_LESS, fresh_tokens, post, running
+from tests.streaming import caught_up, first_busy_pass
 from tests.support import process, until, watching
 
 ARGUMENTS, DRIVER = harness.VLLM_ARGUMENTS, harness.VLLM_DRIVER
+OWN_EVENTS = {"enable_kv_cache_events": True}
 DYNAMO = [str(harness.INSTALLED / "vllm-dynamo")]
 
 
@@ -119,6 +123,9 @@ def test_every_tunable_field_can_be_confirmed(resolve):
             },
             "displace the operator's worker_cls",
         ),
+        (KvEvents(), {}, "exposes the tokens of prompts"),
+        (KvEvents(), {"arguments": {"kv_events_config": OWN_EVENTS}}, "no replay_endpoint"),
+        (KvEvents(port=1), {"arguments": {"kv_events_config": OWN_EVENTS}}, "at tcp://*:5557"),
         (require(worker_cls="os.system"), {}, "LAUNCHLINK_ALLOW"),
         (prefer(enable_sleep_mode=True), {}, "LAUNCHLINK_ALLOW"),
         (prefer(max_logprobs=-1), {}, "LAUNCHLINK_ALLOW"),
@@ -181,13 +188,20 @@ def test_not_enabled_it_has_no_effect(release, resolve, folder):
     assert resolve()[1] == alone
 
 
-def events_at(folder):
-    return {
-        "enable_kv_cache_events": True,
-        "publisher": "zmq",
-        "endpoint": f"ipc://{folder}/kv",
-        "topic": "kv",
-    }
+def test_the_operators_own_events_are_kept_and_described_as_they_are(driver, client, folder):
+    """As in llm-d, it connects out to its router, with its pod in the topic."""
+    router, replay = f"tcp://127.0.0.1:{harness.free_port()}", f"ipc://{folder}/replay"
+    events = {**OWN_EVENTS, "endpoint": router, "topic": "kv@pod@m", "replay_endpoint": replay}
+    launch = client.declare("llm", KvEvents(), source="launcher")
+    driver(do="start", env=launch.env, arguments={**KERNEL_LESS, "kv_events_config": events})
+    try:
+        view = launch.ready(timeout=BOOT)
+        driver(do="generate", tokens=(prompt := fresh_tokens(40)))
+        caught_up(client.address, "llm", block_hashes(view.kv, prompt))
+    finally:
+        driver(do="stop")
+    assert (view.kv.sources, view.notices, view.receipts[0].outcome) == ((), (), "applied")
+    assert [(s.endpoint, s.topic) for s in view.kv.outbound] == [(router, "kv@pod@m")]
 
 
 @pytest.mark.parametrize(
@@ -201,40 +215,34 @@ def events_at(folder):
     ids=["plain", "hybrid", "dcp"],
 )
 def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder, env, page, block):
-    launch = client.declare("llm", prefer(page_size=32), source="launcher")
-    arguments = {
-        **KERNEL_LESS,
-        "kv_events_config": events_at(folder),
-        "disable_hybrid_kv_cache_manager": False,
-    }
+    launch = client.declare("llm", prefer(page_size=32), KvEvents(), source="launcher")
+    arguments = {**KERNEL_LESS, "disable_hybrid_kv_cache_manager": False}
+    env = {**env, "LAUNCHLINK_ALLOW": "kv_events_config"}
     with watching(client.address) as next_view:
-
-        def stir():
-            assert driver(do="generate", tokens=fresh_tokens(200)) == {"tokens": [7, 7]}
-
         started = driver(
             do="start", env={**launch.env, "WORKER_BLOCK_SIZE": "48", **env}, arguments=arguments
         )
         assert started == {"log_stats": False}
         try:
             view = next_view(lambda view: view.kv)
-            sizes = first_message(
-                view.kv.sources[0].endpoint,
-                stir,
-                "kv",
-                lambda batch: {
-                    e["block_size"]
-                    for e in batch[1]
-                    if e.get("group_idx") == 0 and "block_size" in e
-                },
-            )
+            prompt = fresh_tokens(200)
+            assert driver(do="generate", tokens=prompt) == {"tokens": [7, 7]}
+            seen = caught_up(client.address, "llm", block_hashes(view.kv, prompt))
+            for other in view.kv.groups[1:]:
+                last = block_hashes(view.kv, prompt, group=other.index)[-1:]
+                seen += caught_up(client.address, "llm", last, other.index)
+            events = [event for event in seen if isinstance(event, Stored)]
             assert driver(do="checkpoint") == {}
             copy = next_view(lambda later: later.kv and later.incarnation != view.incarnation)
             assert copy.kv == view.kv
         finally:
             driver(do="stop")
     assert (view.phase, view.kv.page_size, view.kv.event_block_size) == ("ready", page, block)
-    assert sizes == {block}
+    groups = [(0, "full", block)] + [(1, "sliding_window", 16)] * ("hybrid" in env.values())
+    assert [astuple(group) for group in view.kv.groups] == groups
+    assert {(e.group, e.block_size) for e in events} == {(index, size) for index, _, size in groups}
+    for event in events:
+        assert set(event.hashes) <= set(block_hashes(view.kv, prompt, group=event.group))
     assert view["page_size"] == 48
     assert view["block_size"] == (16 if env.get("WORKER_CACHE") == "hybrid" else 48)
     assert (view.receipts[0].outcome, view.receipts[0].by) == (
@@ -301,21 +309,20 @@ def test_check_and_diff(resolve):
 
 def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, served, folder):
     """Two ranks, and so two API servers. The second version also serves from a single process."""
-    port, base = harness.free_port(), harness.free_port(2)
+    port, base = harness.free_port(), harness.free_port(4)
     ranks = 2 if release == harness.VLLM_VERSIONS[0] else 1
-    events = {**events_at(folder), "endpoint": f"tcp://*:{base}"}
     serve = harness.vllm_server(
         port,
         api_key="S3CRET-KEY",
         served_model_name="smol",
-        kv_events_config=events,
         data_parallel_size=ranks,
     )
     examples = harness.ROOT / "examples"
     launcher = [sys.executable, examples / "launcher.py", "--fpm", "fleet/0", "--", *serve]
     env = harness.vllm_environment(release, folder, dynamo=True)
     env |= {"WORKER_BLOCK_SIZE": "48", "DYN_FORWARDPASS_METRIC_PORT": str(harness.free_port(2))}
-    client.declare("fleet", require(max_num_seqs=7), source="planner")
+    env["LAUNCHLINK_ALLOW"] = "kv_events_config"
+    client.declare("fleet", require(max_num_seqs=7), KvEvents(port=base), source="planner")
 
     def complete(tokens):
         body = {"model": "smol", "prompt": tokens, "max_tokens": 2}
@@ -331,8 +338,9 @@ def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, ser
         assert complete([5, 6])["usage"]["completion_tokens"] == 2
         said = [subscriber.stdout.readline() for _ in range(ranks + 1)]
         assert said[-1] == "fleet/0: page_size null -> 48; indexing blocks of 48 tokens\n"
-        assert [s.endpoint for s in view.kv.sources] == [
-            f"tcp://127.0.0.1:{base + r}" for r in range(ranks)
+        assert [(s.endpoint, s.replay_endpoint) for s in view.kv.sources] == [
+            (f"tcp://127.0.0.1:{base + r}", f"tcp://127.0.0.1:{base + ranks + r}")
+            for r in range(ranks)
         ]
         assert (view.kv.total_blocks, view.capacity.dp_size, view.capacity.max_sequences) == (
             200,
@@ -341,8 +349,9 @@ def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, ser
         )
 
         routing.cached_prompt(ask, 48, complete)
-        metrics = first_message(view.metrics[0].endpoint, lambda: complete(fresh_tokens(8)))
-        assert (len(view.metrics), metrics["dp_rank"]) == (ranks, 0)
+        metrics = first_busy_pass(client.address, "fleet", lambda: complete(fresh_tokens(8)))
+        assert (len(view.metrics), metrics.dp_rank < ranks) == (ranks, True)
+        assert (view.server.url, view.server.models) == (f"http://127.0.0.1:{port}", ("smol",))
         launchlink("check", "fleet", "--block-size", "48")
         launched.terminate()
         launched.wait(120)

@@ -41,6 +41,8 @@ def resolve(arguments, sleep_mode=False, as_server=False, keep=False):
     platform = type(vllm.platforms.current_platform)
     with mock.patch.object(platform, "is_sleep_mode_available", return_value=sleep_mode):
         args = AsyncEngineArgs(**arguments)
+        if isinstance(args.kv_events_config, dict):  # As the command line's parser gives it.
+            args.kv_events_config = vllm.config.KVEventsConfig(**args.kv_events_config)
         try:
             config = args.create_engine_config()
         finally:

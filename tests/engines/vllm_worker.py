@@ -81,6 +81,9 @@ class Worker(WorkerBase):
     def compile_or_warm_up_model(self):
         return CompilationTimes(0.0, 0.0)
 
+    def add_lora(self, _):
+        return True
+
     def get_supported_tasks(self):
         return ("generate",)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Mapping
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,7 @@ from launchlink.wire.views import decode_view
 RELEASED = Path(__file__).with_name("view-0.1.0.json")
 BY_ASPECT = {"fields", "raw", "explicit", "namespaces", "history"}
 NOT_IN_THE_MESSAGE = {View: {*shapes_of(State), *BY_ASPECT, "plan"}}
-NOT_IN_THE_CLASS = {View: {"state", "resolution", "attached_unix_ms"}}
+NOT_IN_THE_CLASS = {View: {"state", "resolution"}}
 PROTO = descriptor_pb2.FieldDescriptorProto
 SCALAR_TYPES = {
     str: {PROTO.TYPE_STRING},
@@ -36,10 +37,11 @@ SCALAR_TYPES = {
 
 def check_alike(kind, descriptor):
     names = shapes_of(kind).keys() - NOT_IN_THE_MESSAGE.get(kind, set())
-    assert names == set(descriptor.fields_by_name) - NOT_IN_THE_CLASS.get(kind, set()), kind
+    fields = {field.name.replace("_unix_ms", "_at"): field for field in descriptor.fields}
+    assert names == fields.keys() - NOT_IN_THE_CLASS.get(kind, set()), kind
     for name in names:
         reader(kind, name, descriptor)
-        (form, held), field = shapes_of(kind)[name], descriptor.fields_by_name[name]
+        (form, held), field = shapes_of(kind)[name], fields[name]
         while form in ("optional", "tuple", "set", "map"):
             field = field.message_type.fields_by_name["value"] if form == "map" else field
             form, held = held
@@ -47,6 +49,8 @@ def check_alike(kind, descriptor):
             assert field.type in SCALAR_TYPES[held], field.full_name
         elif form == "value":
             assert field.message_type.name == "Value", field.full_name
+        elif form == "time":
+            assert field.type == PROTO.TYPE_UINT64
         elif form == "word":
             assert len(field.enum_type.values) == len(held)  # UNSPECIFIED there, UNKNOWN here.
         elif form == "record":
@@ -65,10 +69,10 @@ def test_the_model_and_the_proto_have_the_same_fields(kind, message):
 
 
 # Any such text and any such count passes the checks of every class.
-TEXT = st.text(max_size=3).map("ipc://".__add__)
+TEXT = st.text(st.characters(categories=["L", "N", "P", "So"]), max_size=3).map("ipc://".__add__)
 SCALARS = {
     str: TEXT,
-    int: st.integers(1, 2**31 - 1),
+    int: st.integers(1, 65534),
     bool: st.booleans(),
     float: st.floats(allow_nan=False, allow_infinity=False),
 }
@@ -94,6 +98,10 @@ def of_shape(shape):
             return SCALARS[held]
         case "value":
             return VALUES
+        case "time":
+            return st.none() | st.integers(1, 2**32).map(
+                lambda s: datetime.fromtimestamp(s, timezone.utc)
+            )
         case "word":
             return st.sampled_from([word for word in held if word != "unknown"])
         case "record":

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from launchlink.cli import compare, completion, declare, plan, read, run, serve
+from launchlink.cli import compare, completion, declare, events, plan, read, run, serve
 from launchlink.cli.output import say
 from launchlink.model.errors import InvalidInput, LaunchlinkError
 
@@ -27,7 +27,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
         *(serve.serve, run.run, declare.declare, declare.withdraw),
-        *(read.list_, read.get, read.wait, read.watch, read.explain),
+        *(read.list_, read.get, read.wait, read.watch, read.explain, events.events),
         *(plan.plan, compare.diff, compare.check, completion.completion),
     ],
 )

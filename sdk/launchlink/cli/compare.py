@@ -8,6 +8,7 @@ import click
 
 from launchlink import compare
 from launchlink.cli import completion, options
+from launchlink.cli.options import needs_extra
 from launchlink.cli.output import print_json, print_lines, print_table, print_wrapped, say, table
 from launchlink.cli.targets import view_of, views_of
 from launchlink.client import Client
@@ -125,9 +126,7 @@ def check(
 def _listen(views: Sequence[View], timeout: float) -> list[Finding]:
     if any(view.plan for view in views):
         raise InvalidInput("--events needs running engines, not plans")
-    try:
+    with needs_extra("events"):
         from launchlink.compare.events import check_events
-    except ModuleNotFoundError:
-        raise InvalidInput("--events needs two more packages: pip install pyzmq msgspec") from None
-    say(f"listening for up to {timeout:g} s; the engines must serve a new prompt meanwhile")
+    say(f"listening for up to {timeout:g} s; an engine without replay must serve a new prompt")
     return check_events(views, timeout)

@@ -127,7 +127,7 @@ class _Reader:
                     raise self._error(place, f"{name} is given twice")
                 seen.add(kind)
                 if options is None or self._is_on(options):
-                    yield kind(**self._options(kind, options))
+                    yield self._at(place, kind, **self._options(kind, options))
 
     def _is_on(self, node: yaml.Node) -> bool:
         on = isinstance(node, yaml.MappingNode) or Untyped(self._text(node)).parsed
@@ -135,13 +135,15 @@ class _Reader:
             raise self._error(node, "a feature takes true, false or a map of options")
         return on
 
-    def _options(self, kind: type[Feature], node: yaml.Node | None) -> dict[str, str]:
+    def _options(self, kind: type[Feature], node: yaml.Node | None) -> dict[str, Any]:
         options = {}
         given = self._items(node, field_name) if isinstance(node, yaml.MappingNode) else ()
         for option, place, value in given:
             if option not in (known := vars(kind())):
                 raise self._error(place, f"unknown option {option!r}{nearest(option, known)}")
-            options[option] = "" if _is_nothing(value) else self._text(value)
+            if not _is_nothing(value):
+                text = self._text(value)
+                options[option] = text if isinstance(known[option], str) else Untyped(text).parsed
         return options
 
     def _value(self, node: yaml.Node) -> object:

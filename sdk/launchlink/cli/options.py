@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import click
@@ -12,7 +13,13 @@ from launchlink.cli.files import read_declarations
 from launchlink.client import Client
 from launchlink.model.declarations import Fields, prefer, require
 from launchlink.model.errors import InvalidInput
-from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.model.features import (
+    Feature,
+    ForwardPassMetrics,
+    GpuMemoryService,
+    KvEvents,
+    Snapshot,
+)
 from launchlink.model.values import Untyped
 
 Command = Callable[..., Any]
@@ -29,6 +36,15 @@ address = click.option(
     help="unix:PATH, or HOST:PORT,...  [default: LAUNCHLINK_ADDRESS, or your own socket]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print plain JSON.")
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """For imports of packages that are optional."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InvalidInput(f"this needs {error.name}: pip install 'launchlink[{extra}]'") from None
 
 
 def connected(command: Command) -> Command:
@@ -52,6 +68,8 @@ def declarations(command: Command) -> Command:
     @click.option("--snapshot", is_flag=True, help="Make the engine fit to be checkpointed.")
     @click.option("--gms", is_flag=True, help="Load weights through the GPU memory service.")
     @click.option("--fpm", is_flag=True, help="Publish forward-pass metrics.")
+    @click.option("--kv-events", is_flag=True, help="Publish KV events, to this user and host.")
+    @click.option("--kv-events-port", type=int, metavar="PORT", help="Publish them over TCP.")
     @click.option(
         "-f",
         "--file",
@@ -65,6 +83,8 @@ def declarations(command: Command) -> Command:
         required: list[str], preferred: list[str], files: list[BinaryIO], **rest: Any
     ) -> Any:
         wants: Wants = [feature for switch, feature in _SWITCHES.items() if rest.pop(switch)]
+        private, port = rest.pop("kv_events"), rest.pop("kv_events_port")
+        wants += [KvEvents(port)] if private or port is not None else []
         wants += [require(**_pair("--require", text)) for text in required]
         wants += [prefer(**_pair("--prefer", text)) for text in preferred]
         read = [read_declarations(file, file.name) for file in files]

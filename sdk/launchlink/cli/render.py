@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timezone
 
 from rich.table import Table
 
@@ -21,14 +23,27 @@ def fleet(views: Iterable[View]) -> Table:
         return [
             view.name,
             view.phase,
+            ", ".join(view.server.models[:1]) if view.server else "",
+            view.capacity.role if view.capacity else "",
+            view.host,
+            age(view.attached_at),
             f"{view.kind} {view.version}",
             *((kv.page_size, kv.event_block_size, kv.total_blocks) if kv else "---"),
             ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items())),
             "; ".join(_remarks(view)),
         ]
 
-    headers = ["NAME", "PHASE", "ENGINE", "PAGE", "BLOCK", "BLOCKS", "RECEIPTS", "NOTE"]
-    return table(headers, map(row, views), spare=["ENGINE", "BLOCKS", "RECEIPTS", "PAGE", "BLOCK"])
+    headers = "NAME PHASE MODEL ROLE HOST AGE ENGINE PAGE BLOCK BLOCKS RECEIPTS NOTE"
+    spare = "BLOCKS ENGINE PAGE RECEIPTS HOST ROLE AGE MODEL BLOCK"
+    return table(headers.split(), map(row, views), spare.split())
+
+
+def age(since: datetime | None) -> str:
+    if not since:
+        return ""
+    seconds = max(0, int((datetime.now(timezone.utc) - since).total_seconds()))
+    units = ((86400, "d"), (3600, "h"), (60, "m"))
+    return next((f"{seconds // n}{unit}" for n, unit in units if seconds >= 2 * n), f"{seconds}s")
 
 
 def declared_at(receipt: Receipt, view: View) -> str:
@@ -101,7 +116,7 @@ def _remarks(view: View) -> list[str]:
     remarks = [view.reason] if view.reason else []
     if view.not_ready_because:
         remarks.append(f"will not be ready: {view.not_ready_because}")
-    if view.node and view.node.rank:
+    if view.node and view.is_follower:
         remarks.append(f"follower node {view.node.rank}")
     if view.mode == "observe":
         remarks.append("only observing")
@@ -122,17 +137,30 @@ def _serving(view: View) -> list[str]:
             f"kv        page_size {kv.page_size}, event_block_size {kv.event_block_size}"
             f"{booted}{', bigram' * kv.bigram}"
         )
-        for source in kv.sources:
+        if len(kv.groups) > 1:
+            groups = (f"{g.index} {g.kind} with blocks of {g.block_size}" for g in kv.groups)
+            lines.append("groups    " + ", ".join(groups))
+        if kv.hashing:
+            lines.append(f"hashing   {_stated(replace(kv.hashing, lora_keys=()))}")
+        for source in (*kv.sources, *kv.outbound):
             lines.append(
-                f"events    rank {source.dp_rank} at {source.endpoint}"
+                f"events    rank {source.dp_rank} "
+                + f"{'at' if source in kv.sources else 'connects to'} {source.endpoint}"
                 + f", topic {show(source.topic)}" * bool(source.topic)
                 + f", replay at {source.replay_endpoint}" * bool(source.replay_endpoint)
                 + " (this host only)" * source.local_only
             )
     lines += [f"metrics   rank {source.dp_rank} at {source.endpoint}" for source in view.metrics]
     if view.capacity:
-        stated = (f"{key} {value}" for key, value in vars(view.capacity).items() if value)
-        lines.append("capacity  " + ", ".join(stated))
-    if view.server and view.server.bootstrap:
-        lines.append(f"bootstrap {view.server.bootstrap}")
+        lines.append(f"capacity  {_stated(view.capacity)}")
+    if view.server and (server := _stated(view.server)):
+        lines.append(f"server    {server}")
     return lines
+
+
+def _stated(record: object) -> str:
+    return ", ".join(
+        f"{key} {' '.join(map(str, value)) if isinstance(value, tuple) else value}"
+        for key, value in vars(record).items()
+        if value
+    )

@@ -25,11 +25,11 @@ class Leaders:
         rendezvous = view.node.rendezvous if view.node else before if led else ""
         if rendezvous:
             self._rendezvous[view.name] = rendezvous
-            if not is_follower(view):
+            if not view.is_follower:
                 self._leaders[rendezvous][view.name] = view
             elif counts and view.phase is Phase.READY:
                 self._followers[rendezvous][view.name] = view
-        affected = () if is_follower(view) else {before, rendezvous}
+        affected = () if view.is_follower else {before, rendezvous}
         return [follower for each in affected for follower in self._followers[each].values()]
 
     @property
@@ -40,7 +40,3 @@ class Leaders:
         """The best of the leaders that have been seen, or the follower itself if none has."""
         seen = self._leaders[self._rendezvous.get(follower.name, "")].values()
         return max(seen, key=lambda v: (v.phase is Phase.READY, v.phase.live), default=follower)
-
-
-def is_follower(view: View) -> bool:
-    return bool(view.node and view.node.rank)

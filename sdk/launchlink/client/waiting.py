@@ -15,7 +15,7 @@ from typing import Any
 
 from launchlink.client.calls import Accepted, EarlyExit, check_timeout
 from launchlink.client.follow import Follower
-from launchlink.client.leaders import Leaders, is_follower
+from launchlink.client.leaders import Leaders
 from launchlink.model.client_errors import EngineEnded, NeverReady, NotReady
 from launchlink.model.errors import InvalidInput, LaunchlinkError
 from launchlink.model.names import check_name
@@ -155,7 +155,7 @@ class Wait(Follower):
 
     def _place(self, view: View) -> None:
         """Sorts a live engine. A ready follower is as far along as its leader."""
-        name, follows = view.name, view.phase is Phase.READY and is_follower(view)
+        name, follows = view.name, view.phase is Phase.READY and view.is_follower
         deciding = self._leaders.of(view) if follows else view
         self._remove(name)
         if deciding.not_ready_because and deciding.phase.live:

@@ -29,8 +29,6 @@ class Rules:
     """A regular expression for what else may differ between the nodes of one engine."""
     node_rank_field: ClassVar[str] = ""
     """The field that numbers an engine's nodes from 0. It is needed with `rendezvous`."""
-    events_flag: ClassVar[str] = ""
-    """The flag that turns KV events on."""
 
     def model(self, view: View) -> str | None:
         """The name of the model that it serves. Prefills and decodes are paired by it."""

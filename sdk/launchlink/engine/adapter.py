@@ -23,7 +23,9 @@ class KitAdapter:
     def read_input(self) -> Input:
         return self._given
 
-    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+    def expand(
+        self, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
+    ) -> Mapping[str, Any]:
         return steps.expand(self._pipeline, feature, fields)
 
     def write(self, decisions: Sequence[Decision], folder: str) -> None:

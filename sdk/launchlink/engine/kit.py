@@ -17,6 +17,7 @@ from launchlink.model.errors import WrongPhase
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
+from launchlink.model.places import Server
 from launchlink.model.resolution import Receipt
 from launchlink.runtime.adapter import Decision, Input
 from launchlink.runtime.driver import Driver
@@ -51,6 +52,7 @@ class Engine:
         self._local: list[Decision] = []
         self._driver: Driver | None = None
         self._config: Config | None = None
+        self._server: Server | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -99,16 +101,19 @@ class Engine:
         *,
         metrics: Iterable[MetricsSource] | None = None,
         capacity: Capacity | None = None,
+        server: Server | None = None,
     ) -> None:
         """It takes requests, and its numbers are final. What is not given stays as it was."""
         driver = self._published()
         now = driver.boot.state
         sources = now.metrics if metrics is None else tuple(metrics)
-        given = [(kv, KvDescription), (capacity, Capacity), *((s, MetricsSource) for s in sources)]
-        for fact, kind in given:
+        given = [(kv, KvDescription), (capacity, Capacity), (server, Server)]
+        for fact, kind in (*given, *((source, MetricsSource) for source in sources)):
             if fact is not None and not isinstance(fact, kind):
                 raise TypeError(f"expected a {kind.__name__}, not a {type(fact).__name__}")
-        driver.enter(Phase.READY, Serving(kv or now.kv, sources, capacity or now.capacity))
+        self._server = server or self._server
+        serving = Serving(kv or now.kv, sources, capacity or now.capacity, server=self._server)
+        driver.enter(Phase.READY, serving)
 
     def standby(self) -> None:
         self._published().enter(Phase.STANDBY)

@@ -31,7 +31,8 @@ class Admission:
     hide: Callable[[Mapping[str, Value]], Mapping[str, Value]] = dict
     """Masks what is hidden in declared fields, as in any others."""
     vouched: Mapping[str, Value] = field(default_factory=dict)
-    """What the operator declared in person. Anybody may declare the same."""
+    vouched_features: Collection[Feature] = ()
+    """These two are what the operator declared in person. Anybody may declare the same."""
 
     def admit(self, start: Resolution, declarations: Sequence[Declaration]) -> Resolution:
         """Adds entries for the declarations, given weakest first, after any local ones."""
@@ -86,9 +87,21 @@ class Admission:
         kind = feature.kind
         entry = Entry(declaration.source, {kind: True}, Origin.REQUIRE, declaration.name, kind)
         try:
-            return replace(entry, fields=self.expand(feature, fields))
+            expanded = self.expand(feature, fields)
         except Unsupported as error:
             return replace(entry, rejected={kind: f"not supported here: {error}"})
+        guarded = [
+            key
+            for key, value in expanded.items()
+            if key not in self.allowed and not same(real(value), fields[key])
+        ]
+        if feature.exposes and guarded and feature not in self.vouched_features:
+            reason = (
+                f"not allowed remotely, since it exposes {feature.exposes}: "
+                f"the engine's operator must name {', '.join(guarded)} in LAUNCHLINK_ALLOW"
+            )
+            return replace(entry, rejected={kind: reason})
+        return replace(entry, fields=expanded)
 
 
 def unknown_field(key: str, known: Collection[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
-from launchlink.model.names import MAX_WORD, check_name, check_word, field_name
+from launchlink.model.names import check_name, check_word, field_name
 from launchlink.model.record_json import json_writer
 from launchlink.model.secrets import holds_secret
 from launchlink.model.values import (
@@ -64,7 +64,6 @@ class Declaration:
                 for key, value in want.values.items():
                     _add(required if want.required else preferred, key, value)
             elif type(want) in FEATURES.values():
-                _check_options(want)
                 if features.setdefault(want.kind, want) != want:
                     raise InvalidInput(f"{want.kind} is declared twice, with different options")
             else:
@@ -100,12 +99,6 @@ class Declaration:
 def _add(fields: dict[str, Value], key: str, value: Value) -> None:
     if not same(fields.setdefault(key, value), value):
         raise InvalidInput(f"{key} is declared twice, with different values")
-
-
-def _check_options(feature: Feature) -> None:
-    for option, text in vars(feature).items():
-        if not isinstance(text, str) or len(text) > MAX_WORD or not text.isprintable():
-            raise InvalidInput(f"{option} must be text of at most {MAX_WORD} printable characters")
 
 
 def _declarable(fields: Mapping[str, object]) -> dict[str, Value]:

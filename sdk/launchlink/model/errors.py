@@ -25,6 +25,10 @@ class InvalidInput(LaunchlinkError, ValueError):
     """A malformed name, value, address or message. Nothing was written."""
 
 
+class CannotHash(LaunchlinkError):
+    """The view lacks something that decides the hashes of this prompt."""
+
+
 class Unreachable(LaunchlinkError):
     """No answer in time. A write may have happened, and is safe to repeat."""
 

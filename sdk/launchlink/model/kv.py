@@ -20,10 +20,15 @@ class EventSource:
     topic: str = ""
     replay_endpoint: str | None = None
     local_only: bool = False
+    format: str = ""
+    """Whose keys the events have: "sglang", "sglang-dynamo" or "vllm"."""
+    replay_batches: int = 0
+    """How many of the latest batches can be replayed, if that is known."""
+    replay_omits_topic: bool = False
 
     def __post_init__(self) -> None:
-        _check_counts(self, 0, "dp_rank")
-        _check_text(self, "endpoint", "topic", "replay_endpoint")
+        _check_counts(self, 0, "dp_rank", "replay_batches")
+        _check_text(self, "endpoint", "topic", "replay_endpoint", "format")
         _check_dialable(self.endpoint)
         if self.replay_endpoint is not None:
             _check_dialable(self.replay_endpoint)
@@ -43,23 +48,83 @@ class MetricsSource:
 
 
 @dataclass(frozen=True)
+class LoraKey:
+    """What stands for a loaded LoRA adapter in a hash."""
+
+    name: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Hashing:
+    """All that decides the hash of a block, apart from the request."""
+
+    scheme: str
+    """The kind of engine whose formula applies."""
+    algorithm: str
+    unit: int
+    """Tokens in one link of the chain. A larger block has the hash of its last link."""
+    seed: str | None = None
+    """Empty if the scheme has none. None if the engine drew a random one, which it keeps secret."""
+    lookahead: int = 0
+    """How many of the tokens that follow a link are hashed with it."""
+    as_bytes: bool = False
+    """Events carry whole digests, and not 64-bit integers."""
+    namespaces: tuple[str, ...] = ()
+    """Which of "lora" and "salt" are mixed into each hash after the chain is computed."""
+    lora_keys: tuple[LoraKey, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_counts(self, 1, "unit")
+        _check_counts(self, 0, "lookahead")
+        _check_text(self, "scheme", "algorithm", "seed")
+
+
+@dataclass(frozen=True)
+class CacheGroup:
+    """Layers that share one kind of cache. A hybrid model has several groups."""
+
+    index: int
+    kind: str
+    """Such as "full", "mla", "sliding_window" or "mamba"."""
+    block_size: int
+
+    def __post_init__(self) -> None:
+        _check_counts(self, 0, "index")
+        _check_counts(self, 1, "block_size")
+
+
+@dataclass(frozen=True)
 class KvDescription:
+    """An engine's KV cache, and its events."""
+
     page_size: int
     """Tokens in one physical page."""
     event_block_size: int
-    """Tokens in one block of an event. Routers hash by this."""
+    """Tokens in one block of an event, for the group that routers follow."""
     total_blocks: int | None
     """Event blocks that each rank holds. None only in a plan."""
     dtype: str | None
     """None only in a plan."""
     bigram: bool = False
     sources: tuple[EventSource, ...] = ()
+    hashing: Hashing | None = None
+    groups: tuple[CacheGroup, ...] = ()
+    outbound: tuple[EventSource, ...] = ()
+    """Ranks that connect out to a subscriber. Each endpoint is that subscriber's own."""
 
     def __post_init__(self) -> None:
         _check_counts(self, 1, "page_size", "event_block_size")
         _check_text(self, "dtype")
         if self.total_blocks is not None:
             _check_counts(self, 0, "total_blocks")
+
+    @property
+    def main_group(self) -> int:
+        """The index of the group that routers follow: full attention, if there is any."""
+        alike = [group for group in self.groups if group.block_size == self.event_block_size]
+        full = [group for group in alike if group.kind in ("full", "mla", "sink_full")]
+        return next((group.index for group in full or alike), 0)
 
 
 @dataclass(frozen=True)
@@ -84,11 +149,12 @@ class Capacity:
 
 def dialable(endpoint: str, own_host: Callable[[], str]) -> str:
     """The endpoint to connect to, for a socket that was bound at this one."""
-    if not endpoint.startswith("tcp://"):
+    scheme, _, address = endpoint.partition("://")
+    if scheme not in ("tcp", "http", "https", "grpc", "grpcs"):
         return endpoint
-    host, port = split_tcp(endpoint)
+    host, port = split_tcp(f"tcp://{address}")
     host = own_host() if host in _WILDCARDS else host
-    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 def is_local_only(endpoint: str) -> bool:

@@ -19,7 +19,16 @@ class Node:
 
 @dataclass(frozen=True)
 class Server:
-    """Where others reach an engine."""
+    """Where requests go, and what they can ask for."""
 
+    url: str | None = None
+    """None if this process has no port, as on a follower, or has one for each rank."""
+    rank_urls: tuple[str, ...] = ()
+    """In place of `url`, if each of `capacity.dp_ranks` has a server of its own."""
+    models: tuple[str, ...] = ()
+    """The names under which it serves its model."""
+    loras: tuple[str, ...] = ()
+    """The names of the LoRA adapters that are loaded now."""
+    weight_version: str | None = None
     bootstrap: str | None = None
     """Only on a prefill: the HOST:PORT at which a decode asks for its KV cache."""

@@ -117,4 +117,5 @@ def _agree(a: Value, b: Value) -> bool:
 def _requirements(declaration: Declaration) -> Iterator[tuple[str, Value]]:
     yield from declaration.require.items()
     for feature in declaration.features:
-        yield from ((f"{feature.kind}.{key}", text) for key, text in vars(feature).items() if text)
+        options = vars(feature).items()  # Empty text leaves an option to the engine.
+        yield from ((f"{feature.kind}.{key}", value) for key, value in options if value != "")

@@ -27,6 +27,8 @@ def _writer(shape: Shape) -> Callable[[Any], Any] | None:
             return None
         case "value":
             return to_json
+        case "time":
+            return lambda time: time and time.isoformat("T", "milliseconds").replace("+00:00", "Z")
         case "record":
             return json_writer(held)
         case "features":

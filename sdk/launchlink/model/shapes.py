@@ -6,12 +6,15 @@ import dataclasses
 import functools
 import types
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from launchlink.model.features import Feature
 from launchlink.model.phases import Word
 
-Form = Literal["scalar", "value", "word", "record", "features", "optional", "tuple", "set", "map"]
+Form = Literal[
+    "scalar", "value", "time", "word", "record", "features", "optional", "tuple", "set", "map"
+]
 Shape = tuple[Form, Any]
 """A form with its class or, for the last four, with the shape of what it holds."""
 
@@ -28,6 +31,8 @@ def _shape(hint: Any, where: str) -> Shape:
         return "scalar", hint
     if hint is Any:
         return "value", hint
+    if hint == datetime | None:
+        return "time", hint
     origin, held = get_origin(hint), get_args(hint)
     if origin in (Union, types.UnionType) and held[1:] == (types.NoneType,):
         return "optional", _shape(held[0], where)

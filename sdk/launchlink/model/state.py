@@ -41,3 +41,8 @@ class State:
     """In standby, and hung up to be checkpointed."""
     launch_declaration: Declaration | None = None
     """What `launchlink run` handed to this engine alone. The service does not hold it."""
+
+    @property
+    def is_follower(self) -> bool:
+        """Whether it is a node that takes no request itself."""
+        return bool(self.node and self.node.rank)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from launchlink.model.admission import unknown_field
@@ -35,6 +36,9 @@ class View(State):
     epoch: str = ""
     revision: int = 0
     attached_revision: int = 0
+    attached_at: datetime | None = None
+    updated_at: datetime | None = None
+    """Both times are by the service's clock."""
     launch_id: str = ""
     declarations: tuple[Declaration, ...] = ()
     stale: bool = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any
 
 from launchlink.model.declarations import Declaration
@@ -102,6 +103,8 @@ def _reader(shape: Shape) -> Callable[[Any], Any] | None:
             return None
         case "value":
             return value_from_json
+        case "time":
+            return lambda text: text and datetime.fromisoformat(text.replace("Z", "+00:00"))
         case "word":
             return functools.partial(_word, held)
         case "record":

@@ -54,16 +54,16 @@ class Adapter(Protocol):
 
     def read_input(self) -> Input: ...
 
-    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+    def expand(
+        self, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
+    ) -> Mapping[str, Any]:
         """The fields that a feature stands for, given the others. Raises Unsupported to reject it.
 
-        Unless `apply`, it is only a question, and must change nothing.
+        Unless `apply`, it is only a question, and must change nothing. `folder` is private to
+        the engine's user, for any socket that a feature needs.
         """
 
     def write(self, decisions: Sequence[Decision], folder: str) -> None:
-        """Lays the declared values before the engine's rules. It is called only if there are any.
-
-        `folder` is private to the engine's user, for any socket that a feature needs.
-        """
+        """Lays the declared values, if there are any, before the engine's rules."""
 
     def read_resolved(self) -> Resolved: ...

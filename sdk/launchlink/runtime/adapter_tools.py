@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 from collections.abc import Mapping
 from importlib import resources
+from typing import Any
 
 from launchlink.model.admission import Unsupported
+from launchlink.model.features import KvEvents
 
 
 def tunable(package: str) -> frozenset[str]:
@@ -28,7 +31,40 @@ def passed(command: str, flags: Mapping[str, str]) -> set[str]:
     return fields
 
 
+def url_of(scheme: str, address: tuple[Any, ...] | str) -> str:
+    """Of a server that is bound at this host and port, or at this Unix socket."""
+    if isinstance(address, str):
+        return f"unix:{os.path.abspath(address)}"
+    return f"{scheme}://{address[0] or '*'}:{address[1]}"
+
+
 def need(package: str) -> None:
     """Rejects a feature for want of its library."""
     if not importlib.util.find_spec(package):
         raise Unsupported(f"the package {package} is not installed in the engine's environment")
+
+
+def event_endpoints(feature: KvEvents, ranks: int, folder: str) -> dict[str, str]:
+    """Where rank 0 publishes and replays. Both engines derive the other ranks' from these."""
+    if feature.port is None:
+        # Most releases refuse to derive an ipc:// endpoint, but add a suffix to any with "inproc".
+        return {
+            "endpoint": f"ipc://{folder}/inproc-events",
+            "replay_endpoint": f"ipc://{folder}/inproc-replay",
+        }
+    if feature.port + 2 * ranks > 65536:
+        raise Unsupported(f"its {ranks} ranks need {2 * ranks} ports from {feature.port} on")
+    return {
+        "endpoint": f"tcp://*:{feature.port}",
+        "replay_endpoint": f"tcp://*:{feature.port + ranks}",
+    }
+
+
+def check_operators_events(feature: KvEvents, endpoint: str, replay_endpoint: str | None) -> None:
+    """The operator's own events are never displaced, since a router may depend on them."""
+    if feature.port and not endpoint.endswith(f":{feature.port}"):
+        raise Unsupported(f"the operator's --kv-events-config publishes at {endpoint}")
+    if not replay_endpoint:
+        raise Unsupported(
+            "the operator's --kv-events-config has no replay_endpoint; add one, or drop that flag"
+        )

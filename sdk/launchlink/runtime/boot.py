@@ -14,14 +14,16 @@ from launchlink.model.admission import Admission, Unsupported
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, WrongPhase
 from launchlink.model.features import Feature
+from launchlink.model.kv import KvDescription
 from launchlink.model.phases import Phase, check_transition
+from launchlink.model.places import Server
 from launchlink.model.resolution import Entry, Origin, Receipt, Resolution, pending
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
 from launchlink.model.state import MAX_REASON, State
 from launchlink.model.values import Value, real, same, shown, valid_text
 from launchlink.runtime.adapter import Decision, Input, Resolved
-from launchlink.runtime.workers.messages import Message, Override
+from launchlink.runtime.workers.messages import Listening, Loras, Message, Override
 from launchlink.runtime.workers.ranks import Rank, Serving
 from launchlink.runtime.workers.tracker import WorkerTracker
 
@@ -147,7 +149,11 @@ class Boot:
             self.override(*message)
         else:
             self.workers.hear(message)
-            if isinstance(message, Rank) and self.workers.describes and self._open:
+            if (
+                isinstance(message, Rank | Listening | Loras)
+                and self.workers.describes
+                and self._open
+            ):
                 self._serving = self.workers.serving()
             self._follow_workers()
             if self._open:
@@ -190,7 +196,9 @@ class Boot:
             return self.redactor.fields(objects[feature])
 
         own = {**self._own.prefer, **self._own.require} if self._own else {}
-        admission = Admission(self.schema, self._allowed, expand_once, self.redactor.fields, own)
+        features = self._own.features if self._own else ()
+        hide = self.redactor.fields
+        admission = Admission(self.schema, self._allowed, expand_once, hide, own, features)
         admitted = admission.admit(self._start, self.declarations)
         self._admitted = True
         # Where two declarations have one feature, their fields agree, or one is rejected.
@@ -241,6 +249,30 @@ class Boot:
         observed = self._observed
         return (self.resolution.extended(observed) if observed else self.resolution).receipts
 
+    def _completed(self, server: Server) -> Server:
+        """Both engines keep these two as fields, which follow a weight update."""
+        named, version = (
+            shown(self.resolution.fields.get(key))
+            for key in ("served_model_name", "weight_version")
+        )
+        models = server.models or ((named,) if isinstance(named, str) else ())
+        version = server.weight_version or (version if isinstance(version, str) else None)
+        hide = self.redactor.message
+        return replace(
+            server,
+            models=tuple(map(hide, models)),
+            loras=tuple(map(hide, server.loras)),
+            weight_version=hide(version) if version else None,
+        )
+
+    def _without_secrets(self, kv: KvDescription) -> KvDescription:
+        """A LoRA's key may be a path with a password in it. Masked, it would give wrong hashes."""
+        if not (kv.hashing and (keys := kv.hashing.lora_keys)):
+            return kv
+        hide = self.redactor.message
+        harmless = tuple(k for k in keys if (hide(k.name), hide(k.key)) == (k.name, k.key))
+        return replace(kv, hashing=replace(kv.hashing, lora_keys=harmless))
+
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:
         check_transition(self.state.phase, changes.get("phase", self.state.phase))
         changed, self.resolution = bool(resolution), resolution or self.resolution
@@ -250,10 +282,10 @@ class Boot:
             self.state,
             **changes,
             receipts=self._receipts(),
-            kv=serving.kv,
+            kv=serving.kv and self._without_secrets(serving.kv),
             metrics=serving.metrics,
             capacity=serving.capacity,
-            server=serving.server,
+            server=serving.server and self._completed(serving.server),
             notices=tuple(map(self.redactor.message, list(notices)[:_MAX_NOTICES])),
         )
         if changed or state != self.state:  # The driver reports when `state` is a new object.

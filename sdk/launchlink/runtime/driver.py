@@ -22,9 +22,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, InvalidInput, LaunchlinkError, WrongPhase
+from launchlink.model.features import Feature
 from launchlink.model.phases import Phase
 from launchlink.model.state import State
 from launchlink.runtime.adapter import Adapter, Input
@@ -93,7 +95,7 @@ class Driver:
         else:
             with self.attempt("they cannot be written", needed=True):
                 with self._changing() as boot:
-                    decisions = boot.admit(self._adapter.expand)
+                    decisions = boot.admit(self._expand)
                 if decisions:
                     self._adapter.write(decisions, self.relay.folder)
 
@@ -274,7 +276,12 @@ class Driver:
         with self.attempt("no receipts", needed=False), self._changing() as boot:
             boot.take(boot.sealed if covering is None else covering)
             if not self._unreadable:
-                boot.observe(self._adapter.expand)
+                boot.observe(self._expand)
+
+    def _expand(
+        self, feature: Feature, fields: Mapping[str, Any], apply: bool
+    ) -> Mapping[str, Any]:
+        return self._adapter.expand(feature, fields, apply, self.relay.folder)
 
     def _open_mailbox(self) -> None:
         self._mailbox = None

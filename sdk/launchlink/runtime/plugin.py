@@ -9,7 +9,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from launchlink.model.errors import BootRefused, LaunchlinkError
@@ -141,7 +141,13 @@ class Plugin:
         if self.phase is Phase.RESOLVED and self.serves_after_boot():
             self.driver.serve(self.own_host)
 
-    def listening_once(self, answers: Callable[[], bool], patience: float = math.inf) -> None:
+    def listening_once(
+        self,
+        answers: Callable[[], bool],
+        url: str | None,
+        models: Sequence[str] = (),
+        patience: float = math.inf,
+    ) -> None:
         """For a front end that no hook can follow. A thread asks it, and then tells `expect`.
 
         After `patience` seconds, waits for the engine end. The thread still asks.
@@ -156,7 +162,7 @@ class Plugin:
                         self.not_ready(f"its health check has failed for {patience:g} s")
                     time.sleep(min(0.2 + waited / 20, _LONGEST_PAUSE))
                 if relay := self.relay:
-                    relay.listening()
+                    relay.listening(url, models)
 
         threading.Thread(target=ask, name="launchlink-probe", daemon=True).start()
 

@@ -10,13 +10,15 @@ from typing_extensions import Self
 
 from launchlink.engine import Engine, Pipeline, setting
 from launchlink.model.errors import Unreachable
-from launchlink.model.features import ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.model.features import ForwardPassMetrics, GpuMemoryService, KvEvents, Snapshot
 from launchlink.model.kv import KvDescription
+from launchlink.model.places import Server
 
 _FEATURE_FIELDS = {
     Snapshot: "enable_memory_saver",
     GpuMemoryService: "enable_gpu_memory_service",
     ForwardPassMetrics: "enable_forward_pass_metrics",
+    KvEvents: "kv_events_config",
 }
 
 
@@ -74,10 +76,10 @@ class ScriptedEngine:
         self._engine.publish()
         self._flush()
 
-    def ready(self, kv: KvDescription | None = None) -> None:
+    def ready(self, kv: KvDescription | None = None, *, server: Server | None = None) -> None:
         """Resolves if it has not. Without `kv`, it has 1,024 pages and no event source."""
         size = self._engine.publish().fields.page_size
-        self._engine.ready(kv or KvDescription(size, size, 1024, "bfloat16"))
+        self._engine.ready(kv or KvDescription(size, size, 1024, "bfloat16"), server=server)
         self._flush()
 
     def standby(self) -> None:

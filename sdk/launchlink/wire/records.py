@@ -1,5 +1,7 @@
 """The model's dataclasses ⇄ protobuf messages whose fields have the same names.
 
+Only a time differs: `updated_at` is sent as `updated_unix_ms`.
+
 Each codec is put together on first use, from the class's annotations and the message's descriptor.
 """
 
@@ -8,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
+from datetime import datetime, timedelta, timezone
 from operator import attrgetter
 from typing import Any
 
@@ -17,17 +20,20 @@ from launchlink.wire.values import decode_value, encode_value
 
 Convert = Callable[[Any], Any]
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_YEAR_9999 = 253_370_764_800_000
+
 
 @functools.cache
 def encoder(kind: type, descriptor: Any) -> Callable[[Any], dict[str, Any]]:
     """Gives the message's keyword arguments. Parts are dicts too, which spares protobuf a copy."""
     encoders = [
-        (name, _encoder(shape, _field(kind, name, descriptor)))
+        (name, (field := _field(kind, name, descriptor)).name, _encoder(shape, field))
         for name, shape in shapes_of(kind).items()
     ]
     return lambda record: {
-        name: encode(getattr(record, name)) if encode else getattr(record, name)
-        for name, encode in encoders
+        sent: encode(getattr(record, name)) if encode else getattr(record, name)
+        for name, sent, encode in encoders
     }
 
 
@@ -41,7 +47,7 @@ def reader(kind: type, name: str, descriptor: Any) -> Convert:
     """Decodes one field, given the whole message."""
     shape, field = shapes_of(kind)[name], _field(kind, name, descriptor)
     form, held = shape
-    get, decode = attrgetter(name), _decoder(held if form == "optional" else shape, field)
+    get, decode = attrgetter(field.name), _decoder(held if form == "optional" else shape, field)
     read: Convert = (lambda message: decode(get(message))) if decode else get
     if form == "optional" and not field.has_presence:
         return lambda message: read(message) or None
@@ -68,9 +74,10 @@ def words(kind: Any, enum: Any) -> dict[int, Any]:
 
 def _field(kind: type, name: str, descriptor: Any) -> Any:
     where = f"{kind.__name__}.{name}"
-    if (field := descriptor.fields_by_name.get(name)) is None:
-        raise TypeError(f"{where} has no field in the message {descriptor.full_name}")
     form, held = shapes_of(kind)[name]
+    sent = name.removesuffix("_at") + "_unix_ms" if form == "time" else name
+    if (field := descriptor.fields_by_name.get(sent)) is None:
+        raise TypeError(f"{where} has no field in the message {descriptor.full_name}")
     # Empty text can stand for None. A zero or an empty list cannot.
     if form == "optional" and not field.has_presence and held != ("scalar", str):
         raise TypeError(f"{where} can be None, so {field.full_name} must be optional")
@@ -89,6 +96,8 @@ def _encoder(shape: Shape, field: Any) -> Convert | None:
             return None
         case "value":
             return encode_value
+        case "time":
+            return lambda time: round(time.timestamp() * 1000) if time else 0
         case "word":
             return numbers(held, field.enum_type).__getitem__
         case "record":
@@ -116,6 +125,8 @@ def _decoder(shape: Shape, field: Any) -> Convert | None:
             return None
         case "value":
             return decode_value
+        case "time":
+            return lambda ms: _EPOCH + timedelta(milliseconds=ms) if 0 < ms < _YEAR_9999 else None
         case "word":
             known, unknown = words(held, field.enum_type), held.UNKNOWN
             return lambda number: known.get(number, unknown)

@@ -3,6 +3,7 @@
 Importing it only needs two of them to be declared, which this does just in time.
 """
 
+import os
 import sys
 
 
@@ -19,4 +20,21 @@ class _BeforeTorchvisionRegisters:
             )
 
 
-sys.meta_path.insert(0, _BeforeTorchvisionRegisters)
+class _BeforeLoraPinsMemory:
+    """SGLang's LoRA layers ask for pinned memory, which only a GPU's driver gives."""
+
+    @staticmethod
+    def find_spec(name, *_):
+        if name != "sglang.srt.lora.layers" or not os.environ.get("NO_PINNED_MEMORY"):
+            return
+        torch = sys.modules["torch"]
+        torch.Tensor.pin_memory = lambda tensor: tensor
+        for maker in ("tensor", "zeros", "empty", "ones"):
+            setattr(torch, maker, _unpinned(getattr(torch, maker)))
+
+
+def _unpinned(make):
+    return lambda *args, pin_memory=False, **kwargs: make(*args, **kwargs)
+
+
+sys.meta_path[:0] = _BeforeTorchvisionRegisters, _BeforeLoraPinsMemory

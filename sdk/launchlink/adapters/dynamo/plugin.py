@@ -6,11 +6,10 @@ import contextlib
 import ipaddress
 import os
 import socket
-import sys
 from collections.abc import Callable
 from typing import Any
 
-from launchlink.adapters.dynamo.switches import takes_snapshot
+from launchlink.adapters.dynamo.switches import is_worker, takes_snapshot
 from launchlink.model.phases import Phase
 from launchlink.runtime.hooks import Hook, Need, Original
 from launchlink.runtime.plugin import READY, Plugin
@@ -28,7 +27,7 @@ class DynamoPlugin(Plugin):
 
     @property
     def under_dynamo(self) -> bool:
-        return f"dynamo.{self.kind}.main" in sys.modules
+        return is_worker(self.kind)
 
     def detect_host(self) -> str:
         """This host's address, whatever `host_variable` says."""
@@ -66,6 +65,11 @@ class DynamoPlugin(Plugin):
 
     def _register_model(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
         return self.after(original(*args, **kwargs), lambda: self.paused("dynamo", ""), READY)
+
+    def _hook_failed(self, hook: Hook, text: str, missing: bool) -> None:
+        super()._hook_failed(hook, text, missing)
+        if hook.target == _REGISTER:  # Nothing else would end its standby.
+            self.paused("dynamo", "")
 
     def _run_lifecycle(self, original: Original, config: Any, controller: Any, *args: Any) -> Any:
         # Dynamo writes ready-for-snapshot right after the pause. A shadow engine resumes only once

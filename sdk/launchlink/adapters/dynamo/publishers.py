@@ -20,7 +20,10 @@ _NEEDS = {"prefill": WorkerType.Decode, "decode": WorkerType.Prefill}
 
 
 def kv_event_publishers(view: View, endpoint: Any, **options: Any) -> list[KvEventPublisher]:
-    """One for each source. `options`, such as `worker_id`, go to each KvEventPublisher."""
+    """One for each source, which hears the engine from now on. `follow` also catches up.
+
+    `options`, such as `worker_id`, go to each KvEventPublisher.
+    """
     kv = _kv(view)
     return [
         KvEventPublisher(
@@ -29,7 +32,7 @@ def kv_event_publishers(view: View, endpoint: Any, **options: Any) -> list[KvEve
             dp_rank=source.dp_rank,
             zmq_endpoint=source.endpoint,
             zmq_topic=source.topic,
-            **options,
+            **{"enable_local_indexer": True, **options},
         )
         for source in kv.sources
     ]
@@ -40,7 +43,7 @@ def registration(view: View) -> dict[str, Any]:
     kv, capacity = _kv(view), view.capacity
     if not capacity:
         raise InvalidInput(f"{view.name} reports no capacity to register")
-    if view.node and view.node.rank:
+    if view.is_follower:
         raise InvalidInput(f"{view.name} is a follower, and takes no request: register its leader")
     ranks = capacity.dp_ranks or range(capacity.dp_size)
     config = ModelRuntimeConfig()
@@ -52,7 +55,7 @@ def registration(view: View) -> dict[str, Any]:
     config.data_parallel_start_rank = ranks[0]
     config.data_parallel_size = len(ranks)
     config.kv_event_publishing_enabled = bool(kv.sources)
-    config.enable_local_indexer = False  # As in KvEventPublisher. Turn it on in both or neither.
+    config.enable_local_indexer = True  # A router that starts late asks the publishers for this.
     if view.server and view.server.bootstrap:
         host, _, port = view.server.bootstrap.rpartition(":")  # Dynamo wants IPv6 in brackets.
         config.set_disaggregated_endpoint(host, int(port))
@@ -74,27 +77,35 @@ async def follow(
 ) -> AsyncGenerator[View, None]:
     """Keeps publishers running for the engine of this name, for as long as it is iterated.
 
-    It yields a view with `kv` when it has built them, and one without when it has shut them down:
-    the engine has ended, or is about to be yielded again as a new incarnation.
+    They get what the engine can replay, and then each event once. It yields a view with `kv` when
+    it has built them, and one without when it has shut them down: the engine has ended, or is about
+    to be yielded again as a new incarnation.
     """
+    from launchlink.adapters.dynamo.relay import relaying  # It needs the extra `events`.
+
     current: View | None = None
-    with contextlib.ExitStack() as publishers:
-        async with contextlib.aclosing(client.watch(check_name(name))) as views:
-            async for view in views:
-                if view.name != name or (current and _offer(view) == _offer(current)):
-                    continue
-                if current:
-                    publishers.close()
-                    yield replace(current, kv=None) if view.kv else view
-                current = view if view.kv else None
-                if current:
-                    for publisher in kv_event_publishers(view, endpoint, **options):
-                        publishers.callback(publisher.shutdown)
-                    yield view
+    async with (
+        contextlib.AsyncExitStack() as publishers,
+        contextlib.aclosing(client.watch(check_name(name))) as views,
+    ):
+        async for view in views:
+            if view.name != name or (current and _offer(view) == _offer(current)):
+                continue
+            if current:
+                await publishers.aclose()
+                yield replace(current, kv=None) if view.kv else view
+            current = view if view.kv else None
+            if current:
+                relayed = await publishers.enter_async_context(relaying(view))
+                for publisher in kv_event_publishers(relayed, endpoint, **options):
+                    publishers.callback(publisher.shutdown)
+                yield view
 
 
 def _offer(view: View) -> object:
-    return view.incarnation, view.kv, view.capacity, view.server
+    """What is published and registered. A LoRA or a weight update changes none of it."""
+    kv = view.kv and replace(view.kv, hashing=None)
+    return view.incarnation, kv, view.capacity, view.server and view.server.bootstrap
 
 
 def _kv(view: View) -> KvDescription:

@@ -8,6 +8,11 @@ METRICS_REMEDY = f"set {METRICS_PORT} for the worker, as `launchlink run --fpm` 
 SNAPSHOT_REMEDY = "Dynamo takes a snapshot only with DYN_SNAPSHOT_CONTROL_DIR set"
 
 
+def is_worker(kind: str) -> bool:
+    """Whether this process is Dynamo's worker for that kind of engine."""
+    return f"dynamo.{kind}.main" in sys.modules
+
+
 def gms_v1() -> bool:
     return os.environ.get("DYN_GMS_USE_V1") == "true"
 

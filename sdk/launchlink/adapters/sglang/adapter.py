@@ -8,6 +8,7 @@ from typing import Any
 
 import sglang
 
+from launchlink.adapters.dynamo.switches import is_worker
 from launchlink.adapters.sglang import effects
 from launchlink.adapters.sglang.raw_reads import raw_reads_of
 from launchlink.model.errors import LaunchlinkError
@@ -34,7 +35,7 @@ class SglangAdapter:
     def read_input(self) -> Input:
         from launchlink.adapters.sglang import fields, under_dynamo
 
-        record, dynamo = self.record, under_dynamo.active()
+        record, dynamo = self.record, is_worker(self.kind)
         schema = fields.schema_of(type(record))
         command = " ".join(sys.argv) if dynamo else record.launch_command
         local = [] if self._too_late else _entries(record)
@@ -47,11 +48,13 @@ class SglangAdapter:
             effects.respells,
         )
 
-    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+    def expand(
+        self, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
+    ) -> Mapping[str, Any]:
         from launchlink.adapters.sglang import features, under_dynamo
 
-        rules = under_dynamo if under_dynamo.active() else features
-        expanded: Mapping[str, Any] = rules.expand(self.record, feature, fields, apply)
+        rules = under_dynamo if is_worker(self.kind) else features
+        expanded: Mapping[str, Any] = rules.expand(self.record, feature, fields, apply, folder)
         return expanded
 
     def write(self, decisions: Sequence[Decision], folder: str) -> None:
@@ -65,7 +68,7 @@ class SglangAdapter:
                 "Build a new one, and call sglang.srt.plugins.load_plugins() before you resolve it"
             )
         record, read_raw = self.record, raw_reads_of(self.version, self._keys)
-        read_raw |= under_dynamo.RAW_READS if under_dynamo.active() else frozenset()
+        read_raw |= under_dynamo.RAW_READS if is_worker(self.kind) else frozenset()
         written: set[str] = set()
         for source, values in decisions:
             declare_resolution(record, source, **values)

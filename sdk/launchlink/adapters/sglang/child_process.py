@@ -9,6 +9,7 @@ from launchlink.adapters.sglang import effects
 from launchlink.model.values import to_value
 from launchlink.runtime.hooks import Original
 from launchlink.runtime.workers.ranks import Change
+from launchlink.runtime.workers.reading import Reading
 from launchlink.runtime.workers.relay import Relay
 
 RELAY = "_launchlink"
@@ -29,6 +30,7 @@ class ChildProcess:
         self._is_scheduler = False
         self._scheduler: Any = None
         self._changes: dict[str, Change] = {}
+        self._loras: dict[str, str] = {}
 
     def published(self, record: Any, role: str) -> None:
         if not self.relay and RELAY in vars(record):
@@ -71,6 +73,12 @@ class ChildProcess:
         self._pause("memory", "its memory is released" if updater.offload_tags else "")
         return result
 
+    def change_loras(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        if self._scheduler:
+            self._tell()
+        return result
+
     def _started(self, scheduler: Any) -> None:
         from sglang.srt.runtime_context import get_context
 
@@ -92,10 +100,18 @@ class ChildProcess:
 
     def _tell(self) -> None:
         """All anew, since its role and its limits can change while it runs."""
-        from launchlink.adapters.sglang.scheduler import describe
+        from launchlink.adapters.sglang.scheduler import describe, lora_keys
 
         assert self.relay
         rank = describe(self._scheduler)
+        reading = Reading()
+        before, self._loras = (
+            self._loras,
+            reading.fact("LoRAs", lambda: lora_keys(self._scheduler)) or {},
+        )
+        if self._loras != before:
+            self.relay.loras({**dict.fromkeys(before), **self._loras})
+        rank = rank._replace(notices=(*rank.notices, *reading.notices))
         later = {key: change for key, change in self._changes.items() if change.at_run_time}
         self.relay.describe(rank._replace(changes={**self._changes, **rank.changes, **later}))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Mapping
 from importlib import metadata
@@ -9,11 +10,19 @@ from typing import Any
 
 from launchlink.adapters.dynamo.switches import gms_v1
 from launchlink.model.admission import Unsupported
-from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
-from launchlink.runtime.adapter_tools import need
+from launchlink.model.features import (
+    Feature,
+    ForwardPassMetrics,
+    GpuMemoryService,
+    KvEvents,
+    Snapshot,
+)
+from launchlink.runtime.adapter_tools import check_operators_events, event_endpoints, need
 
 
-def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
+def expand(
+    record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
+) -> dict[str, Any]:
     match feature:
         case Snapshot():
             return _memory_saver()
@@ -22,7 +31,20 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool
         case ForwardPassMetrics(worker_id):
             named = {"forward_pass_metrics_worker_id": worker_id} if worker_id else {}
             return {"enable_forward_pass_metrics": True, **named}
+        case KvEvents():
+            return {"kv_events_config": _kv_events(feature, fields, folder)}
     raise Unsupported("the launchlink in this engine is too old to know it")
+
+
+def _kv_events(feature: KvEvents, fields: Mapping[str, Any], folder: str) -> str:
+    from sglang.srt.disaggregation.kv_events import KVEventsConfig
+
+    given: str | None = fields["kv_events_config"]
+    if given and (config := KVEventsConfig.from_cli(given)).publisher != "null":
+        check_operators_events(feature, config.endpoint, config.replay_endpoint)
+        return given
+    ranks = (fields["dp_size"] or 1) * (fields.get("attn_dp_size") or 1)
+    return json.dumps({"publisher": "zmq", **event_endpoints(feature, ranks, folder)})
 
 
 def _memory_saver() -> dict[str, Any]:

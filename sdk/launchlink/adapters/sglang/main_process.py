@@ -209,6 +209,7 @@ class MainProcess(DynamoPlugin):
         if not (self._hears_of_warm_up and self.phase is Phase.RESOLVED):
             return
         if _is_up():
+            self.driver.relay.listening(_url(_is_up))
             self.ready()
         else:  # A prefill or a decode lives on after that, and a health check may yet pass.
             self.not_ready("its warm-up request failed; see its log")
@@ -217,7 +218,15 @@ class MainProcess(DynamoPlugin):
     def _ready_once(self, answers: Callable[[], bool]) -> None:
         if self.phase is Phase.RESOLVED:
             self.expect(0, 1)
-            self.listening_once(answers, _WARM_UP)
+            self.listening_once(answers, _url(answers), patience=_WARM_UP)
+
+
+def _url(answers: Callable[[], bool]) -> str:
+    """Of the server that this probe asks."""
+    from launchlink.runtime.adapter_tools import url_of
+
+    scheme = ("grpc" if answers is _grpc_answers else "http") + "s" * bool(_setting("ssl_certfile"))
+    return url_of(scheme, (_setting("host"), _setting("port")))
 
 
 def _is_up() -> bool:

@@ -11,7 +11,7 @@ from sglang.srt.arg_groups.overrides import kv_event_block_size_of
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from launchlink.adapters.sglang import events, versions
-from launchlink.model.kv import KvDescription
+from launchlink.model.kv import CacheGroup, KvDescription
 from launchlink.runtime.workers.ranks import Rank
 
 
@@ -21,12 +21,16 @@ def ranks(record: Any) -> list[Rank]:
     # SGLang's function misses that a sliding-window cache is never widened.
     windowed = resolved.dcp_size > 1 and model_config_of(record).is_hybrid_swa
     eagle = SpeculativeAlgorithm.from_string(resolved.speculative_algorithm).is_eagle()
+    block = resolved.page_size if windowed else kv_event_block_size_of(resolved)
+    caches = not resolved.disable_radix_cache
     kv = KvDescription(
         page_size=resolved.page_size,
-        event_block_size=resolved.page_size if windowed else kv_event_block_size_of(resolved),
+        event_block_size=block,
         total_blocks=None,
         dtype=None,
         bigram=eagle and not _has_mamba_states(record),
+        hashing=versions.hashing(block, events.is_dynamo_format()) if caches else None,
+        groups=(CacheGroup(0, "full", block),),
     )
     if not resolved.kv_events_config:
         return [Rank(0, kv, None)]
@@ -35,7 +39,7 @@ def ranks(record: Any) -> list[Rank]:
     found: list[Rank] = []
     for replica, stage, shard in itertools.product(replicas, stages, shards):
         publisher = events.publisher_at(versions.planned_place(record, replica, stage, shard))
-        found.append(Rank(len(found), kv, None, publisher, notices=events.notices()))
+        found.append(Rank(len(found), kv, None, publisher, notices=events.notices(caches)))
     return found
 
 

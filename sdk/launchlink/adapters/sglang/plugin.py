@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from typing import Any
 
-from launchlink.adapters.sglang import pauses
+from launchlink.adapters.sglang import event_relay, pauses
 from launchlink.adapters.sglang.child_process import PASSING, RELAY, child
 from launchlink.adapters.sglang.main_process import LAUNCH_SERVER, main
 from launchlink.runtime.hooks import Hook, Need, Original
@@ -56,8 +56,18 @@ def table() -> list[Hook]:
         Hook(f"{_TOKENIZER}.pause_generation", pauses.in_tokenizer, describes, STANDBY),
         Hook(f"{_TOKENIZER}.continue_generation", pauses.in_tokenizer, describes, STANDBY),
         Hook(f"{_ROUTER}.__init__", pauses.in_router, describes, STANDBY),
+        *(
+            Hook(f"{_SCHEDULER}.{method}", child.change_loras, describes, "the loaded LoRAs")
+            for method in (
+                "load_lora_adapter",
+                "load_lora_adapter_from_tensors",
+                "unload_lora_adapter",
+            )
+        ),
         *main.dynamo_hooks(),
     ]
+    if main.under_dynamo:
+        hooks += event_relay.hooks()
     if importlib.util.find_spec(_SERVICER):
         launcher = f"{_SERVICER}.sglang.scheduler_launcher:launch_scheduler_process_only"
         hooks.append(Hook(launcher, main.launch_for_grpc, describes, READY))

@@ -36,7 +36,6 @@ class SglangRules(Rules):
         r"served_model_name|tokenizer_path|download_dir|(admin_)?api_key|log_\w+|enable_metrics\w*"
     )
     node_rank_field = "node_rank"
-    events_flag = "--kv-events-config"
 
     def model(self, view: View) -> str:
         return str(view.fields.get("served_model_name") or view.fields.get("model_path"))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
-from launchlink.model.kv import Capacity, KvDescription
+from launchlink.model.kv import CacheGroup, Capacity, Hashing, KvDescription
 from launchlink.runtime.workers.ranks import Change, Publisher, Rank
 from launchlink.runtime.workers.reading import Reading
 
@@ -32,6 +33,8 @@ class Scheduler(Protocol):
 def describe(scheduler: Scheduler) -> Rank:
     reading = Reading()
     kv = reading.fact("kv", partial(_kv, scheduler))
+    if kv:
+        kv = replace(kv, hashing=reading.fact("hashing", partial(_hashing, scheduler.tree_cache)))
     capacity = reading.fact("capacity", partial(_capacity, scheduler))
     events, why_none = reading.fact("KV event source", partial(_events, scheduler)) or (None, ())
     metrics = reading.fact("metrics", partial(_metrics, scheduler))
@@ -54,7 +57,23 @@ def _kv(scheduler: Scheduler) -> KvDescription:
         total_blocks=scheduler.load_inquirer.max_total_num_tokens // tree.page_size,
         dtype=str(scheduler.tp_worker.model_runner.kv_cache_dtype).removeprefix("torch."),
         bigram=is_bigram(tree),
+        groups=(CacheGroup(0, "full", tree.page_size),),  # Its events follow only the tree's nodes.
     )
+
+
+def _hashing(tree: Any) -> Hashing | None:
+    from launchlink.adapters.sglang import versions
+
+    if not (recorder := getattr(tree, "tree_core", tree).kv_events):  # It caches no prefix.
+        return None
+    return versions.hashing(tree.page_size, vars(recorder).get("dynamo_format", False))
+
+
+def lora_keys(scheduler: Scheduler) -> dict[str, str]:
+    if not _asked("enable_lora"):
+        return {}
+    loaded = scheduler.tp_worker.model_runner.lora_manager.lora_refs.values()
+    return {lora.lora_name: lora.lora_id for lora in loaded}
 
 
 def is_bigram(tree: Any) -> bool:
@@ -97,7 +116,7 @@ def _events(scheduler: Scheduler) -> tuple[Publisher | None, tuple[str, ...]]:
         # A storage backend can extend the topic.
         topic = scheduler.kv_events_publisher.kv_event_publisher._topic_bytes.decode()
         publisher = publisher._replace(topic=topic)
-    return publisher, events.notices()
+    return publisher, events.notices(caches_prefixes=not scheduler.disable_radix_cache)
 
 
 def _metrics(scheduler: Scheduler) -> Publisher | None:

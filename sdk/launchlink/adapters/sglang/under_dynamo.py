@@ -19,9 +19,15 @@ from launchlink.adapters.dynamo.switches import (
     gms_v1,
     takes_snapshot,
 )
-from launchlink.adapters.sglang import features
+from launchlink.adapters.sglang import event_relay, features
 from launchlink.model.admission import Unsupported
-from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.model.features import (
+    Feature,
+    ForwardPassMetrics,
+    GpuMemoryService,
+    KvEvents,
+    Snapshot,
+)
 from launchlink.model.schema import FieldSpec
 
 # Fields that Dynamo has acted on by the time that a declaration arrives, each with the remedy.
@@ -43,10 +49,6 @@ EARLY_READS = {
 RAW_READS = frozenset({"dist_init_addr", "enable_metrics", "hicache_storage_backend", "nnodes"})
 
 
-def active() -> bool:
-    return "dynamo.sglang.main" in sys.modules
-
-
 def pin(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
     remedies = dict(EARLY_READS)
     if gms_v1():
@@ -63,7 +65,9 @@ def pin(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
     return {**schema, **pinned}
 
 
-def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
+def expand(
+    record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
+) -> dict[str, Any]:
     """A feature's fields, if Dynamo does its own part of the feature."""
     sources = {source for source, _ in getattr(record, "_resolved_overrides", ())}
     match feature:
@@ -78,6 +82,8 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool
             unrelayed = record.enable_forward_pass_metrics
             why = "this kind of worker has no relay" if unrelayed else METRICS_REMEDY
             raise Unsupported(f"Dynamo would not relay the metrics: {why}")
+        case KvEvents() if not record.kv_events_config:
+            event_relay.prepare(fields, apply)
         case GpuMemoryService() if record.load_format == "gms":  # Dynamo has called setup_gms.
             loader = resolution_result(record, "load_format")
             return {"enable_memory_saver": True, "load_format": loader}
@@ -85,4 +91,4 @@ def expand(record: Any, feature: Feature, fields: Mapping[str, Any], apply: bool
             raise Unsupported(
                 "Dynamo has planned its snapshot without it; pass --load-format gms to the worker"
             )
-    return features.expand(record, feature, fields, apply)
+    return features.expand(record, feature, fields, apply, folder)

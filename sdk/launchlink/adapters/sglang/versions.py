@@ -8,6 +8,8 @@ from typing import Any
 
 from sglang.srt import runtime_context
 
+from launchlink.model.kv import Hashing
+
 
 def dp_ranks() -> int:
     parallel = runtime_context.get_parallel()
@@ -21,6 +23,21 @@ def binds(kv_events_config: Any) -> bool:
     stated = vars(kv_events_config).get("bind")  # From 0.5.22.
     marks = ("*", "::", "0.0.0.0", "ipc://")
     return any(mark in kv_events_config.endpoint for mark in marks) if stated is None else stated
+
+
+def replay_omits_topic() -> bool:
+    """True before 0.5.22."""
+    from sglang.srt.disaggregation.kv_events import ZmqEventPublisher
+
+    return "_topic_bytes" not in ZmqEventPublisher._service_replay.__code__.co_names
+
+
+def hashing(block_size: int, dynamo_format: bool) -> Hashing:
+    from sglang.srt.mem_cache import events
+
+    by_lora = ("lora",) if hasattr(events, "KvEventLoraNames") else ()  # From 0.5.23.
+    namespaces = ("lora", "salt") if dynamo_format else by_lora
+    return Hashing("sglang", "sha256", block_size, seed="", namespaces=namespaces)
 
 
 def place_of(scheduler: Any) -> Any:

@@ -50,10 +50,12 @@ class VllmAdapter:
             schema, raw, explicit, (), lambda *step: effects.respells(self.arguments, *step)
         )
 
-    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+    def expand(
+        self, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
+    ) -> Mapping[str, Any]:
         from launchlink.adapters.vllm import features
 
-        expanded = features.expand(feature, fields, apply)
+        expanded = features.expand(feature, fields, apply, folder)
         if self._serves_http:
             features.check_for_server(feature, expanded, fields)
         return expanded

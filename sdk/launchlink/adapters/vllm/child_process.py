@@ -1,16 +1,15 @@
-"""Hooks for vLLM's cores, workers and front ends. Some of them run in the main process too."""
+"""Hooks for vLLM's cores and workers. Some of them run in the main process too."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from launchlink.adapters.vllm.handover import Handover, inherited
-from launchlink.adapters.vllm.main_process import laid_over, main
+from launchlink.adapters.vllm.main_process import main
 from launchlink.model.errors import BootRefused
 from launchlink.runtime.errors import BootStopped, past_any_handler
 from launchlink.runtime.hooks import Original
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 
 _ANSWERS = "_launchlink_answers"
 _RANK = "_launchlink_rank"
+_LORAS = "_launchlink_loras"
 
 
 def core_has_settled(original: Original, core: Any, *args: Any, **kwargs: Any) -> Any:
@@ -59,6 +59,23 @@ def set_weight_version(original: Original, core: Any, *args: Any, **kwargs: Any)
     return result
 
 
+def core_adds_lora(original: Original, core: Any, lora: Any) -> Any:
+    added = original(core, lora)
+    if added and (handover := inherited()):
+        vars(core).setdefault(_LORAS, {})[lora.lora_int_id] = lora.lora_name
+        handover.relay.loras({lora.lora_name: lora.lora_path})
+    return added
+
+
+def core_removes_lora(original: Original, core: Any, number: int) -> Any:
+    removed = original(core, number)
+    names = vars(core).get(_LORAS, {})
+    name = names.pop(number, None)
+    if name and name not in names.values() and (handover := inherited()):
+        handover.relay.loras({name: None})
+    return removed
+
+
 def core_shuts_down(original: Original, *args: Any, **kwargs: Any) -> Any:
     if handover := inherited():
         handover.relay.gone()
@@ -79,28 +96,6 @@ def worker_gets_its_cache(original: Original, wrapper: Any, *args: Any, **kwargs
         _follow(worker, "compile_or_warm_up_model", lambda: _describe_worker(worker, handover))
         _follow(worker, "sleep", lambda: paused("it is asleep"))
         _follow(worker, "wake_up", lambda: paused(""))
-    return result
-
-
-def server_starts(original: Original, *args: Any, **kwargs: Any) -> Any:
-    def tell() -> None:
-        if handover := inherited():
-            handover.relay.listening()
-
-    return main.after(original(*args, **kwargs), tell, READY)
-
-
-def rust_front_end_starts(original: Original, *args: Any, **kwargs: Any) -> Any:
-    """It takes its limits from the parsed flags, and listens once it has its cores."""
-    if not (handover := inherited()):
-        return original(*args, **kwargs)
-    from launchlink.runtime.probes import accepts
-
-    given = inspect.signature(original).bind(*args, **kwargs).arguments
-    address = given["sock"].getsockname()
-    with laid_over(given["args"], handover.arguments):
-        result = original(*args, **kwargs)
-    main.listening_once(functools.partial(accepts, address))
     return result
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from launchlink.adapters.dynamo.switches import METRICS_PORT
 from launchlink.adapters.vllm import effects, fields, workers
-from launchlink.model.kv import Capacity, KvDescription
+from launchlink.model.kv import CacheGroup, Capacity, Hashing, KvDescription
 from launchlink.model.values import Value, same
 from launchlink.runtime.workers.ranks import Change, Publisher, Rank
 from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
@@ -45,6 +46,8 @@ def describe(core: Core, handover: Handover, answers: Answers | None) -> Rank:
     reading, before = Reading(), handover.resolution
     kv = reading.fact("kv", partial(_kv, core, answers)) if answers else None
     kv_failed = bool(reading.notices) or not answers
+    if kv:
+        kv = replace(kv, hashing=reading.fact("hashing", partial(_hashing, core)))
     if not (kv or kv_failed):
         reading.notices.append("no kv: its cache has no one block size that a router could hash by")
     place = handover.place
@@ -100,16 +103,27 @@ def _events(core: Core, notices: list[str]) -> Publisher | None:
         return None
     from vllm.distributed.kv_events import ZmqEventPublisher
 
+    if not config.kv_events_config.enable_kv_cache_events:
+        notices.append("no KV event source: kv_events_config lacks enable_kv_cache_events")
+        return None
     if not config.cache_config.enable_prefix_caching:
         notices.append("prefix caching is off, so no block will be announced")
     if not (bound := core.scheduler.get_kv_event_publisher_config()):
+        notices.append('no KV event source: the publisher in kv_events_config is not "zmq"')
         return None
-    binds = ZmqEventPublisher._is_bind_endpoint(config.kv_events_config.endpoint)
-    if bound.endpoint.startswith("inproc://") or not binds:
-        notices.append(f"no KV event source: {bound.endpoint} cannot be dialled; use tcp://*:PORT")
+    if bound.endpoint.startswith("inproc://"):
+        notices.append(f"no KV event source: {bound.endpoint} exists only inside the engine core")
         return None
-    rank = config.parallel_config.data_parallel_index
-    return Publisher(rank, bound.endpoint, bound.topic, bound.replay_endpoint)
+    replay = bound.replay_endpoint
+    return Publisher(
+        config.parallel_config.data_parallel_index,
+        bound.endpoint,
+        bound.topic,
+        replay if replay and not replay.startswith("inproc://") else None,
+        "vllm",
+        bound.buffer_steps,
+        outbound=not ZmqEventPublisher._is_bind_endpoint(config.kv_events_config.endpoint),
+    )
 
 
 def _metrics(core: Core) -> Publisher | None:
@@ -124,16 +138,38 @@ def _metrics(core: Core) -> Publisher | None:
 def _kv(core: Core, answers: Answers) -> KvDescription | None:
     """Routers follow the full-attention group. `block_size` is only the least of all groups'."""
     cache = core.vllm_config.cache_config
-    groups = core.get_kv_cache_group_metadata()
-    sizes = [group["block_size"] for group in groups]
-    block = cache.effective_attention_block_size or (len(set(sizes)) == 1 and sizes[0])
-    if not block:
+    groups = tuple(
+        CacheGroup(
+            group["group_idx"], group["kind"].removesuffix("_attention"), group["block_size"]
+        )
+        for group in core.get_kv_cache_group_metadata()
+    )
+    sizes = {group.block_size for group in groups}
+    if not (block := cache.effective_attention_block_size or (len(sizes) == 1 and sizes.pop())):
         return None
-    # Decode context parallelism widens the blocks that events carry, and not the pages.
-    kinds = [group["kind"] for group in groups]
-    alike = [index for index, size in enumerate(sizes) if size == block]
-    index = min(alike, key=lambda index: "full" not in kinds[index] and "mla" not in kinds[index])
-    group = core.scheduler.kv_cache_config.kv_cache_groups[index]
-    page = getattr(group, "kv_cache_spec", group).block_size  # 0.36 has it on the group.
     dtypes = {a["dtype"] if a["kv_cache_dtype"] == "auto" else a["kv_cache_dtype"] for a in answers}
-    return KvDescription(page, block, cache.num_gpu_blocks, "+".join(sorted(dtypes)))
+    kv = KvDescription(block, block, cache.num_gpu_blocks, "+".join(sorted(dtypes)), groups=groups)
+    # Decode context parallelism widens the blocks that events carry, and not the pages.
+    group = core.scheduler.kv_cache_config.kv_cache_groups[kv.main_group]
+    return replace(kv, page_size=getattr(group, "kv_cache_spec", group).block_size)  # As in 0.36.
+
+
+def _hashing(core: Core) -> Hashing:
+    from vllm import envs
+    from vllm.config import VllmConfig
+    from vllm.utils.hashing import get_hash_fn_by_name
+    from vllm.v1.core.kv_cache_utils import resolve_none_hash_seed
+
+    algorithm = core.vllm_config.cache_config.prefix_caching_hash_algo
+    pool = core.scheduler.kv_cache_manager.block_pool
+    looks_ahead = "num_hash_lookahead_tokens" in dir(VllmConfig)  # From 0.33.
+    # Two answers differ only if the seed is random. vLLM means that one to stay secret.
+    seed, again = (resolve_none_hash_seed(get_hash_fn_by_name(algorithm)) for _ in range(2))
+    return Hashing(
+        "vllm",
+        algorithm,
+        pool.hash_block_size,
+        seed if seed == again else None,
+        pool.num_hash_lookahead_tokens if looks_ahead else 0,
+        as_bytes=not envs.VLLM_KV_EVENTS_USE_INT_BLOCK_HASHES,
+    )

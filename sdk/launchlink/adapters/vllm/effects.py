@@ -21,6 +21,8 @@ def respells(
         return -1 in (before, declared.get("max_model_len"))
     if key == "dtype" and after == _DTYPES.get(str(before)):
         return True
+    if key == "kv_events_config" and isinstance(before, dict):  # With its defaults filled in.
+        return isinstance(after, dict) and before.items() <= after.items()
     if key == "cudagraph_capture_sizes" and isinstance(before, list):
         return isinstance(after, list) and set(after) == set(before)
     return only_spelled_out(key, before, after)

@@ -11,9 +11,15 @@ from vllm.platforms import current_platform
 
 from launchlink.adapters.dynamo.switches import METRICS_PORT, gms_v1
 from launchlink.model.admission import Unsupported
-from launchlink.model.features import Feature, ForwardPassMetrics, GpuMemoryService, Snapshot
+from launchlink.model.features import (
+    Feature,
+    ForwardPassMetrics,
+    GpuMemoryService,
+    KvEvents,
+    Snapshot,
+)
 from launchlink.model.values import Opaque, show
-from launchlink.runtime.adapter_tools import need
+from launchlink.runtime.adapter_tools import check_operators_events, event_endpoints, need
 from launchlink.runtime.settings import Settings
 
 SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
@@ -24,7 +30,7 @@ _SLEEP_ROUTES = "vllm.entrypoints.serve.checkpoint"
 _WORKER_ID = "DYN_FPM_WORKER_ID"
 
 
-def expand(feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str, Any]:
+def expand(feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str) -> dict[str, Any]:
     match feature:
         case Snapshot():
             return _sleep_mode()
@@ -52,6 +58,8 @@ def expand(feature: Feature, fields: Mapping[str, Any], apply: bool) -> dict[str
             if worker_id and apply:
                 os.environ[_WORKER_ID] = worker_id
             return scheduler
+        case KvEvents():
+            return {"kv_events_config": _kv_events(feature, fields, folder)}
     raise Unsupported("the launchlink in this engine is too old to know it")
 
 
@@ -67,6 +75,19 @@ def check_for_server(
             "sleep mode adds the /checkpoint routes, which the API key does not guard; the "
             f"engine's operator must name {_SLEEP} in LAUNCHLINK_ALLOW"
         )
+
+
+def _kv_events(feature: KvEvents, fields: Mapping[str, Any], folder: str) -> Any:
+    from vllm.config import KVEventsConfig
+
+    given = fields["kv_events_config"]
+    if given and (config := KVEventsConfig(**given)).enable_kv_cache_events:
+        check_operators_events(feature, config.endpoint, config.replay_endpoint)
+        return (
+            config if vars(config).keys() == given.keys() else given
+        )  # A program may pass a dict.
+    endpoints = event_endpoints(feature, fields["data_parallel_size"], folder)
+    return KVEventsConfig(enable_kv_cache_events=True, publisher="zmq", **endpoints)
 
 
 def _sleep_mode() -> dict[str, Any]:

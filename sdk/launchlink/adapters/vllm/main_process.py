@@ -94,9 +94,12 @@ class MainProcess(DynamoPlugin):
             front_ends = self._ports or int(serves_http or bool(self._grpc))
             self.expect(place.cores + place.workers, 0 if adapter.headless else front_ends)
         if self._grpc:
+            from launchlink.runtime.adapter_tools import url_of
             from launchlink.runtime.probes import serves_grpc
 
-            self.listening_once(functools.partial(serves_grpc, *self._grpc))
+            self.listening_once(
+                functools.partial(serves_grpc, *self._grpc), url_of("grpc", self._grpc)
+            )
         return config
 
     def serve(self, original: Original, args: Any, *rest: Any, **more: Any) -> Any:

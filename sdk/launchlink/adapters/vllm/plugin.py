@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from launchlink.adapters.vllm import child_process as child
+from launchlink.adapters.vllm import front_ends
 from launchlink.adapters.vllm.handover import inherited
 from launchlink.adapters.vllm.main_process import SETUP_SERVER, laid_over, main
 from launchlink.runtime.hooks import Hook, Need, Original
@@ -59,10 +60,21 @@ def table() -> list[Hook]:
         Hook(f"{_CORE}Proc.pause_scheduler", child.core_pauses_or_resumes, describes, STANDBY),
         Hook(f"{_CORE}.resume_scheduler", child.core_pauses_or_resumes, describes, STANDBY),
         Hook(f"{_CORE}.set_weight_version", child.set_weight_version, describes, "weight updates"),
+        Hook(f"{_CORE}.add_lora", child.core_adds_lora, describes, front_ends.LORAS),
+        Hook(f"{_CORE}.remove_lora", child.core_removes_lora, describes, front_ends.LORAS),
+        Hook(
+            "vllm.entrypoints.openai.models.serving:OpenAIServingModels.unload_lora_adapter",
+            front_ends.server_unloads_lora,
+            describes,
+            front_ends.LORAS,
+        ),
         Hook("vllm.entrypoints.cli.serve:ServeSubcommand.cmd", main.serve, describes, READY),
         Hook(SETUP_SERVER, main.setup_server, describes, READY),
         Hook(
-            f"{_LAUNCHERS}.launcher:NoSignalServer.startup", child.server_starts, describes, READY
+            f"{_LAUNCHERS}.launcher:NoSignalServer.startup",
+            front_ends.server_starts,
+            describes,
+            READY,
         ),
         Hook(
             f"{_LAUNCHERS}.dp_supervisor:DPSupervisor._start_children",
@@ -74,7 +86,9 @@ def table() -> list[Hook]:
     ]
     if os.environ.get("VLLM_USE_RUST_FRONTEND", "0") != "0":
         rust = "vllm.v1.utils:RustFrontendProcessManager.__init__"
-        hooks.append(Hook(rust, child.rust_front_end_starts, verifies, "the front end's limits"))
+        hooks.append(
+            Hook(rust, front_ends.rust_front_end_starts, verifies, "the front end's limits")
+        )
     if main.under_dynamo:
         parsed = "dynamo.vllm.args:cross_validate_config"
         hooks.append(Hook(parsed, _dynamo_has_parsed, verifies, "Dynamo's part"))

@@ -27,7 +27,6 @@ class VllmRules(Rules):
     # A follower runs no front end, and each node keeps its own logs and downloads.
     per_node_fields = r"served_model_name|tokenizer|download_dir|log_\w+"
     node_rank_field = "node_rank"
-    events_flag = "--kv-events-config"
 
     def model(self, view: View) -> str:
         return str(view.fields.get("served_model_name"))

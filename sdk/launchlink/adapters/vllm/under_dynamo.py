@@ -54,7 +54,9 @@ class DynamoAdapter(VllmAdapter):
         }
         return given._replace(schema={**given.schema, **pinned})
 
-    def expand(self, feature: Feature, fields: Mapping[str, Any], apply: bool) -> Mapping[str, Any]:
+    def expand(
+        self, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
+    ) -> Mapping[str, Any]:
         match feature:
             case Snapshot() if not takes_snapshot():
                 raise Unsupported(SNAPSHOT_REMEDY)
@@ -64,7 +66,7 @@ class DynamoAdapter(VllmAdapter):
                 raise Unsupported("Dynamo would not relay them: this kind of worker has no relay")
             case ForwardPassMetrics() if not os.environ.get(METRICS_PORT):
                 raise Unsupported(f"Dynamo would not relay them: {METRICS_REMEDY}")
-        return super().expand(feature, fields, apply)
+        return super().expand(feature, fields, apply, folder)
 
     def write(self, decisions: Sequence[Decision], folder: str) -> None:
         super().write(decisions, folder)

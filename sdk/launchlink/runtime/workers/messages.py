@@ -26,8 +26,18 @@ class Gone(NamedTuple):
     rank: int
 
 
-class Listening:
+class Listening(NamedTuple):
     """One of the engine's front ends takes requests."""
+
+    url: str | None = None
+    """As it was bound, wildcard and all."""
+    models: tuple[str, ...] = ()
+
+
+class Loras(NamedTuple):
+    """Adapters by name, each with what stands for it in a hash, or None once it is unloaded."""
+
+    keys: Mapping[str, str | None]
 
 
 class Pause(NamedTuple):
@@ -43,4 +53,4 @@ class Removed(NamedTuple):
     path: str
 
 
-Message = Rank | Override | Crash | Notice | Gone | Listening | Pause | Removed
+Message = Rank | Override | Crash | Notice | Gone | Listening | Loras | Pause | Removed

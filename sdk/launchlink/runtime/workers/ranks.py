@@ -29,6 +29,11 @@ class Publisher(NamedTuple):
     endpoint: str
     topic: str = ""
     replay_endpoint: str | None = None
+    format: str = ""
+    replay_batches: int = 0
+    replay_omits_topic: bool = False
+    outbound: bool = False
+    """It connects to the endpoint, where a subscriber listens."""
 
 
 class Change(NamedTuple):
@@ -80,28 +85,42 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
         return tuple(source for source in made if source)
 
     def event_source(bound: Publisher) -> EventSource:
-        endpoint = dialable(bound.endpoint, own_host)
+        endpoint = bound.endpoint if bound.outbound else dialable(bound.endpoint, own_host)
         replay = bound.replay_endpoint and dialable(bound.replay_endpoint, own_host)
-        return EventSource(bound.dp_rank, endpoint, bound.topic, replay, is_local_only(endpoint))
+        return EventSource(
+            bound.dp_rank,
+            endpoint,
+            bound.topic,
+            replay,
+            is_local_only(endpoint),
+            bound.format,
+            bound.replay_batches if replay else 0,
+            bound.replay_omits_topic,
+        )
 
     def metrics_source(bound: Publisher) -> MetricsSource:
         endpoint = dialable(bound.endpoint, own_host)
         return MetricsSource(bound.dp_rank, endpoint, is_local_only(endpoint))
 
-    sources = each("KV event source", event_source, (rank.events for rank in ranks))
+    events = [rank.events for rank in ranks if rank.events]
+    sources = each("KV event source", event_source, (e for e in events if not e.outbound))
+    outbound = each("KV event source", event_source, (e for e in events if e.outbound))
     metrics = each("metrics", metrics_source, (rank.metrics for rank in ranks))
     kv = _least([rank.kv for rank in ranks], lambda kv: kv.total_blocks or 0)
     if kv and len({(r.kv.event_block_size, r.kv.bigram) for r in ranks if r.kv}) > 1:
         kv = None
         reading.notices.append("no kv: its ranks do not agree on how blocks are made")
+    if kv and len({rank.kv.hashing for rank in ranks if rank.kv}) > 1:
+        kv = replace(kv, hashing=None)
+        reading.notices.append("no hashing: its ranks do not agree on it")
     bound = next((rank.bootstrap for rank in ranks if rank.bootstrap), None)
     bootstrap = bound and reading.fact("bootstrap address", partial(dialable, bound, own_host))
     return Serving(
-        kv and replace(kv, sources=sources),
+        kv and replace(kv, sources=sources, outbound=outbound),
         metrics,
         _least([rank.capacity for rank in ranks], lambda capacity: capacity.max_sequences),
         tuple(sorted({*reading.notices, *(n for rank in ranks for n in rank.notices)})),
-        Server(bootstrap and bootstrap.removeprefix("tcp://")),
+        Server(bootstrap=bootstrap and bootstrap.removeprefix("tcp://")),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from launchlink.runtime.workers.messages import (
     Crash,
     Gone,
     Listening,
+    Loras,
     Message,
     Notice,
     Override,
@@ -37,8 +38,11 @@ class Relay(NamedTuple):
     def describe(self, rank: Rank) -> None:
         self._post(rank)
 
-    def listening(self) -> None:
-        self._post(Listening())
+    def listening(self, url: str | None = None, models: Iterable[str] = ()) -> None:
+        self._post(Listening(url, tuple(models)))
+
+    def loras(self, keys: Mapping[str, str | None]) -> None:
+        self._post(Loras(keys))
 
     def paused(self, part: str, why: str) -> None:
         """The engine is in standby until each part that gave a reason has given an empty one."""

@@ -287,13 +287,14 @@ class Registry:
         return Change(self.revision + 1, engines={view.name: record})
 
     def _record(self, view: view_pb2.View, changes: bytes, sequence: int) -> EngineRecord:
-        view.revision = self.revision + 1
+        now = time.time()
+        view.revision, view.updated_unix_ms = self.revision + 1, round(now * 1000)
         if decode_word(Phase, view.state.phase).ended:
             view.state.ClearField("kv")  # Nobody should dial an engine that has ended.
             view.state.ClearField("metrics")
             view.state.ClearField("server")
             view.state.ClearField("not_ready_because")
-        return EngineRecord.of(view, changes, sequence, time.time())
+        return EngineRecord.of(view, changes, sequence, now)
 
 
 def _ending(engine: EngineRecord) -> view_pb2.Ending:

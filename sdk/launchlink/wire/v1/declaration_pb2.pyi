@@ -109,22 +109,26 @@ class Feature(google.protobuf.message.Message):
     SNAPSHOT_FIELD_NUMBER: builtins.int
     GPU_MEMORY_SERVICE_FIELD_NUMBER: builtins.int
     FORWARD_PASS_METRICS_FIELD_NUMBER: builtins.int
+    KV_EVENTS_FIELD_NUMBER: builtins.int
     @property
     def snapshot(self) -> global___Snapshot: ...
     @property
     def gpu_memory_service(self) -> global___GpuMemoryService: ...
     @property
     def forward_pass_metrics(self) -> global___ForwardPassMetrics: ...
+    @property
+    def kv_events(self) -> global___KvEvents: ...
     def __init__(
         self,
         *,
         snapshot: global___Snapshot | None = ...,
         gpu_memory_service: global___GpuMemoryService | None = ...,
         forward_pass_metrics: global___ForwardPassMetrics | None = ...,
+        kv_events: global___KvEvents | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["forward_pass_metrics", b"forward_pass_metrics", "gpu_memory_service", b"gpu_memory_service", "kind", b"kind", "snapshot", b"snapshot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["forward_pass_metrics", b"forward_pass_metrics", "gpu_memory_service", b"gpu_memory_service", "kind", b"kind", "snapshot", b"snapshot"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["snapshot", "gpu_memory_service", "forward_pass_metrics"] | None: ...
+    def HasField(self, field_name: typing.Literal["forward_pass_metrics", b"forward_pass_metrics", "gpu_memory_service", b"gpu_memory_service", "kind", b"kind", "kv_events", b"kv_events", "snapshot", b"snapshot"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["forward_pass_metrics", b"forward_pass_metrics", "gpu_memory_service", b"gpu_memory_service", "kind", b"kind", "kv_events", b"kv_events", "snapshot", b"snapshot"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["snapshot", "gpu_memory_service", "forward_pass_metrics", "kv_events"] | None: ...
 
 global___Feature = Feature
 
@@ -169,3 +173,27 @@ class ForwardPassMetrics(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["worker_id", b"worker_id"]) -> None: ...
 
 global___ForwardPassMetrics = ForwardPassMetrics
+
+@typing.final
+class KvEvents(google.protobuf.message.Message):
+    """The engine publishes KV events with replay, at the endpoints in its view. Events carry the tokens
+    of prompts, so the engine rejects this unless its operator allows it.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PORT_FIELD_NUMBER: builtins.int
+    port: builtins.int
+    """The first of two TCP ports for each rank, on every interface. Absent for Unix sockets that only
+    the engine's user can open.
+    """
+    def __init__(
+        self,
+        *,
+        port: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_port", b"_port", "port", b"port"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_port", b"_port", "port", b"port"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_port", b"_port"]) -> typing.Literal["port"] | None: ...
+
+global___KvEvents = KvEvents

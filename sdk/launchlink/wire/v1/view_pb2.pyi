@@ -144,6 +144,7 @@ class View(google.protobuf.message.Message):
     STATE_FIELD_NUMBER: builtins.int
     RESOLUTION_FIELD_NUMBER: builtins.int
     ATTACHED_UNIX_MS_FIELD_NUMBER: builtins.int
+    UPDATED_UNIX_MS_FIELD_NUMBER: builtins.int
     name: builtins.str
     incarnation: builtins.str
     """Random for each boot and each restore. When it changes, the engine's cache is new.
@@ -165,6 +166,8 @@ class View(google.protobuf.message.Message):
     """A restart would take other declarations. No longer updated once the engine has ended."""
     attached_unix_ms: builtins.int
     """When this incarnation first attached, by the service's clock."""
+    updated_unix_ms: builtins.int
+    """When this revision was made, by the same clock. Either time is 0 if it is not known."""
     @property
     def declarations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.declaration_pb2.Declaration]:
         """What the engine took when it attached, weakest first."""
@@ -194,9 +197,10 @@ class View(google.protobuf.message.Message):
         state: global___EngineState | None = ...,
         resolution: global___Resolution | None = ...,
         attached_unix_ms: builtins.int = ...,
+        updated_unix_ms: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["previous", b"previous", "resolution", b"resolution", "state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "attached_unix_ms", b"attached_unix_ms", "declarations", b"declarations", "epoch", b"epoch", "incarnation", b"incarnation", "launch_id", b"launch_id", "name", b"name", "previous", b"previous", "resolution", b"resolution", "revision", b"revision", "stale", b"stale", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "attached_unix_ms", b"attached_unix_ms", "declarations", b"declarations", "epoch", b"epoch", "incarnation", b"incarnation", "launch_id", b"launch_id", "name", b"name", "previous", b"previous", "resolution", b"resolution", "revision", b"revision", "stale", b"stale", "state", b"state", "updated_unix_ms", b"updated_unix_ms"]) -> None: ...
 
 global___View = View
 
@@ -353,17 +357,47 @@ global___Node = Node
 
 @typing.final
 class Server(google.protobuf.message.Message):
+    """Where requests go, and what they can ask for."""
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     BOOTSTRAP_FIELD_NUMBER: builtins.int
+    URL_FIELD_NUMBER: builtins.int
+    RANK_URLS_FIELD_NUMBER: builtins.int
+    MODELS_FIELD_NUMBER: builtins.int
+    LORAS_FIELD_NUMBER: builtins.int
+    WEIGHT_VERSION_FIELD_NUMBER: builtins.int
     bootstrap: builtins.str
     """Only on a prefill: the HOST:PORT at which a decode asks for its KV cache."""
+    url: builtins.str
+    """unix:PATH, or HOST:PORT after http://, https://, grpc:// or grpcs://. Never a wildcard. Empty if
+    this process has no port, as on a follower, or has one for each rank.
+    """
+    weight_version: builtins.str
+    """Empty if the engine has none."""
+    @property
+    def rank_urls(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """In place of `url`, if each of `Capacity.dp_ranks` has a server of its own. In that order."""
+
+    @property
+    def models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names under which it serves its model."""
+
+    @property
+    def loras(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the LoRA adapters that are loaded now."""
+
     def __init__(
         self,
         *,
         bootstrap: builtins.str = ...,
+        url: builtins.str = ...,
+        rank_urls: collections.abc.Iterable[builtins.str] | None = ...,
+        models: collections.abc.Iterable[builtins.str] | None = ...,
+        loras: collections.abc.Iterable[builtins.str] | None = ...,
+        weight_version: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bootstrap", b"bootstrap"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bootstrap", b"bootstrap", "loras", b"loras", "models", b"models", "rank_urls", b"rank_urls", "url", b"url", "weight_version", b"weight_version"]) -> None: ...
 
 global___Server = Server
 
@@ -591,10 +625,13 @@ class KvDescription(google.protobuf.message.Message):
     BIGRAM_FIELD_NUMBER: builtins.int
     DTYPE_FIELD_NUMBER: builtins.int
     SOURCES_FIELD_NUMBER: builtins.int
+    HASHING_FIELD_NUMBER: builtins.int
+    GROUPS_FIELD_NUMBER: builtins.int
+    OUTBOUND_FIELD_NUMBER: builtins.int
     page_size: builtins.int
     """Tokens in one physical page."""
     event_block_size: builtins.int
-    """Tokens in one block of a KV event. Routers hash by this, not by `page_size`."""
+    """Tokens in one block of a KV event, for the group that routers follow. Other groups may differ."""
     total_blocks: builtins.int
     """Blocks of `event_block_size` that each rank holds. Absent only in a plan."""
     bigram: builtins.bool
@@ -605,6 +642,20 @@ class KvDescription(google.protobuf.message.Message):
     def sources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___EventSource]:
         """One for each data-parallel rank that publishes from this node."""
 
+    @property
+    def hashing(self) -> global___Hashing:
+        """Absent if it is not known."""
+
+    @property
+    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CacheGroup]:
+        """Empty if they are not known. Each event names its group, unless there is only one."""
+
+    @property
+    def outbound(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___EventSource]:
+        """In place of `sources`, for ranks that connect out to a subscriber. Each `endpoint` is that
+        subscriber's own, so nobody else can listen there.
+        """
+
     def __init__(
         self,
         *,
@@ -614,15 +665,119 @@ class KvDescription(google.protobuf.message.Message):
         bigram: builtins.bool = ...,
         dtype: builtins.str = ...,
         sources: collections.abc.Iterable[global___EventSource] | None = ...,
+        hashing: global___Hashing | None = ...,
+        groups: collections.abc.Iterable[global___CacheGroup] | None = ...,
+        outbound: collections.abc.Iterable[global___EventSource] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_total_blocks", b"_total_blocks", "total_blocks", b"total_blocks"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_total_blocks", b"_total_blocks", "bigram", b"bigram", "dtype", b"dtype", "event_block_size", b"event_block_size", "page_size", b"page_size", "sources", b"sources", "total_blocks", b"total_blocks"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_total_blocks", b"_total_blocks", "hashing", b"hashing", "total_blocks", b"total_blocks"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_total_blocks", b"_total_blocks", "bigram", b"bigram", "dtype", b"dtype", "event_block_size", b"event_block_size", "groups", b"groups", "hashing", b"hashing", "outbound", b"outbound", "page_size", b"page_size", "sources", b"sources", "total_blocks", b"total_blocks"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_total_blocks", b"_total_blocks"]) -> typing.Literal["total_blocks"] | None: ...
 
 global___KvDescription = KvDescription
 
 @typing.final
+class Hashing(google.protobuf.message.Message):
+    """All that decides the hash of a block, apart from the request. docs/kv-events.md has the formulas."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCHEME_FIELD_NUMBER: builtins.int
+    ALGORITHM_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    LOOKAHEAD_FIELD_NUMBER: builtins.int
+    AS_BYTES_FIELD_NUMBER: builtins.int
+    NAMESPACES_FIELD_NUMBER: builtins.int
+    LORA_KEYS_FIELD_NUMBER: builtins.int
+    scheme: builtins.str
+    """Whose formula applies: "sglang" or "vllm"."""
+    algorithm: builtins.str
+    """Such as "sha256" or "xxhash_cbor"."""
+    seed: builtins.str
+    """What the chain starts from. Empty if the scheme has no seed. Absent if the engine drew a random
+    one, which it keeps secret.
+    """
+    unit: builtins.int
+    """Tokens in one link of the chain. A block of a larger size has the hash of its last link."""
+    lookahead: builtins.int
+    """How many of the tokens that follow a link are hashed with it."""
+    as_bytes: builtins.bool
+    """Events carry whole digests as bytes, and not 64-bit integers."""
+    @property
+    def namespaces(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Which of "lora" and "salt" are mixed into each hash after the chain is computed."""
+
+    @property
+    def lora_keys(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LoraKey]: ...
+    def __init__(
+        self,
+        *,
+        scheme: builtins.str = ...,
+        algorithm: builtins.str = ...,
+        seed: builtins.str | None = ...,
+        unit: builtins.int = ...,
+        lookahead: builtins.int = ...,
+        as_bytes: builtins.bool = ...,
+        namespaces: collections.abc.Iterable[builtins.str] | None = ...,
+        lora_keys: collections.abc.Iterable[global___LoraKey] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "seed", b"seed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "algorithm", b"algorithm", "as_bytes", b"as_bytes", "lookahead", b"lookahead", "lora_keys", b"lora_keys", "namespaces", b"namespaces", "scheme", b"scheme", "seed", b"seed", "unit", b"unit"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+
+global___Hashing = Hashing
+
+@typing.final
+class LoraKey(google.protobuf.message.Message):
+    """What stands for a loaded LoRA adapter in a hash."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    key: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        key: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key", "name", b"name"]) -> None: ...
+
+global___LoraKey = LoraKey
+
+@typing.final
+class CacheGroup(google.protobuf.message.Message):
+    """Layers that share one kind of cache."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    BLOCK_SIZE_FIELD_NUMBER: builtins.int
+    index: builtins.int
+    kind: builtins.str
+    """Such as "full", "mla", "sliding_window" or "mamba"."""
+    block_size: builtins.int
+    """Tokens in one block of this group's events."""
+    def __init__(
+        self,
+        *,
+        index: builtins.int = ...,
+        kind: builtins.str = ...,
+        block_size: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["block_size", b"block_size", "index", b"index", "kind", b"kind"]) -> None: ...
+
+global___CacheGroup = CacheGroup
+
+@typing.final
 class EventSource(google.protobuf.message.Message):
+    """A ZeroMQ PUB socket. Each message has three frames: the topic, a sequence number of 8 big-endian
+    bytes that counts from 0, and a batch as the msgpack array [time, events, rank].
+    """
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     DP_RANK_FIELD_NUMBER: builtins.int
@@ -630,6 +785,9 @@ class EventSource(google.protobuf.message.Message):
     TOPIC_FIELD_NUMBER: builtins.int
     REPLAY_ENDPOINT_FIELD_NUMBER: builtins.int
     LOCAL_ONLY_FIELD_NUMBER: builtins.int
+    FORMAT_FIELD_NUMBER: builtins.int
+    REPLAY_BATCHES_FIELD_NUMBER: builtins.int
+    REPLAY_OMITS_TOPIC_FIELD_NUMBER: builtins.int
     dp_rank: builtins.int
     endpoint: builtins.str
     """A ZeroMQ endpoint that a subscriber can connect to. Never a wildcard."""
@@ -638,6 +796,12 @@ class EventSource(google.protobuf.message.Message):
     """Empty if the engine keeps no replay buffer."""
     local_only: builtins.bool
     """Only a process on the engine's host can connect."""
+    format: builtins.str
+    """Whose keys the events have: "sglang", "sglang-dynamo" or "vllm". Empty if it is not stated."""
+    replay_batches: builtins.int
+    """How many of the latest batches can be replayed. 0 without replay, or if it is not stated."""
+    replay_omits_topic: builtins.bool
+    """Replayed messages lack the frame with the topic."""
     def __init__(
         self,
         *,
@@ -646,8 +810,11 @@ class EventSource(google.protobuf.message.Message):
         topic: builtins.str = ...,
         replay_endpoint: builtins.str = ...,
         local_only: builtins.bool = ...,
+        format: builtins.str = ...,
+        replay_batches: builtins.int = ...,
+        replay_omits_topic: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["dp_rank", b"dp_rank", "endpoint", b"endpoint", "local_only", b"local_only", "replay_endpoint", b"replay_endpoint", "topic", b"topic"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dp_rank", b"dp_rank", "endpoint", b"endpoint", "format", b"format", "local_only", b"local_only", "replay_batches", b"replay_batches", "replay_endpoint", b"replay_endpoint", "replay_omits_topic", b"replay_omits_topic", "topic", b"topic"]) -> None: ...
 
 global___EventSource = EventSource
 

@@ -28,7 +28,7 @@ class Adapter:
         }
         return Input(schema, asdict(self.engine.config), set(self.engine.flags))
 
-    def expand(self, feature, fields, apply):
+    def expand(self, feature, fields, apply, folder):
         if isinstance(feature, Snapshot):
             return {"sleepable": True}
         raise Unsupported("the toy engine only takes snapshots")
