@@ -33,11 +33,13 @@ test-engines: $(ENGINES)/done
 	scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines --timeout 600 \
 	  --numprocesses 2 --dist loadfile --durations 10
 
+ON_EVERY_RELEASE := tests/engines/test_streams.py tests/engines/test_plan_hardware.py
+
 # RELEASES="sglang==VERSION vllm==VERSION" picks others than those in the manifest.
 test-releases: $(ENGINES)/done
 	$(if $(RELEASES),scripts/install-engines.sh $(ENGINES) $(RELEASES))
 	EVERY_RELEASE=1 RELEASES="$(RELEASES)" scripts/loopback-only.sh $(ENGINES)/env/bin/pytest \
-	  tests/engines/boot_releases.py $(if $(RELEASES),,tests/engines/test_streams.py) \
+	  tests/engines/boot_releases.py $(if $(RELEASES),,$(ON_EVERY_RELEASE)) \
 	  --timeout 600 --numprocesses 2 --verbose
 
 sweep: $(ENGINES)/done

@@ -18,7 +18,7 @@ from launchlink import (
 )
 from launchlink.model.schema import FieldSpec
 from launchlink.model.state import State
-from launchlink.planning.boot import view_of
+from launchlink.planning.views import view_of
 from launchlink.runtime.adapter import Input, Resolved
 from launchlink.runtime.boot import Boot
 from launchlink.runtime.workers.messages import Crash, Notice, Override, Pause

@@ -90,7 +90,7 @@ def test_prefill_against_decode(prefill, decode, fields):
     [
         ({}, {"size": 32}, []),
         ({}, {"dtype": "float16"}, ["dtype"]),
-        ({}, {"connector": "Other"}, ["kv_connector"]),
+        ({}, {"connector": "Other"}, ["the connector"]),
         ({}, {"model": "/copy"}, ["model"]),
         ({"connector": "Other"}, {"model": "/copy"}, []),
     ],
@@ -149,8 +149,10 @@ def test_workers_of_one_model_must_hash_alike_and_like_their_router():
     assert found(view("a"), view("b", page_size=32, dcp_size=2)) == []
     assert found(view("a"), view("b", bigram=True)) == [("hashing", "bigram")]
     assert found(view("a"), view("b", page_size=1, served_model_name="other")) == []
-    assert found(view("a"), block_size=64) == []
-    assert found(view("a", dcp_size=2), block_size=64) == [("router", "event_block_size")]
+    heard = partial(view, "a", events=[EventSource(0, "tcp://h:1")])
+    assert found(heard(), block_size=64) == []
+    assert found(heard(dcp_size=2), block_size=64) == [("router", "event_block_size")]
+    assert found(view("a"), block_size=64) == [("router", "")]
 
 
 def test_vllms_nodes_meet_at_an_address_and_a_port():
@@ -250,7 +252,12 @@ def test_stale_engines_and_lost_requirements(client):
         client.declare("prod/canary", require(page_size=4), source="s").env
     ) as engine:
         engine.ready()
-        assert as_json("check") == {"ok": True, "engines": ["prod/canary"], "findings": []}
+        assert as_json("check") == {
+            "ok": True,
+            "engines": ["prod/canary"],
+            "findings": [],
+            "warnings": [],
+        }
         engine.override("tuner", page_size=2)
         client.withdraw("prod", source="s")
         findings = as_json("check", "prod", status=1)["findings"]

@@ -143,7 +143,7 @@ def test_a_listing_may_exceed_the_message_limit(client):
     ballast = {f"field_{number}": "x" * 100_000 for number in range(5)}
     for name in "abcdef":
         ScriptedEngine(client.declare(name, source="s").env, defaults=ballast).fail("ended")
-    assert [len(view.fields) for view in client.list()] == [9] * 6
+    assert [len(view.fields) for view in client.list()] == [10] * 6
 
 
 def test_a_huge_refusal_keeps_its_type(client):

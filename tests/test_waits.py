@@ -240,7 +240,7 @@ def test_a_front_end_that_stays_shut_ends_the_wait_and_is_still_asked(client, mo
         stack.callback(plugin.driver.end)
         front_end.bind(("127.0.0.1", 0))
         plugin.expect(0, 1)
-        plugin.listening_once(lambda: accepts(front_end.getsockname()), patience=0.1)
+        plugin.listening_once(lambda: accepts(front_end.getsockname()), url=None, patience=0.1)
         with pytest.raises(NeverReady, match="its health check has failed"):
             launch.ready(timeout=PATIENCE)
         front_end.listen()

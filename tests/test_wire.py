@@ -64,7 +64,11 @@ def test_a_view_that_decodes_lazily_behaves_as_a_plain_one(client):
     with pytest.raises(dataclasses.FrozenInstanceError):
         view.anything = "failed"
     # A new attribute that nothing decodes would read as its default, in silence.
-    assert {field.name for field in dataclasses.fields(View)} - vars(type(view)).keys() == {"plan"}
+    assert {field.name for field in dataclasses.fields(View)} - vars(type(view)).keys() == {
+        "plan",
+        "assumed",
+        "unchecked",
+    }
 
 
 def test_a_view_with_a_nan_equals_its_copies(client):

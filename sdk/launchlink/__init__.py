@@ -40,7 +40,7 @@ if TYPE_CHECKING:
         MetricsSource,
     )
     from launchlink.model.phases import Phase
-    from launchlink.model.places import Node, Server
+    from launchlink.model.places import Node, Server, Transfer
     from launchlink.model.precedence import Conflict
     from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Step
     from launchlink.model.values import Opaque, Redacted
@@ -114,6 +114,7 @@ __all__ = [
     "SourcesMissing",
     "Step",
     "TooLate",
+    "Transfer",
     "Unreachable",
     "View",
     "WrongPhase",

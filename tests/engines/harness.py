@@ -29,6 +29,7 @@ VLLM_VERSIONS = releases.booted("vllm")
 VLLM_PYTHON = str(INSTALLED / "vllm-env" / "bin" / "python")
 VLLM_DRIVER = [VLLM_PYTHON, "-m", "tests.engines.vllm_driver"]
 BOOT = 300
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|1"}
 
 CPU = {
@@ -181,15 +182,12 @@ def post(port, path, body, key=None):
     request = urllib.request.Request(
         f"http://127.0.0.1:{port}{path}", json.dumps(body).encode(), headers
     )
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        request, timeout=120
-    ) as r:
+    with DIRECT.open(request, timeout=120) as r:
         return json.loads(r.read() or "null")
 
 
 def get(port, path):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://127.0.0.1:{port}{path}", timeout=120) as response:
+    with DIRECT.open(f"http://127.0.0.1:{port}{path}", timeout=120) as response:
         return response.read()
 
 

@@ -72,6 +72,74 @@ CONFIGS = {
         "sliding_window": 4096,
     },
 }
+_FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+_ROUTING = {"n_shared_experts": 1, "n_group": 8, "topk_group": 4, "topk_method": "noaux_tc"}
+_LINEAR = {"head_dim": 256, "linear_num_key_heads": 16, "full_attention_interval": 4}
+# With enough detail to build their layers. Few layers make a plan quick, and change no block size.
+PLANNED = {
+    "llama-small": {**CONFIGS["llama"], "num_hidden_layers": 2},
+    "v3-fp8": {**_DEEPSEEK, **_ROUTING, "quantization_config": _FP8},
+    "v3-small": {**_DEEPSEEK, **_ROUTING, "num_hidden_layers": 4},
+    "v3.2-small": {
+        **CONFIGS["deepseek-v3.2"],
+        **_ROUTING,
+        "num_hidden_layers": 4,
+        "quantization_config": _FP8,
+    },
+    "v4-small": {
+        **_DENSE,
+        "architectures": ["DeepseekV4ForCausalLM"],
+        "model_type": "deepseek_v4",
+        "num_hidden_layers": 4,
+        "num_attention_heads": 64,
+        "num_key_value_heads": 1,
+        "head_dim": 512,
+        "compress_ratios": [0, 0, 4, 128],
+        "sliding_window": 128,
+        "qk_rope_head_dim": 64,
+        "index_head_dim": 128,
+        "index_topk": 512,
+        "expert_dtype": "fp4",
+        "quantization_config": _FP8,
+    },
+    "remote-code": {
+        **_DEEPSEEK,
+        "num_hidden_layers": 4,
+        "auto_map": {"AutoConfig": "configuration_deepseek.DeepseekV3Config"},
+    },
+    "gpt-oss-mxfp4": {
+        **CONFIGS["gpt-oss"],
+        "num_local_experts": 8,
+        "quantization_config": {"quant_method": "mxfp4"},
+    },
+    "next-small": {
+        **CONFIGS["qwen3-next"],
+        **_LINEAR,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 16,
+        "num_key_value_heads": 2,
+        "linear_num_value_heads": 32,
+    },
+    "qwen3.5-small": {
+        "architectures": ["Qwen3_5ForConditionalGeneration"],
+        "model_type": "qwen3_5",
+        "text_config": {
+            **_DENSE,
+            **_LINEAR,
+            "model_type": "qwen3_5_text",
+            "num_hidden_layers": 4,
+            "num_attention_heads": 24,
+            "num_key_value_heads": 4,
+            "linear_num_value_heads": 48,
+            "mamba_ssm_dtype": "float32",
+        },
+    },
+    "qwen3-vl": {
+        "architectures": ["Qwen3VLForConditionalGeneration"],
+        "model_type": "qwen3_vl",
+        "text_config": {**_DENSE, "model_type": "qwen3_vl_text", "hidden_size": 5120},
+    },
+}
 
 # These boot on a CPU, with dummy weights.
 TINY_HYBRID = {
@@ -116,7 +184,8 @@ VISION_PROCESSOR = {
 
 
 def write_models(folder):
-    for name, config in CONFIGS.items():
+    configs = CONFIGS | PLANNED
+    for name, config in configs.items():
         (folder / name).mkdir()
         (folder / name / "config.json").write_text(json.dumps(config))
-    return {name: str(folder / name) for name in CONFIGS}
+    return {name: str(folder / name) for name in configs}

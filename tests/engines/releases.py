@@ -1,5 +1,6 @@
 """What releases.txt says. This needs no engine."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ def booted(engine):
 
 
 ENDS = [(kind, supported(kind)[end]) for kind in ("sglang", "vllm") for end in (0, -1)]
+# `make test-releases` sets this variable.
+ENDS_OR_ALL = SUPPORTED if os.environ.get("EVERY_RELEASE") else ENDS
 
 
 def folders(engine, version):

@@ -3,6 +3,7 @@
 Importing SGLang takes seconds and a resolution milliseconds, so the tests share these processes.
 """
 
+import contextlib
 import importlib
 import json
 import os
@@ -15,9 +16,11 @@ from sglang.srt.plugins import load_plugins
 from sglang.srt.server_args import ServerArgs, prepare_server_args
 
 from launchlink import Declaration, require
+from launchlink.adapters.sglang import planned_ranks
 from launchlink.adapters.sglang.planner import plan_here
-from launchlink.adapters.sglang.pretend import pretended
 from launchlink.model.values import to_json, to_value
+from launchlink.planning import Job
+from tests.engines.quick_gpu import pretended
 from tests.engines.samples import samples
 
 
@@ -94,7 +97,17 @@ def sharded(flags, tokens, shards):
 
 @mock.patch.dict(os.environ)
 def plan(gpu, flags, required=(), beside_dynamo=False):
-    view = plan_here(flags, Declaration.of("plan", "plan", [require(**dict(required))]), gpu)
+    declaration = Declaration.of("plan", "plan", [require(**dict(required))])
+    device = ["--device", "cpu" if gpu == "cpu" else "cuda"]
+    with contextlib.ExitStack() as gpu_facts, mock.patch.object(sys, "argv"):
+
+        def without_them(*arguments, ranks=planned_ranks.ranks):
+            gpu_facts.close()  # These import code that would then look for kernels.
+            return ranks(*arguments)
+
+        gpu_facts.enter_context(pretended(gpu))
+        gpu_facts.enter_context(mock.patch.object(planned_ranks, "ranks", without_them))
+        view = plan_here(Job(["sglang", "serve", *flags, *device], declaration=declaration))
     answer = view.to_json()
     if beside_dynamo and view.kv:
         answer["dynamo"] = as_dynamo_computes_it(view.kv)

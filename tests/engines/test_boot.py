@@ -1,9 +1,11 @@
 """Whole boots of real SGLang."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import urllib.request
 from dataclasses import replace
 
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from launchlink import (
     EngineEnded,
     GpuMemoryService,
+    KvDescription,
     Opaque,
     Server,
     Snapshot,
@@ -20,7 +23,7 @@ from launchlink import (
 )
 from launchlink.compare import diff, view_from_json
 from launchlink.streams import block_hashes
-from tests.commands import as_json
+from tests.commands import as_json, launchlink
 from tests.engines import harness
 from tests.engines.harness import BOOT, fresh_tokens, generate, running
 from tests.streaming import caught_up, first_busy_pass
@@ -65,12 +68,32 @@ def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
         planned = as_json("plan", "--gpu", "cpu", *run[3:7], "--", *flags, env=env)
         agrees_with_boot(view_from_json(planned), view)
 
+        looks_the_same_from_outside(view, folder)
+
         with pytest.raises(TooLate):
             client.declare("demo", require(stream_interval=4), source="late")
         process.terminate()
         assert process.wait(120) == 0
     assert client.get("demo/0").phase == "stopped"
     assert b"SECRET" not in served.stored_bytes()
+
+
+def looks_the_same_from_outside(view, folder):
+    """By its /server_info alone, which holds the API key."""
+    url, key = view.server.url, {**os.environ, "SGLANG_API_KEY": "SECRET-KEY"}
+    assert "SGLANG_API_KEY" in launchlink("get", url, status=1).stderr
+    shown = as_json("get", url, env=key)
+    assert "SECRET" not in json.dumps(shown)
+    outside = view_from_json(shown)
+    assert outside.kv == KvDescription(16, 16, view.kv.total_blocks, None)
+    assert (outside.mode, outside["attention_backend"]) == ("outside", view["attention_backend"])
+    request = urllib.request.Request(
+        f"{url}/server_info", None, {"Authorization": "Bearer SECRET-KEY"}
+    )
+    with harness.DIRECT.open(request) as answer:
+        (saved := folder / "info.json").write_bytes(answer.read())
+    assert as_json("diff", saved, url, env=key) == []
+    assert "events of" in launchlink("check", "--block-size", "64", saved, status=1).stdout
 
 
 def agrees_with_boot(plan, boot):

@@ -102,6 +102,7 @@ def test_a_prefill_registers_with_its_bootstrap_address(client, folder):
         view = launch.ready(timeout=BOOT)
         assert (view.capacity.role, view.server.bootstrap) == ("prefill", f"127.0.0.1:{port}")
         assert harness.get(port, "/health")
+    assert (view.transfer.terms["kv.dtype"], view.notices) == (view.kv.dtype, ())
     assert routing.registration(view, folder) == {
         "ranks": [0, 1],
         "bootstrap": {"bootstrap_host": "127.0.0.1", "bootstrap_port": port},

@@ -61,7 +61,7 @@ def events(**config):
 
 
 @pytest.mark.parametrize("wildcard", ["*", "0.0.0.0", "[::]"])
-def test_a_wildcard_becomes_a_host(plan, wildcard):
+def test_a_wildcard_becomes_a_host(plan, version, wildcard):
     flags = events(endpoint=f"tcp://{wildcard}:5557", replay_endpoint="tcp://*:6000", topic="kv")
     assert plan("h100", "llama", f"--dp-size 2 {flags}")["kv"]["sources"][1] == {
         "dp_rank": 1,
@@ -69,13 +69,15 @@ def test_a_wildcard_becomes_a_host(plan, wildcard):
         "topic": "kv",
         "replay_endpoint": "tcp://engine.invalid:6001",
         "local_only": False,
+        "format": "sglang",
+        "replay_batches": 10_000,
+        "replay_omits_topic": version in ("0.5.20", "0.5.21"),
     }
 
 
 @pytest.mark.parametrize(
     ("config", "notice"),
     [
-        ({"endpoint": "tcp://127.0.0.1:5557"}, "instead of binding"),
         ({"endpoint": "inproc://kv"}, "only inside the scheduler"),
         ({"publisher": "null"}, 'not "zmq"'),
     ],
@@ -84,6 +86,13 @@ def test_what_cannot_be_dialled_is_no_source_and_the_view_says_why(plan, config,
     view = plan("h100", "llama", events(**config))
     assert view["kv"]["sources"] == []
     assert notice in view["notices"][0]
+
+
+def test_a_rank_that_connects_out_is_described_as_it_is(plan):
+    view = plan("h100", "llama", events(endpoint="tcp://router:5557", topic="kv@pod"))
+    (outbound,) = view["kv"]["outbound"]
+    assert (outbound["endpoint"], outbound["topic"]) == ("tcp://router:5557", "kv@pod")
+    assert (view["kv"]["sources"], view["notices"]) == ([], [])
 
 
 def test_over_the_probes_shapes_dynamos_arithmetic_differs_only_under_dcp(plan):

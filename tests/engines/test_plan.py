@@ -16,6 +16,7 @@ from tests.commands import launchlink
 from tests.engines import harness
 from tests.test_docs import blocks
 
+PROGRESS = r"importing the engine|planning \d|\[\d"
 FLASHMLA = "--attention-backend flashmla --page-size 16"
 
 
@@ -121,8 +122,8 @@ def environment_with(version, folder):
 def workplace(tmp_path_factory, models):
     """A folder as the docs assume it: two models, and an environment for the next version."""
     folder = tmp_path_factory.mktemp("docs")
-    for name in ("llama", "deepseek-v3"):
-        (folder / name).symlink_to(models[name])
+    for name, model in {"llama": "llama", "deepseek-v3": "v3-fp8"}.items():
+        (folder / name).symlink_to(models[model])
     environment_with("1.0.1", folder / "next")
     # The docs' own SGLang must not be on a PYTHONPATH, which the other environment would inherit.
     python = environment_with("0.5.21", folder / "now")
@@ -146,7 +147,7 @@ def test_the_docs_show_real_output(session, workplace):
     """A line of "..." stands for any lines, and runs of spaces are alike."""
     for command, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session, re.M):
         ran = subprocess.run(command, shell=True, capture_output=True, text=True, **workplace)
-        errors = [line for line in ran.stderr.splitlines(True) if "importing SGLang" not in line]
+        errors = [line for line in ran.stderr.splitlines(True) if not re.match(PROGRESS, line)]
         parts = (re.escape(re.sub(" +", " ", part)) for part in shown.split("...\n"))
         printed = re.sub(" +", " ", ran.stdout + "".join(errors))
         assert re.fullmatch("(?:.*\n)*?".join(parts), printed), (
@@ -163,4 +164,4 @@ def test_the_docs_python_that_needs_sglang(code, workplace):
 
 def test_without_sglang_plan_says_what_it_needs():
     refused = launchlink("plan", "--python", sys.executable, "--", "--model-path", "x", status=2)
-    assert "plan needs SGLang" in refused.stderr
+    assert "plan needs sglang" in refused.stderr

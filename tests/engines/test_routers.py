@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 import urllib.error
@@ -46,7 +47,7 @@ def write_lora(folder):
 def check_a_lora_comes_and_goes(client, name, port, routes, folder):
     lora = {"lora_name": "tuned", "lora_path": str(folder)}
     with contextlib.suppress(json.JSONDecodeError):  # vLLM answers in plain text.
-        post(port, f"{routes}/load_lora_adapter", lora)
+        post(port, f"{routes}/load_lora_adapter", lora, "admin")
     view = until(lambda: (now := client.get(name)).server.loras == ("tuned",) and now)
     prompt = fresh_tokens(100)
     assert complete(port, prompt, "tuned" if routes else "smol:tuned")
@@ -54,17 +55,17 @@ def check_a_lora_comes_and_goes(client, name, port, routes, folder):
     assert hashes != block_hashes(view.kv, prompt)
     caught_up(client.address, name, hashes)
     with contextlib.suppress(json.JSONDecodeError):
-        post(port, f"{routes}/unload_lora_adapter", lora)
+        post(port, f"{routes}/unload_lora_adapter", lora, "admin")
     until(lambda: client.get(name).server.loras == ())
 
 
 def test_routers_need_nothing_but_the_views(client, folder):
-    ports = {name: free_port() for name in ("sglang", "vllm", "prefix", "smg", "kv", "metrics")}
+    ports = {name: free_port() for name in ("sglang", "vllm", "prefix", "smg", "kv")}
     shared = {"served_model_name": "smol", "enable_lora": True, "max_lora_rank": 8}
     lora = {"lora_backend": "torch_native", "lora_target_modules": "o_proj"}
     engines = {
         "sglang": (
-            harness.server(ports["sglang"], **shared, **lora),
+            harness.server(ports["sglang"], **shared, **lora, admin_api_key="admin"),
             {**harness.environment(harness.VERSIONS[-1], folder), "NO_PINNED_MEMORY": "1"},
         ),
         "vllm": (
@@ -88,9 +89,9 @@ def test_routers_need_nothing_but_the_views(client, folder):
             env |= {"WORKER_BLOCK_SIZE": "48", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
             return start(kind, *command, env=env)
 
-        def listen(port, metrics):
+        def listen(port):
             hosts = "--host", "127.0.0.1", "--prometheus-host", "127.0.0.1"
-            return *hosts, "--port", port, "--prometheus-port", metrics
+            return *hosts, "--port", port, "--prometheus-port", free_port()
 
         def routed(tokens):
             headers = until(lambda: complete(ports["prefix"], tokens)).headers
@@ -105,9 +106,9 @@ def test_routers_need_nothing_but_the_views(client, folder):
         boot("sglang")
         vllm = boot("vllm")
         start("prefix", sys.executable, EXAMPLES / "prefix_router.py", "fleet", ports["prefix"])
-        start("smg", "smg", "launch", *listen(ports["smg"], free_port()))
+        start("smg", "smg", "launch", *listen(ports["smg"]))
         kv_aware = [sys.executable, EXAMPLES / "start_vllm_router.py", "fleet/vllm", 1]
-        start("kv", *kv_aware, *listen(ports["kv"], ports["metrics"]), "--log-level", "debug")
+        start("kv", *kv_aware, *listen(ports["kv"]), "--log-level", "debug")
         until(lambda: smg_workers() == set())
         smg = f"http://127.0.0.1:{ports['smg']}"
         start("sync", sys.executable, EXAMPLES / "smg_workers.py", "fleet", smg)
@@ -125,7 +126,7 @@ def test_routers_need_nothing_but_the_views(client, folder):
         until(lambda: complete(ports["smg"], "It takes only text"))
 
         tokens = fresh_tokens(147)
-        until(lambda: complete(ports["kv"], tokens) and has_hit(ports["metrics"], folder))
+        until(lambda: complete(ports["kv"], tokens) and 144 in credited(folder / "kv"))
 
         check_a_lora_comes_and_goes(client, "fleet/vllm", ports["vllm"], "/v1", folder / "lora")
         check_a_lora_comes_and_goes(client, "fleet/sglang", ports["sglang"], "", folder / "lora")
@@ -138,7 +139,6 @@ def test_routers_need_nothing_but_the_views(client, folder):
         assert routed(prompts["fleet/vllm"])[1] == 0
 
 
-def has_hit(port, folder):
-    text = harness.get(port, "/metrics").decode()
-    open("/tmp/kvm.txt", "w").write(text + (folder / "kv").read_text())
-    return True
+def credited(log):
+    """The tokens that vllm-router found cached, for each request."""
+    return list(map(int, re.findall(r"credited_prefix_tokens\S*?=\S*?(\d+) ", log.read_text())))

@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import os
 import sys
 from dataclasses import replace
 
@@ -23,7 +22,7 @@ from tests.support import until
 
 @pytest.fixture(
     scope="module",
-    params=releases.SUPPORTED if os.environ.get("EVERY_RELEASE") else releases.ENDS,
+    params=releases.ENDS_OR_ALL,
     ids="-".join,
 )
 def real(request, tmp_path_factory):

@@ -196,7 +196,7 @@ def test_the_operators_own_events_are_kept_and_described_as_they_are(driver, cli
     driver(do="start", env=launch.env, arguments={**KERNEL_LESS, "kv_events_config": events})
     try:
         view = launch.ready(timeout=BOOT)
-        driver(do="generate", tokens=(prompt := fresh_tokens(40)))
+        driver(do="generate", tokens=(prompt := fresh_tokens(200)))
         caught_up(client.address, "llm", block_hashes(view.kv, prompt))
     finally:
         driver(do="stop")

@@ -7,7 +7,8 @@ import urllib.error
 import pytest
 from packaging.version import Version
 
-from launchlink import EngineEnded, NeverReady, Node, prefer, require
+from launchlink import EngineEnded, KvEvents, NeverReady, Node, prefer, require
+from launchlink.compare import check
 from tests.engines import harness, routing
 from tests.engines.harness import BOOT, KERNEL_LESS, post, running
 from tests.support import until
@@ -154,6 +155,8 @@ def test_a_follower_has_a_true_phase_and_its_workers_numbers(release, client, sh
         launch.ready_under(2, timeout=BOOT)
     assert [leader.node, follower.node] == [Node(r, 2, f"127.0.0.1:{master}") for r in (0, 1)]
     assert (leader.kv.page_size, follower.kv, follower.receipts[0].effective) == (48, None, 48)
+    assert (leader.server.url, follower.server.url) == (f"http://127.0.0.1:{port}", None)
+    assert check([leader, follower]) == []
 
 
 def test_a_follower_whose_worker_loses_a_requirement_stops(client, shape, folder):
@@ -194,6 +197,7 @@ def test_a_headless_rank_counts_only_once_its_leader_serves(client, folder):
         assert "is a follower" in routing.registration(follower, folder)["error"]
     assert (leader.node.rank, follower.node.rank, follower.node.count) == (0, 1, None)
     assert leader.node.rendezvous == follower.node.rendezvous
+    assert check([leader, follower]) == []
 
 
 @pytest.fixture
@@ -215,10 +219,13 @@ def test_under_external_load_balancing_each_registers_its_own_rank(client, exper
 
 
 def test_the_multi_port_supervisor_is_one_engine(client, experts, folder):
-    launch, port = client.declare("a", require(max_num_seqs=7), source="s"), harness.free_port(3)
+    launch = client.declare("a", require(max_num_seqs=7), KvEvents(), source="s")
+    port, allowed = harness.free_port(3), {"LAUNCHLINK_ALLOW": "kv_events_config"}
     ports = {"data_parallel_multi_port_external_lb": True, "data_parallel_size_local": 2}
     ports["data_parallel_supervisor_port"] = port + 2
-    with serving(NEWEST, launch, folder, port, **experts, **ports):
+    with serving(NEWEST, launch, folder, port, env=allowed, **experts, **ports):
         view = launch.ready(timeout=BOOT)
         assert [complete(port + rank)["usage"]["completion_tokens"] for rank in (0, 1)] == [2, 2]
     assert (view.capacity.dp_ranks, view.capacity.max_sequences) == ((0, 1), 7)
+    assert view.server.rank_urls == tuple(f"http://127.0.0.1:{port + rank}" for rank in (0, 1))
+    assert len({source.endpoint for source in view.kv.sources}) == 2

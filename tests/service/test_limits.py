@@ -255,7 +255,7 @@ def test_fuzzed_requests_get_clean_refusals_and_leave_a_store_that_opens(service
             for method in METHODS:
                 request = scramble(method.request(), chance, chance.choice([0.03, 0.1, 0.6]))
                 if method in (rpc.REPORT, rpc.RENEW):  # Or most would stop at the first check.
-                    request.name = f"live/{turn}"
+                    request.name = f"{method.name}/{turn}"
                     call(service.address, rpc.ATTACH, name=request.name, incarnation="one")
                 if method is rpc.REPORT and turn % 10 == 0:
                     request = pb.ReportRequest(**ENGINE, sequence=turn + 1, state=READY)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from launchlink import compare
-from launchlink.cli import completion, options
+from launchlink.cli import completion, options, render
 from launchlink.cli.options import needs_extra
 from launchlink.cli.output import print_json, print_lines, print_table, print_wrapped, say, table
 from launchlink.cli.targets import view_of, views_of
@@ -29,7 +29,7 @@ from launchlink.model.view import View
 @options.as_json
 @options.connected
 def diff(client: Client, a: str, b: str, per_process: bool, as_json: bool) -> None:
-    """Show the fields in which A and B differ. Each is an engine's name or a saved view.
+    """Show the fields in which A and B differ. Each is a name, a saved view or a URL.
 
     Exits 1 if there are any.
     """
@@ -91,7 +91,7 @@ def check(
     timeout: float,
     as_json: bool,
 ) -> None:
-    """Check engines, alone and against each other. Exits 1 on any finding.
+    """Check engines, alone and against each other. Exits 1 on a finding, not on a warning.
 
     A name covers all below it, and none means every engine. A file holds saved views or a plan.
     """
@@ -107,20 +107,22 @@ def check(
             findings.append(Finding("absent", message, (target,)))
         present |= judged
     views = list(present.values())
-    findings += compare.check(views, block_size=block_size)
+    findings += compare.check(views, block_size=block_size, warnings=True)
     if events:
         findings += _listen(views, timeout)
+    faults = [finding for finding in findings if not finding.warning]
     if as_json:
-        checked = [view.name for view in views]
         print_json(
-            {"ok": not findings, "engines": checked, "findings": [f.to_json() for f in findings]}
+            {
+                "ok": not faults,
+                "engines": [view.name for view in views],
+                "findings": [finding.to_json() for finding in faults],
+                "warnings": [finding.to_json() for finding in findings if finding.warning],
+            }
         )
     else:
-        count = f"{len(findings) or 'No'} finding{'s' * (len(findings) != 1)}"
-        print_lines(
-            *map(str, findings), f"{count} in {len(views)} engine{'s' * (len(views) != 1)}."
-        )
-    raise SystemExit(bool(findings))
+        print_lines(*map(str, findings), render.count_of(findings, views))
+    raise SystemExit(bool(faults))
 
 
 def _listen(views: Sequence[View], timeout: float) -> list[Finding]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 
 from rich.table import Table
 
 from launchlink.cli.output import print_lines, print_table, table
+from launchlink.compare import Finding
 from launchlink.model.declarations import Declaration
 from launchlink.model.resolution import Receipt, pending
 from launchlink.model.values import same, show
@@ -28,7 +29,7 @@ def fleet(views: Iterable[View]) -> Table:
             view.host,
             age(view.attached_at),
             f"{view.kind} {view.version}",
-            *((kv.page_size, kv.event_block_size, kv.total_blocks) if kv else "---"),
+            *((kv.page_size, kv.event_block_size, kv.total_blocks or "") if kv else "---"),
             ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items())),
             "; ".join(_remarks(view)),
         ]
@@ -89,6 +90,8 @@ def print_view(view: View, *, every_field: bool = False) -> None:
         f"{view.name}: {state if view.plan else view.phase}, {view.kind} {view.version}",
         *(f"  {remark}" for remark in (*_remarks(view), *view.notices)),
     )
+    if limits := limits_of([view]):
+        print_lines("", *limits)
     if view.receipts:
         print_lines("")
         print_table(receipts(view))
@@ -98,7 +101,7 @@ def print_view(view: View, *, every_field: bool = False) -> None:
     rows = [
         [key, show(view[key], 40), _raw(view, key), source]
         for key, source in sources.items()
-        if every_field or (source != "default" and not key.startswith("_"))
+        if every_field or (source not in ("default", "unknown") and not key.startswith("_"))
     ]
     if rows:
         # What somebody asked for comes before what the engine filled in.
@@ -108,12 +111,34 @@ def print_view(view: View, *, every_field: bool = False) -> None:
         print_table(table(["FIELD", "VALUE", "RAW", "SET BY"], rows, spare=["RAW", "SET BY"]))
 
 
+def limits_of(plans: Sequence[View]) -> list[str]:
+    """What these plans assumed and did not check. A line that is not of all names its plans."""
+    lines: dict[str, list[str]] = {}
+    for label, part in (("assumed  ", "assumed"), ("unchecked", "unchecked")):
+        for plan in plans:
+            for text in getattr(plan, part):
+                lines.setdefault(f"{label} {text}", []).append(plan.name)
+    return [
+        line + f" ({', '.join(names)})" * (len(names) < len(plans)) for line, names in lines.items()
+    ]
+
+
+def count_of(findings: Sequence[Finding], views: Sequence[View]) -> str:
+    def counted(number: int, noun: str) -> str:
+        return f"{number or 'No'} {noun}{'s' * (number != 1)}"
+
+    warnings = sum(finding.warning for finding in findings)
+    also = f" and {counted(warnings, 'warning')}" * bool(warnings)
+    engines = f"{len(views)} engine{'s' * (len(views) != 1)}"
+    return f"{counted(len(findings) - warnings, 'finding')}{also} in {engines}."
+
+
 def _raw(view: View, key: str) -> str:
     return "" if same(view[key], view.raw[key]) else show(view.raw[key], 20)
 
 
 def _remarks(view: View) -> list[str]:
-    remarks = [view.reason] if view.reason else []
+    remarks = [view.reason] if view.reason and not view.plan else []  # A plan says it last.
     if view.not_ready_because:
         remarks.append(f"will not be ready: {view.not_ready_because}")
     if view.node and view.is_follower:
@@ -132,7 +157,8 @@ def _remarks(view: View) -> list[str]:
 def _serving(view: View) -> list[str]:
     lines = []
     if kv := view.kv:
-        booted = "" if view.plan else f", total_blocks {kv.total_blocks}, {kv.dtype}"
+        booted = f", total_blocks {kv.total_blocks}" * bool(kv.total_blocks)
+        booted += f", {kv.dtype}" * bool(kv.dtype)
         lines.append(
             f"kv        page_size {kv.page_size}, event_block_size {kv.event_block_size}"
             f"{booted}{', bigram' * kv.bigram}"
@@ -155,6 +181,9 @@ def _serving(view: View) -> list[str]:
         lines.append(f"capacity  {_stated(view.capacity)}")
     if view.server and (server := _stated(view.server)):
         lines.append(f"server    {server}")
+    if view.transfer:
+        lines.append(f"transfer  {view.transfer.connector}")
+    lines += [f"variable  {name}={value}" for name, value in view.environment.items()]
     return lines
 
 

@@ -1,4 +1,4 @@
-"""Views by a live name, or from a file in which they were saved."""
+"""Views by a live name, from a file in which they were saved, or from an engine's own URL."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import replace
 import click
 
 from launchlink.cli.json_stream import documents
+from launchlink.cli.outside import fetch, from_document, is_url
 from launchlink.client import Client
 from launchlink.model.errors import InvalidInput
 from launchlink.model.view import View
@@ -27,10 +28,14 @@ def is_file(target: str) -> bool:
 
 def views_of(client: Client, target: str) -> list[View]:
     """Those in the file, or those at and below the name."""
+    if is_url(target):
+        return [fetch(target)]
     return _read_views(target) if is_file(target) else client.list(target)
 
 
 def view_of(client: Client, target: str) -> View:
+    if is_url(target):
+        return fetch(target)
     if not is_file(target):
         return client.get(target)
     if len(views := _read_views(target)) != 1:
@@ -45,9 +50,12 @@ def _read_views(path: str) -> list[View]:
             content = file.read(MAX_FILE + 1)
         if len(content) > MAX_FILE:
             raise InvalidInput(f"a file of views has at most {MAX_FILE >> 20} MiB")
-        views = []
+        views: list[View] = []
         for document in documents(content.decode(json.detect_encoding(content)), _MAX_VIEW):
-            views.append(view_from_json(document))
+            views.append(
+                from_document(document, path + f"#{len(views) + 1}" * bool(views))
+                or view_from_json(document)
+            )
             if len(views) > _MAX_VIEWS:
                 raise InvalidInput(f"a file has at most {_MAX_VIEWS} views")
         if not views:
@@ -59,8 +67,11 @@ def _read_views(path: str) -> list[View]:
         raise InvalidInput(f"{path}, line {error.lineno}: not JSON ({error.msg}). {hint}") from None
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{path}: {error}") from None
-    # Every plan is called "plan". Of a saved watch, each engine's last view is the one that counts.
-    if len(views) == 1 and views[0].plan and path != "-":
+    # Each command's plan is called "plan", so it needs a name of its own.
+    if len(views) == 1 and views[0].name == "plan" and views[0].plan and path != "-":
         return [replace(views[0], name=path)]
-    views = [replace(v, name=f"{v.name}#{n}") if v.plan else v for n, v in enumerate(views, 1)]
-    return list({view.name: view for view in views}.values())
+    views = [
+        replace(v, name=f"{v.name}#{n}") if v.plan and v.name == "plan" else v
+        for n, v in enumerate(views, 1)
+    ]
+    return list({view.name: view for view in views}.values())  # Of a saved watch, the last counts.

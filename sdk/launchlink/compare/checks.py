@@ -6,37 +6,40 @@ import functools
 import operator
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any
 
-from launchlink.compare.findings import Finding, disagreement
-from launchlink.compare.rules import PREFILL_DECODE, is_per_process, rules_of, shared_part
+from launchlink.compare.findings import Finding, disagreement, grouped
+from launchlink.compare.rules import is_per_process, rules_of, shared_part
+from launchlink.compare.transfers import check_transfers
 from launchlink.model.errors import InvalidInput
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Origin, Outcome
 from launchlink.model.values import Value
 from launchlink.model.view import View
 
-T = TypeVar("T")
-
 _REPLICA_NUMBER = re.compile(r"(?<=[/-])\d+$")
 
 
-def check(views: Iterable[View], *, block_size: int | None = None) -> list[Finding]:
+def check(
+    views: Iterable[View], *, block_size: int | None = None, warnings: bool = False
+) -> list[Finding]:
     """What is wrong with these engines, alone and together. It needs whole views, not summaries.
 
     Engines that have ended or are lost serve nobody, and are passed over. `block_size` is
-    what a router hashes by.
+    what a router hashes by. `warnings` adds what may be meant. Raises InvalidInput for a summary.
     """
     present = list(filter(is_judged, views))
     resolved = [view for view in present if view.fields and view.phase.live]
-    return [
+    found = [
         *(finding for view in present for finding in _alone(view)),
-        *_prefill_against_decode(resolved),
+        *check_transfers(resolved),
         *_nodes(resolved),
         *_hashing(resolved),
         *_ports(resolved),
         *(finding for view in resolved if block_size for finding in _router(view, block_size)),
     ]
+    return [finding for finding in found if warnings or not finding.warning]
 
 
 def is_judged(view: View) -> bool:
@@ -44,6 +47,12 @@ def is_judged(view: View) -> bool:
 
 
 def _router(view: View, size: int) -> Iterator[Finding]:
+    if view.is_follower and not (view.kv and view.kv.sources):
+        return
+    if view.kv and _role(view) != "decode" and (why := _why_no_events(view)):
+        yield Finding(
+            "router", f"a router finds no cached prefix on {view.name}: {why}", (view.name,)
+        )
     if not view.kv:
         yield Finding(
             "router", f"{view.name} is {view.phase}, with no block size yet", (view.name,)
@@ -54,6 +63,13 @@ def _router(view: View, size: int) -> Iterator[Finding]:
             "so it finds no cached prefix there"
         )
         yield Finding("router", message, (view.name,), "event_block_size", {view.name: theirs})
+
+
+def _why_no_events(view: View) -> str:
+    causes = [text for text in view.notices if re.search("KV event|will be announced", text)]
+    if causes or view.mode == "outside" or not view.kv or view.kv.sources or view.kv.outbound:
+        return "; ".join(causes)
+    return "it publishes no KV events. Declare KvEvents, as with --kv-events"
 
 
 def _alone(view: View) -> Iterator[Finding]:
@@ -73,6 +89,7 @@ def _alone(view: View) -> Iterator[Finding]:
         )
     if view.stale and not view.detached:
         yield finding("stale", "runs with other declarations than today's. Restart it to take them")
+    yield from (replace(finding("notice", f"says: {text}"), warning=True) for text in view.notices)
     shadowed = {(e.source, e.name, key) for e in view.history for key in e.yielded}
     for receipt in view.receipts:
         lost = receipt.origin is Origin.REQUIRE and receipt.outcome is Outcome.OVERRIDDEN
@@ -80,32 +97,10 @@ def _alone(view: View) -> Iterator[Finding]:
             yield finding("lost-requirement", f"has lost one: {receipt}", receipt.field)
 
 
-def _prefill_against_decode(views: Sequence[View]) -> Iterator[Finding]:
-    unmatched: list[View] = []  # The same weights may go by two paths.
-    groups = []
-    halves = [view for view in views if _role(view) != "aggregated" and _model(view)]
-    for group in _grouped(halves, _model):
-        if len({_role(view) for view in group}) > 1:
-            groups.append(group)
-        else:
-            unmatched += group
-    if groups and len({_role(view) for view in unmatched}) == 1:
-        for view in unmatched:
-            message = (
-                f"{view.name} is a {_role(view)} of {_model(view)}, which has no other half here"
-            )
-            yield Finding(PREFILL_DECODE, message, (view.name,))
-    for group in (
-        same for mixed in (*groups, unmatched) for same in _grouped(mixed, lambda v: v.kind)
-    ):
-        sides = ([v for v in group if _role(v) == role] for role in ("prefill", "decode"))
-        yield from rules_of(group[0]).mismatches(*sides)
-
-
 def _nodes(views: Sequence[View]) -> Iterator[Finding]:
     spread = [view for view in views if _rendezvous(view) is not None]
     why = "The nodes of one engine must be started alike"
-    for nodes in _grouped(spread, lambda view: (view.kind, _rendezvous(view))):
+    for nodes in grouped(spread, lambda view: (view.kind, _rendezvous(view))):
         rules = rules_of(nodes[0])
         yield from disagreement("nodes", "version", nodes, lambda view: view.version, why)
         for key in nodes[0].fields:
@@ -114,7 +109,7 @@ def _nodes(views: Sequence[View]) -> Iterator[Finding]:
                 read = functools.partial(shared_part, key=key)
                 yield from disagreement("nodes", key, nodes, read, why)
         rank = rules.node_rank_field
-        for twins in _grouped(nodes, operator.itemgetter(rank)):
+        for twins in grouped(nodes, operator.itemgetter(rank)):
             if len(names := tuple(view.name for view in twins)) > 1:
                 message = f"{' and '.join(names)} both have {rank} {twins[0][rank]}"
                 yield Finding("nodes", message, names, rank)
@@ -128,11 +123,23 @@ def _hashing(views: Sequence[View]) -> Iterator[Finding]:
     }
     # Prefill and decode have routers of their own.
     cached = [view for view in views if view.kv]
-    for workers in _grouped(cached, lambda v: (_model(v) or _replica_set(v), _role(v))):
+    for workers in grouped(cached, lambda v: (_model(v) or _replica_set(v), _role(v))):
         for key, read in readers.items():
             yield from disagreement("hashing", key, workers, read, why)
-        publishing = [view for view in workers if view.kv and view.kv.sources]
+        hashings = {v.name: v.kv.hashing for v in workers if v.kv and v.kv.hashing}
+        for alike in grouped((v for v in workers if v.name in hashings), lambda v: v.kind):
+            for key in ("algorithm", "seed", "lookahead", "as_bytes"):
+                read = functools.partial(_of_hashing, key=key)
+                yield from disagreement("hashing", f"hashing.{key}", alike, read, why)
+        publishing = [view for view in workers if view.kv and (view.kv.sources or view.kv.outbound)]
         yield from disagreement("hashing", "the event format", publishing, _event_format, why)
+
+
+def _of_hashing(view: View, key: str) -> Value:
+    assert view.kv
+    value: Value = getattr(view.kv.hashing, key)
+    random = key == "seed" and value is None and (view.kv.sources or view.kv.outbound)
+    return f"random, in {view.name}" if random else value
 
 
 def _ports(views: Sequence[View]) -> Iterator[Finding]:
@@ -142,7 +149,7 @@ def _ports(views: Sequence[View]) -> Iterator[Finding]:
         for view in views
         for endpoint, local, use in _sockets(view)
     ]
-    for users in _grouped(sockets, lambda socket: socket[0]):
+    for users in grouped(sockets, lambda socket: socket[0]):
         if len(users) > 1:
             uses = " and ".join(f"{name}'s {use}" for _, name, use in users)
             names = tuple(dict.fromkeys(name for _, name, _ in users))
@@ -181,10 +188,3 @@ def _rendezvous(view: View) -> Hashable | None:
 
 def _event_format(view: View) -> Value:
     return rules_of(view).event_format(view)
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())

@@ -41,7 +41,11 @@ class Difference:
 
 
 def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
-    """The KV numbers first, then the fields. `noise` adds per-process fields, such as ports."""
+    """The KV description, then variables as `$NAME`, then fields.
+
+    `noise` adds what differs between any two processes, such as ports. Raises InvalidInput for a
+    view that has no fields.
+    """
     for view in (a, b):
         if not view.fields:
             why = view.reason or "it has not resolved, or this view is a summary"
@@ -51,6 +55,21 @@ def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
         ours, theirs = getattr(a.kv, key), getattr(b.kv, key)
         if ours != theirs and None not in (ours, theirs):  # A plan cannot know them all.
             found.append(Difference(f"kv.{key}", Side(ours, "engine"), Side(theirs, "engine")))
+    if a.kv and b.kv and a.kv.hashing and b.kv.hashing:
+        for key in ("algorithm", "seed", "lookahead", "as_bytes"):
+            ours, theirs = getattr(a.kv.hashing, key), getattr(b.kv.hashing, key)
+            if ours != theirs:
+                found.append(
+                    Difference(f"kv.hashing.{key}", Side(ours, "engine"), Side(theirs, "engine"))
+                )
+    known = "outside" not in (a.mode, b.mode)
+    for name in sorted({*a.environment, *b.environment}) if known else ():
+        sides = [
+            Side(v.environment[name], "environment") if name in v.environment else None
+            for v in (a, b)
+        ]
+        if sides[0] != sides[1] and (noise or not is_per_process(f"${name}", (a, b))):
+            found.append(Difference(f"${name}", *sides))
     read = View.__getitem__ if noise else shared_part
     for key in sorted({*a.fields, *b.fields}):
         holders = [view for view in (a, b) if key in view.fields]

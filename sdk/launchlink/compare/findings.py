@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from launchlink.model.values import Value, same, show, to_json
 from launchlink.model.view import View
 
+T = TypeVar("T")
 _NAMED = 3
 
 
@@ -21,9 +22,11 @@ class Finding:
     field: str = ""
     values: Mapping[str, Value] = dataclasses.field(default_factory=dict)
     """By engine."""
+    warning: bool = False
+    """It may be meant, so it fails no check."""
 
     def __str__(self) -> str:
-        return f"{self.rule}: {self.message}"
+        return f"{'warning: ' * self.warning}{self.rule}: {self.message}"
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "values": {k: to_json(value) for k, value in self.values.items()}}
@@ -49,3 +52,10 @@ def disagreement(
 def _some(names: Sequence[str]) -> str:
     more = len(names) - _NAMED
     return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
-from launchlink.compare.findings import Finding, disagreement
+from launchlink.compare.findings import Finding
 from launchlink.extensions import modules_named
+from launchlink.model.places import Transfer
 from launchlink.model.values import Untyped, Value
 from launchlink.model.view import View
 
@@ -22,7 +23,8 @@ class Rules:
     """
 
     per_process_fields: ClassVar[str] = ""
-    """A regular expression for what differs in any healthy fleet. A map's key is `field.key`."""
+    """A regular expression for what differs in any healthy fleet. A map's key is `field.key`,
+    and a variable `$NAME`."""
     per_process_keys: ClassVar[Mapping[str, Sequence[str]]] = {}
     """Such keys, by the field that holds them in a map or in JSON text."""
     per_node_fields: ClassVar[str] = ""
@@ -46,8 +48,12 @@ class Rules:
         """Workers of one model must agree on it, whatever their kinds."""
         return "default"
 
+    def transfer(self, view: View) -> Transfer | None:
+        """What its fields tell of `view.transfer`, for a view that lacks it."""
+        return None
+
     def mismatches(self, prefills: Sequence[View], decodes: Sequence[View]) -> Iterable[Finding]:
-        """What keeps these from transferring a KV cache. Either side may be empty."""
+        """What else keeps these from transferring a KV cache. Either side may be empty."""
         return ()
 
     def is_per_process(self, view: View, path: str) -> bool:
@@ -55,15 +61,6 @@ class Rules:
         key, _, inner = path.partition(".")
         listed = inner in self.per_process_keys.get(key, ())
         return listed or bool(re.fullmatch(self.per_process_fields, path))
-
-    def must_agree(
-        self, key: str, views: Sequence[View], read: Callable[[View], Value] | None = None
-    ) -> list[Finding]:
-        """For `mismatches`: a finding if the two sides differ in this field, or in `read`."""
-        if {self.role(view) for view in views} != {"prefill", "decode"}:
-            return []
-        why = "Prefill and decode must agree on it, or no KV cache can be transferred"
-        return list(disagreement(PREFILL_DECODE, key, views, read or (lambda v: v[key]), why))
 
 
 def rules_of(view: View) -> Rules:

@@ -1,8 +1,12 @@
-"""Where an engine is: among its nodes, and for those who call it."""
+"""Where an engine is: among its nodes, for those who call it, and for its peers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from launchlink.model.values import same_record
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,18 @@ class Server:
     weight_version: str | None = None
     bootstrap: str | None = None
     """Only on a prefill: the HOST:PORT at which a decode asks for its KV cache."""
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """What two engines must agree on to pass a KV cache, by the engine's own handshake."""
+
+    connector: str
+    terms: Mapping[str, Any] = field(default_factory=dict)
+    """Each must be equal on both sides, if both have it."""
+    announces: tuple[str, ...] = ()
+    """The keys of the message with which a prefill of this version introduces itself."""
+    strict: bool = False
+    """As a decode, it fails on a key that is not in its own `announces`."""
+
+    __eq__ = same_record

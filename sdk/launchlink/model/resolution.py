@@ -127,6 +127,7 @@ class Resolution:
     entries: tuple[Entry, ...] = ()
     complete: bool = False
     """The engine's rules have all run. Until then a value may still change."""
+    environment: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def fields(self) -> Mapping[str, Value]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +73,19 @@ class Redactor:
         self._suspected = Known()
         self.found = False
         """It has met what is surely a secret."""
+
+    @classmethod
+    def of_command(
+        cls,
+        words: Sequence[str],
+        environment: Mapping[str, str],
+        free_form: Mapping[str, Collection[str]],
+    ) -> Redactor:
+        """One that knows the secrets of a command line and its environment."""
+        redactor = cls({"flags": FieldSpec("", None, free_form=free_form)})
+        redactor.learn(environment)
+        redactor.fields({"flags": list(words)})
+        return redactor
 
     def learn(self, environment: Mapping[str, str]) -> None:
         for name, text in environment.items():

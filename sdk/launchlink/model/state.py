@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from launchlink.model.declarations import Declaration
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.phases import Phase
-from launchlink.model.places import Node, Server
+from launchlink.model.places import Node, Server, Transfer
 from launchlink.model.resolution import Receipt
 
 MAX_REASON = 4000
@@ -23,7 +23,8 @@ class State:
     not_ready_because: str = ""
     """Set if it is not expected to become ready, as after a failed warm-up. That ends a wait."""
     mode: str = "enforce"
-    """Or "observe", in which the engine takes no declaration, and only reports."""
+    """Or "observe", in which the engine takes no declaration, and only reports. A view that
+    was made without the plugin has "outside"."""
     kind: str = ""
     version: str = ""
     host: str = ""
@@ -36,6 +37,8 @@ class State:
     """None until it has resolved."""
     server: Server | None = None
     """None until it is ready, and after it has ended."""
+    transfer: Transfer | None = None
+    """Only if it sends its KV cache to other engines, or receives theirs."""
     notices: tuple[str, ...] = ()
     detached: bool = False
     """In standby, and hung up to be checkpointed."""

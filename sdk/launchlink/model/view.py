@@ -13,7 +13,7 @@ from launchlink.model.errors import NoSuchField
 from launchlink.model.names import respelled
 from launchlink.model.phases import Phase
 from launchlink.model.record_json import json_writer
-from launchlink.model.resolution import Entry, Receipt, Step, story, winner
+from launchlink.model.resolution import Entry, Origin, Receipt, Step, story, winner
 from launchlink.model.state import State
 from launchlink.model.values import Scalar, Value, same_record, show, to_json
 
@@ -46,6 +46,9 @@ class View(State):
     previous: Ending | None = None
     plan: bool = False
     """No engine runs with this: it is what one would resolve."""
+    assumed: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    """These two say how far a plan, or a view from `/server_info`, can be trusted."""
 
     # A summary has none of these.
     fields: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -55,6 +58,8 @@ class View(State):
     """The fields that the operator passed."""
     namespaces: Mapping[str, str] = field(default_factory=dict, repr=False)
     history: Sequence[Entry] = field(default=(), repr=False)
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The variables that are set and that the engine reads."""
 
     __eq__ = same_record
     __iter__ = None  # Else Python would try view[0], view[1] and so on.
@@ -75,6 +80,10 @@ class View(State):
 
     def explain(self, key: str) -> Explanation:
         key = self._known(key, self.raw)
+        if self.mode == "outside" and key not in self.explicit:  # Its rules may have set it.
+            return Explanation(
+                key, (Step("unknown", Origin.UNKNOWN, self.raw[key]),), True, True, ()
+            )
         steps = story(key, self.raw[key], self.history)
         receipts = tuple(receipt for receipt in self.receipts if receipt.field == key)
         return Explanation(key, tuple(steps), key in self.explicit, key in self.fields, receipts)

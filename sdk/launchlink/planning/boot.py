@@ -6,67 +6,150 @@ It needs neither gRPC nor protobuf, since that process may be of an environment 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection
+import io
+import logging
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-from launchlink.model.declarations import Declaration
+import torch
+
+from launchlink.model.errors import BootRefused
 from launchlink.model.phases import Phase
-from launchlink.model.resolution import pending
+from launchlink.model.resolution import Resolution, pending
+from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
+from launchlink.planning import hardware
+from launchlink.planning.gpus import CUDA, GPUS
+from launchlink.planning.job import CannotPlan, Job
+from launchlink.planning.views import view_of
 from launchlink.runtime.adapter import Adapter
-from launchlink.runtime.boot import Boot
 from launchlink.runtime.driver import Driver
-from launchlink.runtime.workers.ranks import Rank, combine
+from launchlink.runtime.errors import reason_for
+from launchlink.runtime.workers.ranks import Rank
 
 # In place of a wildcard: nobody knows yet where the engine will run. The suffix never resolves.
 _UNKNOWN_HOST = "engine.invalid"
+# How engines refuse. Any other error may be the fault of this machine, or of the pretence.
+_REFUSALS = (ValueError, AssertionError, RuntimeError, SystemExit, BootRefused)
+_NOT_THE_FLAGS = (OSError, ImportError, AttributeError, CannotPlan)
+_NOT_HERE = re.compile(
+    r"No such file|file not found|does not exist|Invalid repository ID|couldn't connect|"
+    r"No module named|not installed|pip install|failed to be inspected",
+    re.IGNORECASE,
+)
+_NEVER_CHECKED = (
+    "the weights' files, the tokenizer, kernels, the network, and memory beyond weights"
+)
 
 
-def planned_boot(
-    adapter: Adapter,
-    declaration: Declaration,
-    resolve: Callable[[], object],
-    ranks: Callable[[], Collection[Rank]],
-) -> View:
-    """`resolve` runs the engine's rules. `ranks` says what its workers then would."""
-    driver = Driver(adapter, None, None if declaration.empty else declaration)
-    with contextlib.suppress(Exception, SystemExit), driver.guard():  # It becomes the reason.
+class Steps(NamedTuple):
+    """An adapter's part of a plan, once it has parsed the flags."""
+
+    adapter: Adapter
+    resolve: Callable[[], object]
+    """Runs the engine's rules."""
+    ranks: Callable[[Resolution, list[str]], Collection[Rank]]
+    """What its workers then would say. It adds to the list what it could not check."""
+
+
+def planned(
+    job: Job, kind: str, version: str, redactor: Redactor, parse: Callable[[], Steps]
+) -> View | CannotPlan:
+    """The view of a boot that goes on or stops, or why neither can be told."""
+    sys.argv = list(job.command)
+    hardware.node.gpus = job.gpu_count
+    hardware.node.network_cards = re.findall(r"\w+", " ".join(job.command))
+    own = None if not job.declaration or job.declaration.empty else job.declaration
+    unchecked, driver = [_NEVER_CHECKED], None
+    try:
+        with _complaints_as_errors():
+            steps = parse()
+        allowed = os.environ.get("LAUNCHLINK_ALLOW", "").replace(",", " ").split()
+        driver = Driver(steps.adapter, None, own, job.standing, allowed)
         driver.declare()
-        resolve()
+        steps.resolve()
         driver.resolved()
-        with driver.attempt("no kv", needed=False):
-            driver.enter(Phase.RESOLVED, combine(ranks(), lambda: _UNKNOWN_HOST))
-    view, schema = view_of(driver.boot, name=declaration.name, plan=True), driver.boot.schema
-    declared = {*declaration.require, *declaration.prefer}
-    guarded = ",".join(sorted(key for key in declared if key in schema and not schema[key].remote))
-    notice = f"declared remotely, and not by `run`, this needs LAUNCHLINK_ALLOW={guarded}"
-    return replace(view, notices=(*view.notices, notice)) if guarded else view
-
-
-def view_of(boot: Boot, **identity: Any) -> View:
-    """What a service would make of its reports."""
-    resolution = boot.resolution.as_shown()
-    return View(
-        **identity,
-        **vars(replace(boot.state, launch_declaration=None)),
-        declarations=boot.declarations,
-        fields=resolution.fields if resolution.complete else {},
-        raw=resolution.raw,
-        explicit=resolution.explicit.intersection(resolution.raw),
-        namespaces={key: spec.namespace for key, spec in boot.schema.items()},
-        history=resolution.entries,
+        driver.foresee(steps.ranks(driver.boot.resolution, unchecked), _UNKNOWN_HOST)
+    except (Exception, SystemExit) as error:
+        hide = driver.boot.redactor.message if driver else redactor.message
+        if cause := _not_a_refusal(error):
+            return CannotPlan(
+                hide(str(cause) if isinstance(cause, CannotPlan) else reason_for(cause))
+            )
+        if not driver:
+            receipts = pending([*job.standing, *filter(None, [own])])
+            refused = {"phase": Phase.FAILED, "reason": hide(str(error)), "receipts": receipts}
+            return View(name=job.name, plan=True, kind=kind, version=version, **refused)  # type: ignore[arg-type]
+        driver.end(reason_for(error))
+    view = view_of(driver.boot, name=job.name, plan=True)
+    declared = {*own.require, *own.prefer} if own else set()
+    guarded = [k for k, spec in driver.boot.schema.items() if k in declared and not spec.remote]
+    notice = f"declared remotely, and not by `run`, this needs LAUNCHLINK_ALLOW={','.join(guarded)}"
+    return replace(
+        view,
+        notices=(*view.notices, *[notice] * bool(guarded)),
+        assumed=(*_assumed(job), *job.assumed),
+        unchecked=tuple(unchecked),
     )
 
 
-def refused(kind: str, version: str, declaration: Declaration, reason: str) -> View:
-    """The plan for a command line that the engine does not even parse."""
-    return View(
-        name=declaration.name,
-        plan=True,
-        kind=kind,
-        version=version,
-        phase=Phase.FAILED,
-        reason=reason,
-        receipts=pending([declaration]),
-    )
+def check_fit(weights: int, share: float, gpus_needed: int) -> int | None:
+    """The bytes that one GPU's weights leave of the share that the engine may use.
+
+    Raises ValueError if they leave none. None on a machine without a GPU.
+    """
+    if not torch.cuda.is_available():
+        return None
+    if (count := hardware.node.gpus) and gpus_needed > count:
+        raise ValueError(f"it needs {gpus_needed} GPUs on this node, which has {count}")
+    gpu = torch.cuda.get_device_properties(0)
+    if weights >= (usable := int(share * gpu.total_memory)):
+        raise ValueError(
+            f"the weights take at least {weights / 2**30:.0f} GiB on each GPU, and it may use "
+            f"{usable / 2**30:.0f} GiB of an {gpu.name}"
+        )
+    return usable - weights
+
+
+def _assumed(job: Job) -> Iterator[str]:
+    if not (gpu := GPUS.get(job.gpu or "")):
+        yield "this machine's packages, and its " + ("CPU" if job.gpu else "hardware")
+        return
+    count = job.gpu_count or "enough"
+    yield f"{count} {gpu.name} with {gpu.mebibytes} MiB and CUDA {CUDA}"
+    packages = (f"{name} {version}" for name, version in sorted(hardware.node.kernels.items()))
+    yield f"the kernel packages of the engine's own image: {', '.join(packages)}"
+
+
+def _not_a_refusal(error: BaseException) -> BaseException | None:
+    """The error, or the one that it wraps, if that says nothing of the flags."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, _NOT_THE_FLAGS):
+        cause = cause.__cause__
+    in_torch = "/torch/" in traceback.extract_tb(error.__traceback__)[-1].filename
+    refuses = isinstance(error, _REFUSALS) and not (in_torch or _NOT_HERE.search(str(error)))
+    return cause or (None if refuses else error)
+
+
+@contextlib.contextmanager
+def _complaints_as_errors() -> Iterator[None]:
+    """argparse prints its complaint and exits. Dynamo logs its own, and exits."""
+    printed = io.StringIO()
+    handler = logging.StreamHandler(printed)
+    handler.setFormatter(logging.Formatter("error: %(message)s"))
+    handler.setLevel(logging.ERROR)
+    logging.root.addHandler(handler)
+    try:
+        with contextlib.redirect_stderr(printed):
+            yield
+    except SystemExit as exit:
+        if not exit.code:
+            raise CannotPlan("the command only prints something, and starts no engine") from None
+        raise ValueError(printed.getvalue().rpartition("error: ")[2].strip() or exit) from None
+    finally:
+        logging.root.removeHandler(handler)

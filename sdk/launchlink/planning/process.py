@@ -1,61 +1,136 @@
-"""Makes a plan in a process of its own, which may be of another Python environment."""
+"""Makes plans in other processes, which may be of another Python environment."""
 
 from __future__ import annotations
 
-import importlib
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from launchlink.model.declarations import Declaration
+from launchlink.model.declarations import Declaration, Fields
 from launchlink.model.errors import InvalidInput
+from launchlink.model.features import Feature
+from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 from launchlink.planning.gpus import KINDS
+from launchlink.planning.job import CannotPlan, Job, is_an_engines, launch_of
+
+Python = str | os.PathLike[str] | None
 
 _PACKAGE = Path(__file__).parents[1]
 
 
-class CannotPlan(InvalidInput):
-    """The engine could not be run. That says nothing of the flags."""
-
-
-def plan_with(
-    planner: str,
-    flags: Sequence[str],
-    declaration: Declaration,
-    gpu: str | None,
-    python: str,
-    explain: Callable[[str], str],
+def plan(
+    command: Sequence[str],
+    *wants: Feature | Fields,
+    gpu: str | None = None,
+    python: Python = None,
+    source: str = "plan",
 ) -> View:
-    """`planner` is an adapter's module that has `plan_here(flags, declaration, gpu)`.
+    """What this command would run with, by the engine that is installed for `python`.
 
-    If that gives no view, `explain` gets the process's log, and says why.
+    The view is `failed`, with the reason, where the boot would stop. With no `gpu`, it is for this
+    machine's own hardware. Raises CannotPlan if neither can be told.
     """
-    if gpu not in (None, *KINDS):
-        raise InvalidInput(f"unknown gpu {gpu!r}: choose from {', '.join(KINDS)}")
-    request = pickle.dumps((list(map(str, flags)), declaration, gpu))
-    with tempfile.TemporaryDirectory(prefix="launchlink-") as scratch:
+    job = Job(command, gpu=gpu, declaration=Declaration.of("plan", source, wants))
+    ((_, result),) = plan_all([job], python=python)
+    if isinstance(result, CannotPlan):
+        raise result
+    return result
+
+
+def plan_all(
+    jobs: Sequence[Job], *, python: Python | Mapping[str, Python] = None
+) -> Iterator[tuple[Job, View | CannotPlan]]:
+    """Each job with its plan, as they become ready. Jobs share the time of importing their engine.
+
+    `python` may be a map from the kind of engine. Raises InvalidInput for a malformed job.
+    """
+    groups: dict[tuple[str, str | None], list[Job]] = {}
+    for job in jobs:
+        if isinstance(job.command, str):
+            raise InvalidInput("a command is a list of words, such as ['vllm', 'serve', 'MODEL']")
+        if job.gpu not in (None, *KINDS):
+            raise InvalidInput(f"unknown gpu {job.gpu!r}: choose from {', '.join(KINDS)}")
+        if launch := launch_of(list(map(str, job.command))):
+            groups.setdefault((launch.kind, job.gpu), []).append(job)
+        else:
+            yield (
+                job,
+                CannotPlan(f"{next(iter(job.command), '')!r} starts no engine that plan knows"),
+            )
+    for (kind, _), group in groups.items():
+        interpreter = python.get(kind, python.get("")) if isinstance(python, Mapping) else python
+        while group:  # A process leaves the jobs for which it has imported the engine wrongly.
+            left = dict(enumerate(group))
+            for index, result in _in_one_process(
+                kind, group, os.fspath(interpreter or sys.executable)
+            ):
+                yield left.pop(index), result
+            group = list(left.values())
+
+
+def _in_one_process(
+    kind: str, jobs: Sequence[Job], python: str
+) -> Iterator[tuple[int, View | CannotPlan]]:
+    """It answers for the first job at least."""
+    own = {key: value for key, value in os.environ.items() if is_an_engines(key)}
+    complete = [
+        replace(
+            job,
+            command=list(map(str, job.command)),
+            environment=own if job.environment is None else dict(job.environment),
+        )
+        for job in jobs
+    ]
+    with tempfile.TemporaryDirectory(prefix="launchlink-") as folder:
         # Only this package is lent to the other environment, which need not have it installed.
-        Path(scratch, "launchlink").symlink_to(_PACKAGE)
-        path = os.pathsep.join(filter(None, [scratch, os.environ.get("PYTHONPATH")]))
+        (scratch := Path(folder)).joinpath("launchlink").symlink_to(_PACKAGE)
+        (scratch / "jobs").write_bytes(pickle.dumps(complete))
+        path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
         environment = {**os.environ, "PYTHONPATH": path, "LAUNCHLINK_ENGINE": ""}
-        answer = Path(scratch, "view")
-        command = [python, "-m", __name__, planner, str(answer)]
+        command = [python, "-m", f"{__package__}.forks", kind, folder]
+        answered = False
         try:
-            ended = subprocess.run(command, input=request, env=environment, capture_output=True)
+            with (
+                open(scratch / "log", "wb") as log,
+                subprocess.Popen(
+                    command,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                ) as child,
+            ):
+                try:
+                    for line in child.stdout or ():
+                        if line.startswith(b"planned "):
+                            answered, index = True, int(line.split()[1])
+                            yield index, pickle.loads((scratch / str(index)).read_bytes())
+                finally:
+                    child.kill()
+            why = _why(kind, python, (scratch / "log").read_text(errors="replace"), complete[0])
         except OSError as error:
-            raise CannotPlan(f"cannot run {python}: {error.strerror}") from None
-        if not answer.exists():
-            raise CannotPlan(explain(ended.stderr.decode(errors="replace")))
-        view: View = pickle.loads(answer.read_bytes())
-    return view
+            why = f"cannot run {python}: {error.strerror}"
+    if not answered:
+        yield from ((index, CannotPlan(why)) for index in range(len(jobs)))
 
 
-if __name__ == "__main__":
-    _, module, file = sys.argv
-    asked = pickle.load(sys.stdin.buffer)
-    Path(file).write_bytes(pickle.dumps(importlib.import_module(module).plan_here(*asked)))
+def _why(kind: str, python: str, log: str, job: Job) -> str:
+    if any(
+        text in log
+        for text in (
+            f"No module named '{kind}'",
+            "No module named 'torch'",
+            f"metadata was found for {kind}",
+        )
+    ):
+        return f"plan needs {kind}, and {python} has none. Pass --python with one that has"
+    errors = [line for line in log.splitlines() if line.partition(":")[0].endswith("Error")]
+    redactor = Redactor.of_command(job.command, {**os.environ, **(job.environment or {})}, {})
+    last = redactor.message((errors or log.splitlines() or ["it gave no answer"])[-1])
+    return f"the {kind} of {python} could not be run: {last}"

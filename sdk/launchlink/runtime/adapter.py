@@ -10,6 +10,7 @@ from launchlink.model.features import Feature
 from launchlink.model.places import Node
 from launchlink.model.resolution import Respells
 from launchlink.model.schema import FieldSpec
+from launchlink.runtime.variables import Variables
 
 Decision = tuple[str, Mapping[str, Any]]
 """A source, and the fields that it sets, as the engine's own objects."""
@@ -26,6 +27,7 @@ class Input(NamedTuple):
     local: Sequence[Decision] = ()
     """What a launcher inside this process has declared."""
     respells: Respells | None = None
+    variables: Variables | None = None
 
 
 class Resolved(NamedTuple):

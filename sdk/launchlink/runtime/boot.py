@@ -16,7 +16,7 @@ from launchlink.model.errors import BootRefused, WrongPhase
 from launchlink.model.features import Feature
 from launchlink.model.kv import KvDescription
 from launchlink.model.phases import Phase, check_transition
-from launchlink.model.places import Server
+from launchlink.model.places import Server, Transfer
 from launchlink.model.resolution import Entry, Origin, Receipt, Resolution, pending
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
@@ -43,14 +43,16 @@ class Boot:
         environment: Mapping[str, str],
         command: Sequence[str] = (),
     ) -> None:
-        """`own` is from whoever started the engine. The last two only tell what is secret."""
+        """`own` is from whoever started the engine. `command` only tells what is secret."""
         self.schema: Mapping[str, FieldSpec] = given.schema
         self.workers = WorkerTracker()
         self._respells = given.respells
         self.redactor = Redactor(given.schema)
         self.redactor.learn(environment)
         self.redactor.fields({"flags": list(command)})  # Some secrets are flags, and no field.
-        raw = Resolution(self.redactor.fields(given.raw), frozenset(given.explicit))
+        fields = self.redactor.fields(given.raw)
+        read, dead = given.variables.split(environment) if given.variables else ({}, [])
+        raw = Resolution(fields, frozenset(given.explicit), environment=self._shown(read))
         self.resolution = self._start = raw.extended(self._entries(given.local, Origin.LOCAL))
         self.state = replace(state, launch_declaration=own and self._hidden(own))
         self.sealed: tuple[Declaration, ...] = ()
@@ -61,7 +63,10 @@ class Boot:
         self._serving = Serving()
         self._open = False  # It takes requests, except while a worker has paused.
         self._declared: Mapping[str, Value] = {}  # What declared fields resolved to.
-        self._notices: list[str] = []
+        self._notices = [
+            f"the variable {name} is set, but the code of this version does not read it"
+            for name in dead
+        ]
 
     @property
     def declarations(self) -> tuple[Declaration, ...]:
@@ -205,6 +210,10 @@ class Boot:
         made = {(f.kind, key): value for f in objects for key, value in objects[f].items()}
         return admitted.entries[len(self._start.entries) :], made
 
+    def _shown(self, variables: Mapping[str, str]) -> dict[str, str]:
+        clean = ((name, shown(value)) for name, value in self.redactor.fields(variables).items())
+        return {name: value if isinstance(value, str) else "<redacted>" for name, value in clean}
+
     def _hidden(self, declaration: Declaration) -> Declaration:
         hide = self.redactor.fields
         return replace(
@@ -273,6 +282,10 @@ class Boot:
         harmless = tuple(k for k in keys if (hide(k.name), hide(k.key)) == (k.name, k.key))
         return replace(kv, hashing=replace(kv.hashing, lora_keys=harmless))
 
+    def _shown_transfer(self, transfer: Transfer) -> Transfer:
+        terms = self.redactor.fields(transfer.terms)
+        return replace(transfer, terms={key: shown(value) for key, value in terms.items()})
+
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:
         check_transition(self.state.phase, changes.get("phase", self.state.phase))
         changed, self.resolution = bool(resolution), resolution or self.resolution
@@ -286,6 +299,7 @@ class Boot:
             metrics=serving.metrics,
             capacity=serving.capacity,
             server=serving.server and self._completed(serving.server),
+            transfer=serving.transfer and self._shown_transfer(serving.transfer),
             notices=tuple(map(self.redactor.message, list(notices)[:_MAX_NOTICES])),
         )
         if changed or state != self.state:  # The driver reports when `state` is a new object.

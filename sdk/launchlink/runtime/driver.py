@@ -20,7 +20,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +37,7 @@ from launchlink.runtime.reporter import Reporter, reporter_for
 from launchlink.runtime.settings import Settings
 from launchlink.runtime.workers.mailbox import Mailbox
 from launchlink.runtime.workers.messages import Gone, Message
-from launchlink.runtime.workers.ranks import Serving
+from launchlink.runtime.workers.ranks import Rank, Serving
 from launchlink.runtime.workers.relay import Relay
 
 log = logging.getLogger("launchlink")
@@ -45,9 +45,15 @@ log = logging.getLogger("launchlink")
 
 class Driver:
     def __init__(
-        self, adapter: Adapter, settings: Settings | None, own: Declaration | None = None
+        self,
+        adapter: Adapter,
+        settings: Settings | None,
+        own: Declaration | None = None,
+        standing: Sequence[Declaration] = (),
+        allowed: Collection[str] = (),
     ) -> None:
-        """With no settings it reports nowhere, and takes only `own`."""
+        """With no settings it reports nowhere, and the last three take their place."""
+        self._allowed = settings.allow if settings else allowed
         self.on_message: Callable[[], None] = lambda: None
         """Called after each message from a worker."""
         self._adapter = adapter
@@ -68,7 +74,7 @@ class Driver:
         self._reporter = self._new_reporter(settings)
         sealed = self._reporter.attach()
         with self._changing() as boot:
-            boot.take(sealed)
+            boot.take(sealed if settings else standing)
         if settings:
             self._open_mailbox()
             self._start()
@@ -120,6 +126,14 @@ class Driver:
         self.collect()
         with self._changing() as boot:
             boot.enter(Phase.READY, boot.workers.serving(own_host))
+
+    def foresee(self, ranks: Iterable[Rank], host: str) -> None:
+        """For a plan, in place of `settle` and `serve`: what its workers would say."""
+        with self._changing() as boot:
+            for rank in ranks:
+                boot.hear(rank)
+            boot.settle()
+            boot.enter(Phase.RESOLVED, boot.workers.serving(lambda: host))
 
     def not_ready(self, why: str) -> None:
         """It is not expected to become ready, so waits for it end."""
@@ -253,7 +267,7 @@ class Driver:
         return Boot(
             state,
             given,
-            allowed=settings.allow if settings else (),
+            allowed=self._allowed,
             own=settings.declaration if settings else own,
             environment=os.environ,
             command=sys.argv,

@@ -43,7 +43,10 @@ class ResolutionEncoder:
         """The `fields` and the `changes` of a SessionRequest."""
         if not self._packed or self._packed.complete != resolution.complete:
             self._packed = resolution
-            self._fields = pack(b"".join(self._field(resolution, k) for k in resolution.raw), SMALL)
+            parts = [self._field(resolution, key) for key in resolution.raw]
+            variables = view_pb2.Resolution(environment=resolution.environment)
+            parts.append(variables.SerializeToString(deterministic=True))
+            self._fields = pack(b"".join(parts), SMALL)
         then, now = self._packed.fields, resolution.fields
         changed = [self._field(resolution, k) for k in resolution.raw if now[k] is not then[k]]
         self._entries = {id(e): self._entries.get(id(e)) or _entry(e) for e in resolution.entries}

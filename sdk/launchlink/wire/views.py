@@ -73,10 +73,11 @@ _IN_RESOLUTION: dict[str, Callable[[pb.View], Any]] = {
         k for k, field in m.resolution.fields.items() if field.explicit
     ),
     "namespaces": lambda m: _Column(m.resolution.fields, attrgetter("namespace")),
+    "environment": lambda m: dict(sorted(m.resolution.environment.items())),
     "history": lambda m: tuple(map(decoder(Entry, pb.Entry.DESCRIPTOR), m.resolution.history)),
 }
 for _field in dataclasses.fields(View):
-    if _field.name != "plan":  # A plan is never sent.
+    if _field.name not in ("plan", "assumed", "unchecked"):  # A plan is never sent.
         setattr(_Received, _field.name, _Part(_field.name))
 
 

@@ -10,11 +10,13 @@ import sglang
 
 from launchlink.adapters.dynamo.switches import is_worker
 from launchlink.adapters.sglang import effects
+from launchlink.adapters.sglang.commands import VARIABLES
 from launchlink.adapters.sglang.raw_reads import raw_reads_of
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.features import Feature
 from launchlink.model.places import Node
 from launchlink.runtime.adapter import Decision, Input, Resolved
+from launchlink.runtime.variables import Variables
 
 
 class SglangAdapter:
@@ -33,6 +35,8 @@ class SglangAdapter:
         self._own_from = 0  # Where SGLang's own entries begin.
 
     def read_input(self) -> Input:
+        from sglang.srt.environ import envs
+
         from launchlink.adapters.sglang import fields, under_dynamo
 
         record, dynamo = self.record, is_worker(self.kind)
@@ -46,6 +50,7 @@ class SglangAdapter:
             fields.explicit_fields(record, command or ""),
             local,
             effects.respells,
+            Variables(VARIABLES, ("SGLANG_", "SGL_"), dir(envs), sglang.__path__[0]),
         )
 
     def expand(

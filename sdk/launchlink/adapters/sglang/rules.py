@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
+from launchlink.adapters.variables import PER_PROCESS
 from launchlink.compare import Finding, Rules
 from launchlink.compare.findings import disagreement
 from launchlink.compare.rules import PREFILL_DECODE, shared_part
+from launchlink.model.places import Transfer
 from launchlink.model.values import Value
 from launchlink.model.view import View
 
-_EQUAL = ("page_size", "disaggregation_transfer_backend", "disaggregation_decode_allocation_policy")
+_EQUAL = ("page_size", "disaggregation_decode_allocation_policy")
 _WIDTH = ("tp_size", "attn_dp_size")
 # Each reads draft KV that its prefill must have written.
 _SHARED_DRAFTS = ("DFLASH", "DSPARK")
@@ -27,6 +29,7 @@ class SglangRules(Rules):
         r"node_rank|numa_node|base_gpu_id|gpu_id_step|host|port|dist_init_addr"
         r"|(mooncake|disaggregation)_ib_device|load_publish_endpoint"
         r"|forward_pass_metrics_(ipc_name|worker_id)|.*_port|\w*_ports|_\w*"
+        rf"|\${PER_PROCESS}"
     )
     per_process_keys: ClassVar[Mapping[str, Sequence[str]]] = {
         "kv_events_config": ("endpoint", "replay_endpoint")
@@ -59,17 +62,19 @@ class SglangRules(Rules):
             return path not in view.explicit and all(r.field != path for r in view.receipts)
         return super().is_per_process(view, path)
 
-    def mismatches(self, prefills: Sequence[View], decodes: Sequence[View]) -> Iterator[Finding]:
-        """From srt/disaggregation/common/conn.py. Tensor-parallel sizes may differ."""
-        both = [*prefills, *decodes]
-        for key in _EQUAL:
-            yield from self.must_agree(key, [view for view in both if key in view])
-        named = [view for view in both if "kv_cache_dtype" in view]
-        booted = [view for view in both if _built_dtype(view)]
-        by_name = self.must_agree("kv_cache_dtype", named, _dtype_name)
-        yield from by_name or self.must_agree("kv.dtype", booted, _built_dtype)
-        yield from self.must_agree("speculative_algorithm", both, _shared_draft)
+    def transfer(self, view: View) -> Transfer | None:
+        if self.role(view) == "aggregated":
+            return None
+        terms = {key: view[key] for key in _EQUAL if key in view}
+        terms["speculative_algorithm"] = _shared_draft(view)
+        if "kv_cache_dtype" in view:
+            terms["kv_cache_dtype"] = _dtype_name(view)
+        if view.kv and view.kv.dtype:
+            terms["kv.dtype"] = view.kv.dtype
+        return Transfer(str(view.fields.get("disaggregation_transfer_backend")), terms)
 
+    def mismatches(self, prefills: Sequence[View], decodes: Sequence[View]) -> Iterator[Finding]:
+        """The shapes that srt/disaggregation/common/conn.py refuses. They need not be equal."""
         # One of each shape stands for all, so that a large fleet gives each finding once.
         for prefill in _shapes(
             prefills, "pp_size", "attn_cp_size", "enable_kv_cache_sharding", *_WIDTH
@@ -109,10 +114,6 @@ def _dtype_name(view: View) -> str:
     name: str = view["kv_cache_dtype"]
     fp8 = name == "auto" and view.kv and (view.kv.dtype or "").startswith("float8_e4m3")
     return "fp8_e4m3" if fp8 else name
-
-
-def _built_dtype(view: View) -> str | None:
-    return view.kv.dtype if view.kv else None
 
 
 def _shared_draft(view: View) -> str | None:

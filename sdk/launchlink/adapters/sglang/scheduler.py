@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from launchlink.model.kv import CacheGroup, Capacity, Hashing, KvDescription
+from launchlink.model.places import Transfer
 from launchlink.runtime.workers.ranks import Change, Publisher, Rank
 from launchlink.runtime.workers.reading import Reading
 
@@ -43,8 +44,9 @@ def describe(scheduler: Scheduler) -> Rank:
         k: Change("scheduler.cutback", v, cut=True) for k, v in cuts.items() if v is not None
     }
     bootstrap = reading.fact("bootstrap address", _bootstrap)
+    terms = reading.fact("transfer terms", partial(_transfer, scheduler))
     notices = (*why_none, *reading.notices)
-    return Rank(os.getpid(), kv, capacity, events, metrics, notices, changes, bootstrap)
+    return Rank(os.getpid(), kv, capacity, events, metrics, notices, changes, bootstrap, terms)
 
 
 def _kv(scheduler: Scheduler) -> KvDescription:
@@ -105,6 +107,12 @@ def _bootstrap() -> str | None:
     if _role() != "prefill":
         return None
     return f"tcp://{_asked('host')}:{_asked('disaggregation_bootstrap_port')}"
+
+
+def _transfer(scheduler: Scheduler) -> Transfer | None:
+    from launchlink.adapters.sglang import transfer
+
+    return transfer.of_scheduler(scheduler)
 
 
 def _events(scheduler: Scheduler) -> tuple[Publisher | None, tuple[str, ...]]:

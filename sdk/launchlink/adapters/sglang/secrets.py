@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from launchlink.model.schema import FieldSpec, maps_to_text
+from launchlink.model.schema import maps_to_text
 from launchlink.model.secrets import Redactor
 
 
@@ -49,7 +49,4 @@ def free_form(key: str, annotation: Any) -> Mapping[str, Collection[str]]:
 def redactor_for(flags: Sequence[str], environment: Mapping[str, str]) -> Redactor:
     """For messages about a command line that never became a record."""
     options = {f"--{key.replace('_', '-')}": keys for key, keys in _FREE_FORM.items()}
-    redactor = Redactor({"flags": FieldSpec("", None, free_form=options)})
-    redactor.learn(environment)
-    redactor.fields({"flags": flags})
-    return redactor
+    return Redactor.of_command(flags, environment, options)

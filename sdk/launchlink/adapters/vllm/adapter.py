@@ -8,9 +8,11 @@ from typing import Any
 import vllm
 
 from launchlink.adapters.vllm import effects
+from launchlink.adapters.vllm.commands import VARIABLES
 from launchlink.adapters.vllm.placement import node_of
 from launchlink.model.features import Feature
 from launchlink.runtime.adapter import Decision, Input, Resolved
+from launchlink.runtime.variables import Variables
 from launchlink.runtime.workers.reading import Reading
 
 
@@ -41,13 +43,20 @@ class VllmAdapter:
         return ""
 
     def read_input(self) -> Input:
+        from vllm import envs
+
         from launchlink.adapters.vllm import fields
 
         schema = fields.schema_of(self._args)
         self._keys = list(schema)
         raw, explicit = fields.raw_of(self._args), fields.explicit_fields(self._args)
+        variables = Variables(VARIABLES, ("VLLM_",), envs.environment_variables, vllm.__path__[0])
         return Input(
-            schema, raw, explicit, (), lambda *step: effects.respells(self.arguments, *step)
+            schema,
+            raw,
+            explicit,
+            respells=lambda *step: effects.respells(self.arguments, *step),
+            variables=variables,
         )
 
     def expand(

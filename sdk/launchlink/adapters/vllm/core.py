@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from launchlink.adapters.dynamo.switches import METRICS_PORT
 from launchlink.adapters.vllm import effects, fields, workers
 from launchlink.model.kv import CacheGroup, Capacity, Hashing, KvDescription
+from launchlink.model.places import Transfer
 from launchlink.model.values import Value, same
 from launchlink.runtime.workers.ranks import Change, Publisher, Rank
 from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
@@ -54,11 +55,13 @@ def describe(core: Core, handover: Handover, answers: Answers | None) -> Rank:
     capacity = reading.fact("capacity", partial(_capacity, core, place)) if place else None
     events = reading.fact("KV event source", partial(_events, core, reading.notices))
     metrics = reading.fact("metrics", partial(_metrics, core))
+    terms = reading.fact("transfer terms", partial(_transfer, core, answers))
     changes = _changes(core, answers, before.fields, reading) if before.complete else {}
     if before.complete and (kv or kv_failed):
         # With hybrid groups, block_size is only the least of their pages.
         changes["page_size"] = Change(HANDSHAKE, kv.page_size if kv else UNCONFIRMED)
-    return Rank(os.getpid(), kv, capacity, events, metrics, tuple(reading.notices), changes)
+    notices = tuple(reading.notices)
+    return Rank(os.getpid(), kv, capacity, events, metrics, notices, changes, transfer=terms)
 
 
 def _changes(
@@ -95,6 +98,14 @@ def _role(transfer: Any) -> str:
     if not transfer or transfer.is_kv_producer == transfer.is_kv_consumer:
         return "aggregated"
     return "prefill" if transfer.is_kv_producer else "decode"
+
+
+def _transfer(core: Core, answers: Answers | None) -> Transfer | None:
+    if not core.vllm_config.kv_transfer_config:
+        return None
+    from launchlink.adapters.vllm.transfer import transfer_of
+
+    return transfer_of(core.vllm_config, answers[0].get(workers.BACKEND) if answers else None)
 
 
 def _events(core: Core, notices: list[str]) -> Publisher | None:

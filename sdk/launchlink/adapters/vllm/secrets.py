@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import typing
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from vllm.config import VllmConfig
 
 from launchlink.model.schema import maps_to_text
+from launchlink.model.secrets import Redactor
 
 
 def _keys(text: str) -> frozenset[str]:
@@ -76,3 +77,9 @@ def _groups(annotation: Any) -> Iterator[Any]:
         yield annotation
     for argument in typing.get_args(annotation):
         yield from _groups(argument)
+
+
+def redactor_for(flags: Sequence[str], environment: Mapping[str, str]) -> Redactor:
+    """For messages about a command line that never became arguments."""
+    options = {f"--{key.replace('_', '-')}": keys for key, keys in _FREE_FORM.items()}
+    return Redactor.of_command(flags, environment, options | _FREE_FORM)

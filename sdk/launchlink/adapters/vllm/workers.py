@@ -18,6 +18,8 @@ LATE = """
     disable_custom_all_reduce weight_version
 """.split()  # noqa: SIM905
 
+BACKEND = "backend in use"
+
 
 def paths(keys: Collection[str]) -> dict[str, str]:
     """Where each field is that is worth reading again once the workers are up."""
@@ -47,12 +49,30 @@ def question(paths: Mapping[str, str]) -> Callable[[Any], dict[str, Any]]:
             items = value if isinstance(value, list) else [value]
             if all(type(item) in (type(None), bool, int, float, str) for item in items):
                 held[key] = value
-        return held
+        return held | attention_backend(worker)
 
+    def attention_backend(worker: Any) -> dict[str, str]:
+        """The one that NIXL would name in its handshake."""
+        try:
+            from vllm.distributed.kv_transfer.kv_connector.utils import get_current_attn_backends
+
+            config = worker.vllm_config
+            if config.kv_transfer_config and config.compilation_config.static_forward_context:
+                return {backend_key: get_current_attn_backends(config)[0].get_name()}
+        except Exception:  # The term is then left out.
+            return {}
+        return {}
+
+    backend_key = BACKEND
     return answer
 
 
 def changed(answers: Sequence[Mapping[str, Any]], before: Mapping[str, Value]) -> dict[str, Value]:
     """What any worker holds in place of the resolved value."""
-    held = ((key, to_value(value)) for answer in answers for key, value in answer.items())
+    held = (
+        (key, to_value(value))
+        for answer in answers
+        for key, value in answer.items()
+        if key != BACKEND
+    )
     return fields.aliased({key: value for key, value in held if not same(value, before[key])})

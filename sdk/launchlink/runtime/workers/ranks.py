@@ -15,7 +15,7 @@ from launchlink.model.kv import (
     dialable,
     is_local_only,
 )
-from launchlink.model.places import Server
+from launchlink.model.places import Server, Transfer
 from launchlink.model.values import Value, same
 from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
 
@@ -59,6 +59,7 @@ class Rank(NamedTuple):
     """The fields that it changed after the engine had resolved."""
     bootstrap: str | None = None
     """Of a prefill, as `tcp://HOST:PORT`."""
+    transfer: Transfer | None = None
 
 
 class Serving(NamedTuple):
@@ -69,6 +70,7 @@ class Serving(NamedTuple):
     capacity: Capacity | None = None
     notices: tuple[str, ...] = ()
     server: Server | None = None
+    transfer: Transfer | None = None
 
 
 def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
@@ -121,6 +123,7 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
         _least([rank.capacity for rank in ranks], lambda capacity: capacity.max_sequences),
         tuple(sorted({*reading.notices, *(n for rank in ranks for n in rank.notices)})),
         Server(bootstrap=bootstrap and bootstrap.removeprefix("tcp://")),
+        next((rank.transfer for rank in ranks if rank.transfer), None),
     )
 
 

@@ -26,61 +26,71 @@ from launchlink.wire.v1 import declaration_pb2 as launchlink_dot_v1_dot_declarat
 from launchlink.wire.v1 import value_pb2 as launchlink_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18launchlink/v1/view.proto\x12\rlaunchlink.v1\x1a\x1flaunchlink/v1/declaration.proto\x1a\x19launchlink/v1/value.proto\"\xef\x02\n\x04View\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x04\x12\x19\n\x11\x61ttached_revision\x18\x05 \x01(\x04\x12\x11\n\tlaunch_id\x18\x06 \x01(\t\x12\x30\n\x0c\x64\x65\x63larations\x18\x07 \x03(\x0b\x32\x1a.launchlink.v1.Declaration\x12\r\n\x05stale\x18\x08 \x01(\x08\x12\'\n\x08previous\x18\t \x01(\x0b\x32\x15.launchlink.v1.Ending\x12)\n\x05state\x18\n \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12-\n\nresolution\x18\x0b \x01(\x0b\x32\x19.launchlink.v1.Resolution\x12\x18\n\x10\x61ttached_unix_ms\x18\x0c \x01(\x04\x12\x17\n\x0fupdated_unix_ms\x18\r \x01(\x04\"d\n\x06\x45nding\x12\x13\n\x0bincarnation\x18\x01 \x01(\t\x12#\n\x05phase\x18\x02 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08\x66\x61ilures\x18\x04 \x01(\r\"\xeb\x03\n\x0b\x45ngineState\x12#\n\x05phase\x18\x01 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12(\n\x08receipts\x18\x05 \x03(\x0b\x32\x16.launchlink.v1.Receipt\x12(\n\x02kv\x18\x06 \x01(\x0b\x32\x1c.launchlink.v1.KvDescription\x12-\n\x07metrics\x18\x07 \x03(\x0b\x32\x1c.launchlink.v1.MetricsSource\x12)\n\x08\x63\x61pacity\x18\x08 \x01(\x0b\x32\x17.launchlink.v1.Capacity\x12\x0f\n\x07notices\x18\t \x03(\t\x12\x10\n\x08\x64\x65tached\x18\n \x01(\x08\x12\x0c\n\x04host\x18\x0b \x01(\t\x12\x36\n\x12launch_declaration\x18\x0c \x01(\x0b\x32\x1a.launchlink.v1.Declaration\x12\x0c\n\x04mode\x18\r \x01(\t\x12!\n\x04node\x18\x0e \x01(\x0b\x32\x13.launchlink.v1.Node\x12%\n\x06server\x18\x0f \x01(\x0b\x32\x15.launchlink.v1.Server\x12\x19\n\x11not_ready_because\x18\x10 \x01(\t\"F\n\x04Node\x12\x0c\n\x04rank\x18\x01 \x01(\r\x12\x12\n\x05\x63ount\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x12\n\nrendezvous\x18\x03 \x01(\tB\x08\n\x06_count\"r\n\x06Server\x12\x11\n\tbootstrap\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\trank_urls\x18\x03 \x03(\t\x12\x0e\n\x06models\x18\x04 \x03(\t\x12\r\n\x05loras\x18\x05 \x03(\t\x12\x16\n\x0eweight_version\x18\x06 \x01(\t\"\xac\x02\n\x07Receipt\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x04 \x01(\t\x12%\n\x06origin\x18\x05 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\'\n\x07outcome\x18\x06 \x01(\x0e\x32\x16.launchlink.v1.Outcome\x12&\n\x08\x64\x65\x63lared\x18\x07 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\'\n\teffective\x18\x08 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\n\n\x02\x62y\x18\t \x01(\t\x12\x0e\n\x06reason\x18\n \x01(\t\x12&\n\x08replaced\x18\x0b \x01(\x0b\x32\x14.launchlink.v1.Value\"\xaf\x01\n\nResolution\x12\x35\n\x06\x66ields\x18\x01 \x03(\x0b\x32%.launchlink.v1.Resolution.FieldsEntry\x12%\n\x07history\x18\x02 \x03(\x0b\x32\x14.launchlink.v1.Entry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Field:\x02\x38\x01\"t\n\x05\x46ield\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12!\n\x03raw\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\x10\n\x08\x65xplicit\x18\x03 \x01(\x08\x12#\n\x05value\x18\x04 \x01(\x0b\x32\x14.launchlink.v1.Value\"\xdf\x02\n\x05\x45ntry\x12\x0e\n\x06source\x18\x01 \x01(\t\x12%\n\x06origin\x18\x02 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\x30\n\x06\x66ields\x18\x03 \x03(\x0b\x32 .launchlink.v1.Entry.FieldsEntry\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x05 \x01(\t\x12\x0f\n\x07yielded\x18\x06 \x03(\t\x12\x34\n\x08rejected\x18\x07 \x03(\x0b\x32\".launchlink.v1.Entry.RejectedEntry\x12\x11\n\trespelled\x18\x08 \x03(\t\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\x1a/\n\rRejectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb6\x02\n\rKvDescription\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x18\n\x10\x65vent_block_size\x18\x02 \x01(\r\x12\x19\n\x0ctotal_blocks\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62igram\x18\x04 \x01(\x08\x12\r\n\x05\x64type\x18\x05 \x01(\t\x12+\n\x07sources\x18\x06 \x03(\x0b\x32\x1a.launchlink.v1.EventSource\x12\'\n\x07hashing\x18\x07 \x01(\x0b\x32\x16.launchlink.v1.Hashing\x12)\n\x06groups\x18\x08 \x03(\x0b\x32\x19.launchlink.v1.CacheGroup\x12,\n\x08outbound\x18\t \x03(\x0b\x32\x1a.launchlink.v1.EventSourceB\x0f\n\r_total_blocks\"\xba\x01\n\x07Hashing\x12\x0e\n\x06scheme\x18\x01 \x01(\t\x12\x11\n\talgorithm\x18\x02 \x01(\t\x12\x11\n\x04seed\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04unit\x18\x04 \x01(\r\x12\x11\n\tlookahead\x18\x05 \x01(\r\x12\x10\n\x08\x61s_bytes\x18\x06 \x01(\x08\x12\x12\n\nnamespaces\x18\x07 \x03(\t\x12)\n\tlora_keys\x18\x08 \x03(\x0b\x32\x16.launchlink.v1.LoraKeyB\x07\n\x05_seed\"$\n\x07LoraKey\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\"=\n\nCacheGroup\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x12\n\nblock_size\x18\x03 \x01(\r\"\xb0\x01\n\x0b\x45ventSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x17\n\x0freplay_endpoint\x18\x04 \x01(\t\x12\x12\n\nlocal_only\x18\x05 \x01(\x08\x12\x0e\n\x06\x66ormat\x18\x06 \x01(\t\x12\x16\n\x0ereplay_batches\x18\x07 \x01(\r\x12\x1a\n\x12replay_omits_topic\x18\x08 \x01(\x08\"F\n\rMetricsSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\x12\n\nlocal_only\x18\x03 \x01(\x08\"\x86\x01\n\x08\x43\x61pacity\x12\x16\n\x0e\x63ontext_length\x18\x01 \x01(\x04\x12\x15\n\rmax_sequences\x18\x02 \x01(\x04\x12\x1a\n\x12max_batched_tokens\x18\x03 \x01(\x04\x12\x0f\n\x07\x64p_size\x18\x04 \x01(\r\x12\x0c\n\x04role\x18\x05 \x01(\t\x12\x10\n\x08\x64p_ranks\x18\x06 \x03(\r*\xa0\x01\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPHASE_RESOLVING\x10\x01\x12\x12\n\x0ePHASE_RESOLVED\x10\x02\x12\x0f\n\x0bPHASE_READY\x10\x03\x12\x11\n\rPHASE_STANDBY\x10\x04\x12\x11\n\rPHASE_STOPPED\x10\x05\x12\x10\n\x0cPHASE_FAILED\x10\x06\x12\x0e\n\nPHASE_LOST\x10\x07*z\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n\x0fOUTCOME_PENDING\x10\x01\x12\x13\n\x0fOUTCOME_APPLIED\x10\x02\x12\x16\n\x12OUTCOME_OVERRIDDEN\x10\x03\x12\x14\n\x10OUTCOME_REJECTED\x10\x04*\x95\x01\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x13\n\x0fORIGIN_OPERATOR\x10\x01\x12\x10\n\x0cORIGIN_LOCAL\x10\x02\x12\x11\n\rORIGIN_PREFER\x10\x03\x12\x12\n\x0eORIGIN_REQUIRE\x10\x04\x12\x11\n\rORIGIN_ENGINE\x10\x05\x12\x12\n\x0eORIGIN_RUNTIME\x10\x06\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18launchlink/v1/view.proto\x12\rlaunchlink.v1\x1a\x1flaunchlink/v1/declaration.proto\x1a\x19launchlink/v1/value.proto\"\xef\x02\n\x04View\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x04\x12\x19\n\x11\x61ttached_revision\x18\x05 \x01(\x04\x12\x11\n\tlaunch_id\x18\x06 \x01(\t\x12\x30\n\x0c\x64\x65\x63larations\x18\x07 \x03(\x0b\x32\x1a.launchlink.v1.Declaration\x12\r\n\x05stale\x18\x08 \x01(\x08\x12\'\n\x08previous\x18\t \x01(\x0b\x32\x15.launchlink.v1.Ending\x12)\n\x05state\x18\n \x01(\x0b\x32\x1a.launchlink.v1.EngineState\x12-\n\nresolution\x18\x0b \x01(\x0b\x32\x19.launchlink.v1.Resolution\x12\x18\n\x10\x61ttached_unix_ms\x18\x0c \x01(\x04\x12\x17\n\x0fupdated_unix_ms\x18\r \x01(\x04\"d\n\x06\x45nding\x12\x13\n\x0bincarnation\x18\x01 \x01(\t\x12#\n\x05phase\x18\x02 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08\x66\x61ilures\x18\x04 \x01(\r\"\x96\x04\n\x0b\x45ngineState\x12#\n\x05phase\x18\x01 \x01(\x0e\x32\x14.launchlink.v1.Phase\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12(\n\x08receipts\x18\x05 \x03(\x0b\x32\x16.launchlink.v1.Receipt\x12(\n\x02kv\x18\x06 \x01(\x0b\x32\x1c.launchlink.v1.KvDescription\x12-\n\x07metrics\x18\x07 \x03(\x0b\x32\x1c.launchlink.v1.MetricsSource\x12)\n\x08\x63\x61pacity\x18\x08 \x01(\x0b\x32\x17.launchlink.v1.Capacity\x12\x0f\n\x07notices\x18\t \x03(\t\x12\x10\n\x08\x64\x65tached\x18\n \x01(\x08\x12\x0c\n\x04host\x18\x0b \x01(\t\x12\x36\n\x12launch_declaration\x18\x0c \x01(\x0b\x32\x1a.launchlink.v1.Declaration\x12\x0c\n\x04mode\x18\r \x01(\t\x12!\n\x04node\x18\x0e \x01(\x0b\x32\x13.launchlink.v1.Node\x12%\n\x06server\x18\x0f \x01(\x0b\x32\x15.launchlink.v1.Server\x12\x19\n\x11not_ready_because\x18\x10 \x01(\t\x12)\n\x08transfer\x18\x11 \x01(\x0b\x32\x17.launchlink.v1.Transfer\"\xb7\x01\n\x08Transfer\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x31\n\x05terms\x18\x02 \x03(\x0b\x32\".launchlink.v1.Transfer.TermsEntry\x12\x11\n\tannounces\x18\x03 \x03(\t\x12\x0e\n\x06strict\x18\x04 \x01(\x08\x1a\x42\n\nTermsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\"F\n\x04Node\x12\x0c\n\x04rank\x18\x01 \x01(\r\x12\x12\n\x05\x63ount\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x12\n\nrendezvous\x18\x03 \x01(\tB\x08\n\x06_count\"r\n\x06Server\x12\x11\n\tbootstrap\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\trank_urls\x18\x03 \x03(\t\x12\x0e\n\x06models\x18\x04 \x03(\t\x12\r\n\x05loras\x18\x05 \x03(\t\x12\x16\n\x0eweight_version\x18\x06 \x01(\t\"\xac\x02\n\x07Receipt\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x04 \x01(\t\x12%\n\x06origin\x18\x05 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\'\n\x07outcome\x18\x06 \x01(\x0e\x32\x16.launchlink.v1.Outcome\x12&\n\x08\x64\x65\x63lared\x18\x07 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\'\n\teffective\x18\x08 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\n\n\x02\x62y\x18\t \x01(\t\x12\x0e\n\x06reason\x18\n \x01(\t\x12&\n\x08replaced\x18\x0b \x01(\x0b\x32\x14.launchlink.v1.Value\"\xa4\x02\n\nResolution\x12\x35\n\x06\x66ields\x18\x01 \x03(\x0b\x32%.launchlink.v1.Resolution.FieldsEntry\x12%\n\x07history\x18\x02 \x03(\x0b\x32\x14.launchlink.v1.Entry\x12?\n\x0b\x65nvironment\x18\x03 \x03(\x0b\x32*.launchlink.v1.Resolution.EnvironmentEntry\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Field:\x02\x38\x01\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"t\n\x05\x46ield\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12!\n\x03raw\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value\x12\x10\n\x08\x65xplicit\x18\x03 \x01(\x08\x12#\n\x05value\x18\x04 \x01(\x0b\x32\x14.launchlink.v1.Value\"\xdf\x02\n\x05\x45ntry\x12\x0e\n\x06source\x18\x01 \x01(\t\x12%\n\x06origin\x18\x02 \x01(\x0e\x32\x15.launchlink.v1.Origin\x12\x30\n\x06\x66ields\x18\x03 \x03(\x0b\x32 .launchlink.v1.Entry.FieldsEntry\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x66\x65\x61ture\x18\x05 \x01(\t\x12\x0f\n\x07yielded\x18\x06 \x03(\t\x12\x34\n\x08rejected\x18\x07 \x03(\x0b\x32\".launchlink.v1.Entry.RejectedEntry\x12\x11\n\trespelled\x18\x08 \x03(\t\x1a\x43\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\x1a/\n\rRejectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb6\x02\n\rKvDescription\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x18\n\x10\x65vent_block_size\x18\x02 \x01(\r\x12\x19\n\x0ctotal_blocks\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62igram\x18\x04 \x01(\x08\x12\r\n\x05\x64type\x18\x05 \x01(\t\x12+\n\x07sources\x18\x06 \x03(\x0b\x32\x1a.launchlink.v1.EventSource\x12\'\n\x07hashing\x18\x07 \x01(\x0b\x32\x16.launchlink.v1.Hashing\x12)\n\x06groups\x18\x08 \x03(\x0b\x32\x19.launchlink.v1.CacheGroup\x12,\n\x08outbound\x18\t \x03(\x0b\x32\x1a.launchlink.v1.EventSourceB\x0f\n\r_total_blocks\"\xba\x01\n\x07Hashing\x12\x0e\n\x06scheme\x18\x01 \x01(\t\x12\x11\n\talgorithm\x18\x02 \x01(\t\x12\x11\n\x04seed\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04unit\x18\x04 \x01(\r\x12\x11\n\tlookahead\x18\x05 \x01(\r\x12\x10\n\x08\x61s_bytes\x18\x06 \x01(\x08\x12\x12\n\nnamespaces\x18\x07 \x03(\t\x12)\n\tlora_keys\x18\x08 \x03(\x0b\x32\x16.launchlink.v1.LoraKeyB\x07\n\x05_seed\"$\n\x07LoraKey\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\"=\n\nCacheGroup\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x12\n\nblock_size\x18\x03 \x01(\r\"\xb0\x01\n\x0b\x45ventSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x17\n\x0freplay_endpoint\x18\x04 \x01(\t\x12\x12\n\nlocal_only\x18\x05 \x01(\x08\x12\x0e\n\x06\x66ormat\x18\x06 \x01(\t\x12\x16\n\x0ereplay_batches\x18\x07 \x01(\r\x12\x1a\n\x12replay_omits_topic\x18\x08 \x01(\x08\"F\n\rMetricsSource\x12\x0f\n\x07\x64p_rank\x18\x01 \x01(\r\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\x12\n\nlocal_only\x18\x03 \x01(\x08\"\x86\x01\n\x08\x43\x61pacity\x12\x16\n\x0e\x63ontext_length\x18\x01 \x01(\x04\x12\x15\n\rmax_sequences\x18\x02 \x01(\x04\x12\x1a\n\x12max_batched_tokens\x18\x03 \x01(\x04\x12\x0f\n\x07\x64p_size\x18\x04 \x01(\r\x12\x0c\n\x04role\x18\x05 \x01(\t\x12\x10\n\x08\x64p_ranks\x18\x06 \x03(\r*\xa0\x01\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPHASE_RESOLVING\x10\x01\x12\x12\n\x0ePHASE_RESOLVED\x10\x02\x12\x0f\n\x0bPHASE_READY\x10\x03\x12\x11\n\rPHASE_STANDBY\x10\x04\x12\x11\n\rPHASE_STOPPED\x10\x05\x12\x10\n\x0cPHASE_FAILED\x10\x06\x12\x0e\n\nPHASE_LOST\x10\x07*z\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n\x0fOUTCOME_PENDING\x10\x01\x12\x13\n\x0fOUTCOME_APPLIED\x10\x02\x12\x16\n\x12OUTCOME_OVERRIDDEN\x10\x03\x12\x14\n\x10OUTCOME_REJECTED\x10\x04*\x95\x01\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x13\n\x0fORIGIN_OPERATOR\x10\x01\x12\x10\n\x0cORIGIN_LOCAL\x10\x02\x12\x11\n\rORIGIN_PREFER\x10\x03\x12\x12\n\x0eORIGIN_REQUIRE\x10\x04\x12\x11\n\rORIGIN_ENGINE\x10\x05\x12\x12\n\x0eORIGIN_RUNTIME\x10\x06\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'launchlink.wire.v1.view_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_TRANSFER_TERMSENTRY']._loaded_options = None
+  _globals['_TRANSFER_TERMSENTRY']._serialized_options = b'8\001'
   _globals['_RESOLUTION_FIELDSENTRY']._loaded_options = None
   _globals['_RESOLUTION_FIELDSENTRY']._serialized_options = b'8\001'
+  _globals['_RESOLUTION_ENVIRONMENTENTRY']._loaded_options = None
+  _globals['_RESOLUTION_ENVIRONMENTENTRY']._serialized_options = b'8\001'
   _globals['_ENTRY_FIELDSENTRY']._loaded_options = None
   _globals['_ENTRY_FIELDSENTRY']._serialized_options = b'8\001'
   _globals['_ENTRY_REJECTEDENTRY']._loaded_options = None
   _globals['_ENTRY_REJECTEDENTRY']._serialized_options = b'8\001'
-  _globals['_PHASE']._serialized_start=3202
-  _globals['_PHASE']._serialized_end=3362
-  _globals['_OUTCOME']._serialized_start=3364
-  _globals['_OUTCOME']._serialized_end=3486
-  _globals['_ORIGIN']._serialized_start=3489
-  _globals['_ORIGIN']._serialized_end=3638
+  _globals['_PHASE']._serialized_start=3548
+  _globals['_PHASE']._serialized_end=3708
+  _globals['_OUTCOME']._serialized_start=3710
+  _globals['_OUTCOME']._serialized_end=3832
+  _globals['_ORIGIN']._serialized_start=3835
+  _globals['_ORIGIN']._serialized_end=3984
   _globals['_VIEW']._serialized_start=104
   _globals['_VIEW']._serialized_end=471
   _globals['_ENDING']._serialized_start=473
   _globals['_ENDING']._serialized_end=573
   _globals['_ENGINESTATE']._serialized_start=576
-  _globals['_ENGINESTATE']._serialized_end=1067
-  _globals['_NODE']._serialized_start=1069
-  _globals['_NODE']._serialized_end=1139
-  _globals['_SERVER']._serialized_start=1141
-  _globals['_SERVER']._serialized_end=1255
-  _globals['_RECEIPT']._serialized_start=1258
-  _globals['_RECEIPT']._serialized_end=1558
-  _globals['_RESOLUTION']._serialized_start=1561
-  _globals['_RESOLUTION']._serialized_end=1736
-  _globals['_RESOLUTION_FIELDSENTRY']._serialized_start=1669
-  _globals['_RESOLUTION_FIELDSENTRY']._serialized_end=1736
-  _globals['_FIELD']._serialized_start=1738
-  _globals['_FIELD']._serialized_end=1854
-  _globals['_ENTRY']._serialized_start=1857
-  _globals['_ENTRY']._serialized_end=2208
-  _globals['_ENTRY_FIELDSENTRY']._serialized_start=2092
-  _globals['_ENTRY_FIELDSENTRY']._serialized_end=2159
-  _globals['_ENTRY_REJECTEDENTRY']._serialized_start=2161
-  _globals['_ENTRY_REJECTEDENTRY']._serialized_end=2208
-  _globals['_KVDESCRIPTION']._serialized_start=2211
-  _globals['_KVDESCRIPTION']._serialized_end=2521
-  _globals['_HASHING']._serialized_start=2524
-  _globals['_HASHING']._serialized_end=2710
-  _globals['_LORAKEY']._serialized_start=2712
-  _globals['_LORAKEY']._serialized_end=2748
-  _globals['_CACHEGROUP']._serialized_start=2750
-  _globals['_CACHEGROUP']._serialized_end=2811
-  _globals['_EVENTSOURCE']._serialized_start=2814
-  _globals['_EVENTSOURCE']._serialized_end=2990
-  _globals['_METRICSSOURCE']._serialized_start=2992
-  _globals['_METRICSSOURCE']._serialized_end=3062
-  _globals['_CAPACITY']._serialized_start=3065
-  _globals['_CAPACITY']._serialized_end=3199
+  _globals['_ENGINESTATE']._serialized_end=1110
+  _globals['_TRANSFER']._serialized_start=1113
+  _globals['_TRANSFER']._serialized_end=1296
+  _globals['_TRANSFER_TERMSENTRY']._serialized_start=1230
+  _globals['_TRANSFER_TERMSENTRY']._serialized_end=1296
+  _globals['_NODE']._serialized_start=1298
+  _globals['_NODE']._serialized_end=1368
+  _globals['_SERVER']._serialized_start=1370
+  _globals['_SERVER']._serialized_end=1484
+  _globals['_RECEIPT']._serialized_start=1487
+  _globals['_RECEIPT']._serialized_end=1787
+  _globals['_RESOLUTION']._serialized_start=1790
+  _globals['_RESOLUTION']._serialized_end=2082
+  _globals['_RESOLUTION_FIELDSENTRY']._serialized_start=1963
+  _globals['_RESOLUTION_FIELDSENTRY']._serialized_end=2030
+  _globals['_RESOLUTION_ENVIRONMENTENTRY']._serialized_start=2032
+  _globals['_RESOLUTION_ENVIRONMENTENTRY']._serialized_end=2082
+  _globals['_FIELD']._serialized_start=2084
+  _globals['_FIELD']._serialized_end=2200
+  _globals['_ENTRY']._serialized_start=2203
+  _globals['_ENTRY']._serialized_end=2554
+  _globals['_ENTRY_FIELDSENTRY']._serialized_start=2438
+  _globals['_ENTRY_FIELDSENTRY']._serialized_end=2505
+  _globals['_ENTRY_REJECTEDENTRY']._serialized_start=2507
+  _globals['_ENTRY_REJECTEDENTRY']._serialized_end=2554
+  _globals['_KVDESCRIPTION']._serialized_start=2557
+  _globals['_KVDESCRIPTION']._serialized_end=2867
+  _globals['_HASHING']._serialized_start=2870
+  _globals['_HASHING']._serialized_end=3056
+  _globals['_LORAKEY']._serialized_start=3058
+  _globals['_LORAKEY']._serialized_end=3094
+  _globals['_CACHEGROUP']._serialized_start=3096
+  _globals['_CACHEGROUP']._serialized_end=3157
+  _globals['_EVENTSOURCE']._serialized_start=3160
+  _globals['_EVENTSOURCE']._serialized_end=3336
+  _globals['_METRICSSOURCE']._serialized_start=3338
+  _globals['_METRICSSOURCE']._serialized_end=3408
+  _globals['_CAPACITY']._serialized_start=3411
+  _globals['_CAPACITY']._serialized_end=3545
 # @@protoc_insertion_point(module_scope)

@@ -251,6 +251,7 @@ class EngineState(google.protobuf.message.Message):
     NODE_FIELD_NUMBER: builtins.int
     SERVER_FIELD_NUMBER: builtins.int
     NOT_READY_BECAUSE_FIELD_NUMBER: builtins.int
+    TRANSFER_FIELD_NUMBER: builtins.int
     phase: global___Phase.ValueType
     reason: builtins.str
     """Why it failed, stopped, is lost or is in standby."""
@@ -302,6 +303,10 @@ class EngineState(google.protobuf.message.Message):
     def server(self) -> global___Server:
         """Absent until it is ready, and after it has ended."""
 
+    @property
+    def transfer(self) -> global___Transfer:
+        """Only if it sends its KV cache to other engines, or receives theirs."""
+
     def __init__(
         self,
         *,
@@ -321,11 +326,64 @@ class EngineState(google.protobuf.message.Message):
         node: global___Node | None = ...,
         server: global___Server | None = ...,
         not_ready_because: builtins.str = ...,
+        transfer: global___Transfer | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv", "launch_declaration", b"launch_declaration", "node", b"node", "server", b"server"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "mode", b"mode", "node", b"node", "not_ready_because", b"not_ready_because", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "server", b"server", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv", "launch_declaration", b"launch_declaration", "node", b"node", "server", b"server", "transfer", b"transfer"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "mode", b"mode", "node", b"node", "not_ready_because", b"not_ready_because", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "server", b"server", "transfer", b"transfer", "version", b"version"]) -> None: ...
 
 global___EngineState = EngineState
+
+@typing.final
+class Transfer(google.protobuf.message.Message):
+    """What two engines must agree on to pass a KV cache between them, by the engine's own handshake."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class TermsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> launchlink.wire.v1.value_pb2.Value: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: launchlink.wire.v1.value_pb2.Value | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    CONNECTOR_FIELD_NUMBER: builtins.int
+    TERMS_FIELD_NUMBER: builtins.int
+    ANNOUNCES_FIELD_NUMBER: builtins.int
+    STRICT_FIELD_NUMBER: builtins.int
+    connector: builtins.str
+    """Such as "nixl" or "mooncake"."""
+    strict: builtins.bool
+    """As a decode, it fails on a key that is not in its own `announces`."""
+    @property
+    def terms(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, launchlink.wire.v1.value_pb2.Value]:
+        """Each must be equal on both sides, if both have it."""
+
+    @property
+    def announces(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The keys of the message with which a prefill of this version introduces itself."""
+
+    def __init__(
+        self,
+        *,
+        connector: builtins.str = ...,
+        terms: collections.abc.Mapping[builtins.str, launchlink.wire.v1.value_pb2.Value] | None = ...,
+        announces: collections.abc.Iterable[builtins.str] | None = ...,
+        strict: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["announces", b"announces", "connector", b"connector", "strict", b"strict", "terms", b"terms"]) -> None: ...
+
+global___Transfer = Transfer
 
 @typing.final
 class Node(google.protobuf.message.Message):
@@ -483,21 +541,43 @@ class Resolution(google.protobuf.message.Message):
         def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class EnvironmentEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     FIELDS_FIELD_NUMBER: builtins.int
     HISTORY_FIELD_NUMBER: builtins.int
+    ENVIRONMENT_FIELD_NUMBER: builtins.int
     @property
     def fields(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Field]: ...
     @property
     def history(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Entry]:
         """Lies over the raw input in order. The last writer wins."""
 
+    @property
+    def environment(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The variables that are set and that the engine reads, with secrets removed."""
+
     def __init__(
         self,
         *,
         fields: collections.abc.Mapping[builtins.str, global___Field] | None = ...,
         history: collections.abc.Iterable[global___Entry] | None = ...,
+        environment: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["fields", b"fields", "history", b"history"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["environment", b"environment", "fields", b"fields", "history", b"history"]) -> None: ...
 
 global___Resolution = Resolution
 

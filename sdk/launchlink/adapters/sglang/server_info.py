@@ -1,0 +1,66 @@
+"""A view of an SGLang that has no plugin, from its `/server_info`. This needs no SGLang."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from launchlink.adapters.sglang.secrets import free_form
+from launchlink.model.kv import KvDescription
+from launchlink.model.phases import Phase
+from launchlink.model.places import Node, Server
+from launchlink.model.schema import FieldSpec
+from launchlink.model.secrets import Redactor
+from launchlink.model.values import shown
+from launchlink.model.view import View
+from launchlink.runtime.adapter_tools import passed
+
+PATH = "/server_info"
+KEY_VARIABLE = "SGLANG_API_KEY"
+
+# The rest of the document is its resolved arguments.
+_NOT_FIELDS = """
+    internal_states version launch_command kv_events startup_time frontend status
+    max_total_num_tokens max_req_input_len prefill_answers_alone supports_inline_system
+    supports_mistral_common_thinking
+""".split()  # noqa: SIM905
+
+
+def view_of(document: Any, name: str, url: str | None) -> View | None:
+    """None if the document is not SGLang's."""
+    if not (
+        isinstance(document, dict) and {"model_path", "page_size", "version"} <= document.keys()
+    ):
+        return None
+    given = {key: value for key, value in document.items() if key not in _NOT_FIELDS}
+    schema = {key: FieldSpec("", None, free_form=free_form(key, type(given[key]))) for key in given}
+    redactor, command = Redactor(schema), str(document.get("launch_command") or "")
+    redactor.fields({"flags": command.split()})
+    fields: dict[str, Any] = {key: shown(value) for key, value in redactor.fields(given).items()}
+    model, version = (fields.get(key) for key in ("served_model_name", "weight_version"))
+    return View(
+        name=name,
+        phase=Phase.READY,
+        mode="outside",
+        kind="sglang",
+        version=str(document["version"]),
+        kv=_kv(document),
+        node=Node(fields.get("node_rank", 0), fields.get("nnodes")),
+        server=Server(
+            url, models=(model,) if isinstance(model, str) else (), weight_version=version
+        ),
+        fields=fields,
+        raw=fields,
+        explicit=frozenset(passed(command, {f"--{k.replace('_', '-')}": k for k in fields})),
+        unchecked=(
+            "its variables, hashing, event sources and cache layout, and who set each field",
+        ),
+    )
+
+
+def _kv(document: Mapping[str, Any]) -> KvDescription | None:
+    """Under speculation or decode context parallelism, its blocks depend on the model."""
+    if document.get("speculative_algorithm") or document.get("dcp_size", 1) > 1:
+        return None
+    size, tokens = document["page_size"], document.get("max_total_num_tokens")
+    return KvDescription(size, size, tokens and tokens // size, None)

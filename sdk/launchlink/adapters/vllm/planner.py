@@ -1,0 +1,98 @@
+"""vLLM from its flags up to its scheduler, in the process that `plan` starts."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import vllm
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.entrypoints.cli import serve
+from vllm.usage.usage_lib import UsageContext
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+from launchlink.adapters.dynamo.planning import parser_of
+from launchlink.adapters.vllm import core, planned_core, secrets
+from launchlink.adapters.vllm.adapter import VllmAdapter
+from launchlink.adapters.vllm.handover import Handover
+from launchlink.adapters.vllm.main_process import laid_over
+from launchlink.adapters.vllm.placement import place_of
+from launchlink.adapters.vllm.under_dynamo import DynamoAdapter
+from launchlink.model.resolution import Resolution
+from launchlink.model.view import View
+from launchlink.planning.boot import Steps, planned
+from launchlink.planning.job import CannotPlan, Job, launch_of
+from launchlink.planning.models import check_readable
+from launchlink.runtime.workers.ranks import Rank
+from launchlink.runtime.workers.relay import Relay
+
+
+def plan_here(job: Job) -> View | CannotPlan:
+    launch = launch_of(job.command)
+    assert launch
+
+    def parse() -> Steps:
+        under_dynamo = launch.program == "dynamo.vllm"
+        adapter, args, finish = (_dynamo if under_dynamo else _serve)(launch.flags)
+        check_readable(args.model, args.revision)
+        if "/" in (draft := (args.speculative_config or {}).get("model") or ""):
+            check_readable(draft, args.speculative_config.get("revision"))
+
+        def resolve() -> None:
+            finish()
+            with laid_over(args, adapter.building(args)):
+                context = UsageContext.OPENAI_API_SERVER
+                adapter.config = args.create_engine_config(context, headless=adapter.headless)
+
+        return Steps(adapter, resolve, lambda *asked: _ranks(adapter, *asked))
+
+    return planned(
+        job, "vllm", vllm.__version__, secrets.redactor_for(job.command, os.environ), parse
+    )
+
+
+def _serve(flags: list[str]) -> tuple[VllmAdapter, Any, Any]:
+    parser, command = FlexibleArgumentParser(), serve.ServeSubcommand()
+    command.subparser_init(parser.add_subparsers(dest="subparser"))
+    parsed = parser.parse_args(["serve", *flags])
+    command.validate(parsed)
+    parsed.model = parsed.model_tag or parsed.model
+    args = AsyncEngineArgs.from_cli_args(parsed)
+    adapter = VllmAdapter(args, serves_http=True)
+    adapter.headless = parsed.headless
+    return adapter, args, lambda: None
+
+
+def _dynamo(flags: list[str]) -> tuple[VllmAdapter, Any, Any]:
+    """The steps of Dynamo's `_build_config`, with declarations written where a boot has them."""
+    parser = parser_of("vllm")
+    config, parsed = parser._parse_cli_args(flags)
+    args = config.engine_args = AsyncEngineArgs.from_cli_args(parsed)
+    config.validate()
+    adapter = DynamoAdapter(config, args)
+    adapter.headless = config.headless
+
+    def finish() -> None:
+        parser.cross_validate_config(config, args)
+        parser.update_dynamo_config_with_engine(config, args)
+        parser.update_engine_config_with_dynamo(config, args)
+
+    return adapter, args, finish
+
+
+def _ranks(adapter: VllmAdapter, resolution: Resolution, unchecked: list[str]) -> list[Rank]:
+    config = adapter.config
+    place = place_of(config.parallel_config, adapter.role, 0)
+    handover = Handover(Relay(""), adapter.arguments, resolution, place, "", 0)
+    first = config.parallel_config.data_parallel_rank
+    built = planned_core.build(config, unchecked)
+    rank = core.describe(built, handover, core.ask_workers(built, handover))
+    # These follow from the memory that is free once the engine has warmed up.
+    changes = {key: change for key, change in rank.changes.items() if key != "num_gpu_blocks"}
+    kv = rank.kv and replace(rank.kv, total_blocks=None)
+    alike = rank._replace(kv=kv, changes=changes)
+    return [
+        alike._replace(id=number, events=planned_core.publisher_of(config, rank, first + number))
+        for number in range(place.cores)
+    ] or [alike._replace(kv=None, events=None, capacity=None, transfer=None)]

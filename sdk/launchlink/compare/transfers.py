@@ -1,0 +1,106 @@
+"""What keeps one engine from passing its KV cache to another."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from launchlink.compare.findings import Finding, disagreement, grouped
+from launchlink.compare.rules import PREFILL_DECODE, rules_of
+from launchlink.model.places import Transfer
+from launchlink.model.values import Value
+from launchlink.model.view import View
+
+_MUST = "Prefill and decode must agree on it, or no KV cache can be transferred"
+
+
+def check_transfers(views: Sequence[View]) -> Iterator[Finding]:
+    """An engine whose connector both sends and receives is checked against its like."""
+    peers = [v for v in views if _model(v) and (_role(v) != "aggregated" or _transfer(v))]
+    paired, unmatched = [], []  # The same weights may go by two names.
+    for group in grouped(peers, _model):
+        if _pairs_up(group):
+            paired.append(group)
+        else:
+            unmatched += [view for view in group if _role(view) != "aggregated"]
+    if _pairs_up(unmatched):
+        paired.append(unmatched)
+    elif paired:
+        for view in unmatched:
+            message = f"{view.name} is a {_role(view)} of {_model(view)}, with no other half here"
+            yield Finding(PREFILL_DECODE, message, (view.name,))
+    for group in paired:
+        yield from disagreement(PREFILL_DECODE, "the engine", group, lambda v: v.kind, _MUST)
+        for alike in filter(_pairs_up, grouped(group, lambda view: view.kind)):
+            yield from _terms(alike)
+            prefills, decodes = ([v for v in alike if _role(v) == r] for r in ("prefill", "decode"))
+            yield from _versions(prefills, decodes)
+            yield from rules_of(alike[0]).mismatches(prefills, decodes)
+            yield from _context_lengths(alike)
+
+
+def _pairs_up(views: Sequence[View]) -> bool:
+    roles = {_role(view) for view in views}
+    return len(roles) > 1 or (roles == {"aggregated"} and len(views) > 1)
+
+
+def _terms(views: Sequence[View]) -> Iterator[Finding]:
+    stated = {
+        view.name: {"the connector": transfer.connector, **transfer.terms}
+        for view in views
+        if (transfer := _transfer(view))
+    }
+    differing = set()
+    for key in dict.fromkeys(key for terms in stated.values() for key in terms):
+        holders = [view for view in views if key in stated.get(view.name, ())]
+        if _pairs_up(holders) and not (key == "kv.dtype" and "kv_cache_dtype" in differing):
+            read = functools.partial(_term, stated, key)
+            for finding in disagreement(PREFILL_DECODE, key, holders, read, _MUST):
+                differing.add(key)
+                yield finding
+
+
+def _term(stated: Mapping[str, Mapping[str, Value]], key: str, view: View) -> Value:
+    return stated[view.name][key]
+
+
+def _versions(prefills: Sequence[View], decodes: Sequence[View]) -> Iterator[Finding]:
+    """One engine of each version stands for all."""
+    for prefill in {view.version: view for view in prefills}.values():
+        for decode in {view.version: view for view in decodes}.values():
+            sender, receiver = _transfer(prefill), _transfer(decode)
+            if (
+                sender
+                and receiver
+                and receiver.strict
+                and (new := set(sender.announces) - set(receiver.announces))
+            ):
+                message = (
+                    f"{prefill.name} ({prefill.version}) announces {', '.join(sorted(new))}, which "
+                    f"fails the handshake of {decode.name} ({decode.version}). Upgrade it first"
+                )
+                versions = {view.name: view.version for view in (prefill, decode)}
+                yield Finding(PREFILL_DECODE, message, tuple(versions), "version", versions)
+
+
+def _context_lengths(views: Sequence[View]) -> Iterator[Finding]:
+    why = "A request that only one side has room for fails"
+    found = disagreement(PREFILL_DECODE, "context_length", views, _context_length, why)
+    return (replace(finding, warning=True) for finding in found)
+
+
+def _context_length(view: View) -> int | None:
+    return view.capacity.context_length if view.capacity else view.fields.get("context_length")
+
+
+def _model(view: View) -> str | None:
+    return rules_of(view).model(view)
+
+
+def _role(view: View) -> str:
+    return rules_of(view).role(view)
+
+
+def _transfer(view: View) -> Transfer | None:
+    return view.transfer or rules_of(view).transfer(view)

@@ -1,0 +1,5 @@
+"""The engines in Kubernetes YAML, as jobs to plan. It needs the extra `manifests`."""
+
+from launchlink.manifests.jobs import Unread, read_manifest
+
+__all__ = ["Unread", "read_manifest"]

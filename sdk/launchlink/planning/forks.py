@@ -1,0 +1,124 @@
+"""The process that makes plans. It imports the engine once, and forks for each job.
+
+An engine reads some variables as it is imported. So this process notes which, and leaves any job
+that has other values for them to the next process.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from launchlink.extensions import modules_named
+from launchlink.planning.job import CannotPlan, Job, is_an_engines
+
+_MOST_AT_ONCE = 8
+
+
+def load_planner(kind: str, gpu: str | None) -> ModuleType:
+    """Pretends the GPU, and only then imports the engine."""
+    from launchlink.planning import hardware, models, stubs
+
+    commands = modules_named("commands")[kind]
+    if gpu:
+        hardware.pretend(gpu, commands.NVML_MODULES)
+        os.environ.update(commands.device_variables(gpu))
+    if gpu not in (None, "cpu"):
+        hardware.node.kernels = stubs.stub_kernels(
+            kind, commands.KERNEL_MODULES, commands.KERNEL_PACKAGES
+        )
+        stubs.stub_operators(commands.OPERATORS)
+    models.prefer_built_in_code()
+    return importlib.import_module(f"{commands.__package__}.planner")
+
+
+def main(kind: str, folder: Path) -> None:
+    jobs: list[Job] = pickle.loads((folder / "jobs").read_bytes())
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    first = _use(jobs[0], kind)
+    with _noting_variables() as read:
+        planner = load_planner(kind, jobs[0].gpu)
+    running: dict[int, int] = {}
+
+    def start(index: int) -> None:
+        gc.freeze()  # Else each fork copies most of the heap.
+        if not (process := os.fork()):
+            try:
+                _use(jobs[index], kind)
+                (folder / str(index)).write_bytes(pickle.dumps(planner.plan_here(jobs[index])))
+                (folder / "modules").write_text(" ".join(sys.modules))
+            finally:
+                os._exit(0)
+        running[process] = index
+
+    def finish() -> None:
+        process, status = os.wait()
+        if (index := running.pop(process, None)) is not None:
+            if not (answer := folder / str(index)).exists():
+                answer.write_bytes(
+                    pickle.dumps(CannotPlan(f"its process died, with status {status}"))
+                )
+            print(f"\nplanned {index}", file=answers)
+
+    start(0)
+    while running:
+        finish()
+    if jobs[1:] and (folder / "modules").exists():
+        with _noting_variables() as more:
+            _import_all((folder / "modules").read_text().split())
+        read |= more
+    for index, job in list(enumerate(jobs))[1:]:
+        if all((job.environment or {}).get(key) == first.get(key) for key in read):
+            while len(running) >= min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE):
+                finish()
+            start(index)
+    while running:
+        finish()
+
+
+def _use(job: Job, kind: str) -> Mapping[str, str]:
+    for key in filter(is_an_engines, list(os.environ)):
+        del os.environ[key]
+    os.environ.update(environment := job.environment or {})
+    if job.gpu:
+        os.environ.update(modules_named("commands")[kind].device_variables(job.gpu))
+    return environment
+
+
+def _import_all(modules: list[str]) -> None:
+    """What the first job imported on its way, the others would each import again."""
+    for name in modules:
+        if name not in sys.modules and not name.startswith("dynamo"):  # That marks its workers.
+            with contextlib.suppress(Exception):  # The job that needs it will try again.
+                importlib.import_module(name)
+
+
+@contextlib.contextmanager
+def _noting_variables() -> Iterator[set[str]]:
+    kind: Any = type(os.environ)
+    read, get = set(), kind.__getitem__
+
+    def noted(environment: Any, key: str) -> Any:
+        if sys._getframe(1).f_code.co_name not in ("__iter__", "copy"):  # A copy decides nothing.
+            read.add(key)
+        return get(environment, key)
+
+    kind.__getitem__ = noted
+    try:
+        yield read
+    finally:
+        kind.__getitem__ = get
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))
+    os._exit(0)

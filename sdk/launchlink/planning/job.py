@@ -1,0 +1,69 @@
+"""One engine to plan, and how to tell which adapter's it is."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from launchlink.extensions import modules_named
+from launchlink.model.declarations import Declaration
+from launchlink.model.errors import InvalidInput
+
+
+class CannotPlan(InvalidInput):
+    """No plan could be made. That says nothing of whether the engine would boot."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """An engine's command, and what it would be started with."""
+
+    command: Sequence[str]
+    name: str = "plan"
+    gpu: str | None = None
+    """None for this machine's own hardware."""
+    gpu_count: int | None = None
+    """On its node. None for as many as the command asks for."""
+    environment: Mapping[str, str] | None = None
+    """The engine's variables. None for this process's."""
+    declaration: Declaration | None = None
+    """As from `launchlink run`, so it may set any field."""
+    standing: Sequence[Declaration] = ()
+    """As from the service, weakest first."""
+    engine_name: str | None = None
+    """Its LAUNCHLINK_ENGINE, if a manifest sets that."""
+    assumed: Sequence[str] = ()
+    """What was assumed to make this job, for the plan to repeat."""
+
+
+class Launch(NamedTuple):
+    """A command, taken apart."""
+
+    kind: str
+    program: str
+    """One of that adapter's `commands.PROGRAMS`."""
+    flags: list[str]
+
+
+def launch_of(command: Sequence[str]) -> Launch | None:
+    """None if it starts no engine that an adapter can plan."""
+    words = list(command)
+    if words and re.fullmatch(r"python[\d.]*", os.path.basename(words[0])):
+        while words[1:] and re.fullmatch(r"-[uBOsSE]+", words[1]):
+            del words[1]
+        words = words[2:] if words[1:2] == ["-m"] else words[1:]
+    words[:1] = map(os.path.basename, words[:1])
+    for kind, commands in modules_named("commands").items():
+        for program in commands.PROGRAMS:
+            if words[: len(start := program.split())] == start:
+                return Launch(kind, program, words[len(start) :])
+    return None
+
+
+def is_an_engines(variable: str) -> bool:
+    """Whether this variable can change a plan. No other is taken from a manifest."""
+    patterns = [commands.VARIABLES for commands in modules_named("commands").values()]
+    return bool(re.fullmatch("|".join([*patterns, "LAUNCHLINK_ALLOW"]), variable))
