@@ -1,19 +1,14 @@
 """A launcher in Dynamo's style: it declares its features, starts an engine and stays with it."""
 
 import argparse
-import os
 import signal
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 from launchlink import (
     Client,
-    EngineEnded,
     Feature,
     ForwardPassMetrics,
     GpuMemoryService,
-    Launch,
     LaunchlinkError,
     Snapshot,
 )
@@ -25,16 +20,6 @@ FEATURES: dict[str, Feature] = {
 }
 
 
-def print_receipts(launch: Launch) -> None:
-    try:
-        view = launch.ready()
-    except EngineEnded as ended:
-        view = ended.view
-    for receipt in view.receipts:
-        print(receipt)
-    print(f"{view.name} is {view.phase}", flush=True)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for switch in FEATURES:
@@ -44,17 +29,13 @@ def main() -> int:
     args = parser.parse_args()
     features = [feature for switch, feature in FEATURES.items() if getattr(args, switch)]
 
-    # Closing the client ends the wait for an engine that died before it could attach.
-    with ThreadPoolExecutor() as pool, Client() as client:
-        launch = client.declare(args.name, *features, source="dynamo")
-        engine = subprocess.Popen(args.command, env={**os.environ, **launch.env})
-        signal.signal(signal.SIGTERM, lambda *_: engine.terminate())
-        printed = pool.submit(print_receipts, launch)
-        status = engine.wait()
-        launch.exited(status)  # Tells watchers at once, even of an engine that was killed.
-        if any(view.launch_id == launch.id for view in client.list(args.name, summary=True)):
-            printed.result()
-        return status
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Leaving the block stops the engine.
+    with (
+        Client() as client,
+        client.start(args.name, args.command, *features, source="dynamo") as engine,
+    ):
+        print(*engine.ready().receipts, f"{engine.name} is ready", sep="\n", flush=True)
+        return engine.wait()
 
 
 if __name__ == "__main__":

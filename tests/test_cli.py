@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -179,12 +178,3 @@ def test_the_demo():
     for feature in ("snapshot", "gpu_memory_service", "forward_pass_metrics"):
         assert f"for {feature}: applied" in shown
     assert "page_size null -> 64" in shown
-
-
-def test_the_orchestrator(client):
-    command = [sys.executable, ROOT / "examples" / "orchestrator.py"]
-    assert subprocess.check_output(command, env=os.environ, text=True).splitlines() == [
-        "prod/decode/canary: page_size 32, 256 blocks",
-        "prod/decode/pod-0: page_size 64, 128 blocks",
-        "prod/decode/pod-1: page_size 64, 128 blocks",
-    ]

@@ -57,6 +57,7 @@ def read(content):
 def test_each_spelling_gives_what_the_clean_file_gives(content):
     assert read(content) == read(CLEAN)
     assert read(content).to_json() == {
+        "declared_at": None,
         "name": "a",
         **DOCUMENT,
         "features": {"forward_pass_metrics": {"worker_id": ""}, "snapshot": {}},
@@ -141,3 +142,8 @@ def test_a_file_joins_the_flags_and_may_come_from_standard_input(client, folder)
         "bad.yaml, line 8" in launchlink("declare", "b", "-f", folder / "bad.yaml", status=2).stderr
     )
     assert [declaration.name for declaration in client.declarations()] == ["a"]
+
+
+def test_what_the_first_release_read_and_libyaml_refuses():
+    declared = read("features: [\n\tfpm,\n\tsnapshot\n\t]\nprefer: {a:[1]}")
+    assert (len(declared.features), declared.to_json()["prefer"]) == (2, {"a": [1]})

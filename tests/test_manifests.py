@@ -100,6 +100,9 @@ def test_what_is_no_manifest_is_refused(text, message):
         'set -e\ncd / && ulimit -c 0\nshow --json \'{"a": 1,\n "b": 2}\' \\\n  --last 2>&1',
         'show "{\\"port\\": $A}" --x=$A"$A"\'$A\'',
         'X="--a 1"; X="$X --b 2"; env Y=1 show $X',
+        "T=2; (T=4); echo | T=8; show $T",
+        'set -- --size 32; show m "$@" $2',
+        "cd / && show m 2>&1 --size 32",
     ],
 )
 def test_a_script_is_read_as_bash_runs_it(script, tmp_path):
@@ -121,6 +124,11 @@ def test_a_script_is_read_as_bash_runs_it(script, tmp_path):
         ("vllm serve $FROM_THE_IMAGE", "$FROM_THE_IMAGE"),
         ("if [ -f x ]; then vllm serve a; else vllm serve b; fi", "how the script runs"),
         ("N=1; if test -f x; then N=2; fi; vllm serve m -tp $N", "set in a branch"),
+        *[
+            (f"N=2; {line}; vllm serve m -tp $N", "$N")
+            for line in ("ls x && N=8", ". /env", "read N", "((N*=2))", "for N in 4; do :; done")
+        ],
+        ("vllm serve m --api-key $(echo MARK)", "$(echo ..."),
         ("/scripts/start.sh", "starts no engine that plan can read"),
     ],
 )
@@ -137,6 +145,7 @@ def test_an_unknown_kind_with_an_engine_is_named_and_a_sidecar_is_not():
         Unread("p", "plan does not know the kind RayCluster")
     ]
     assert read(pod(command=["nginx"])) == []
+    assert isinstance(read(pod(image="lmsysorg/sglang", command=["/start.sh"]))[0], Unread)
 
 
 def test_a_leader_worker_set_gives_a_leader_and_a_worker():
@@ -167,10 +176,35 @@ def test_a_dynamo_graph_gives_its_workers_with_the_operators_flags():
 
 
 def test_a_manifest_cannot_set_a_variable_that_runs_code():
-    names = ["LD_PRELOAD", "PYTHONPATH", "PYTHONSTARTUP", "BASH_ENV", "VLLM_X"]
+    names = [
+        "LD_PRELOAD",
+        "PYTHONPATH",
+        "PYTHONSTARTUP",
+        "BASH_ENV",
+        "VLLM_X",
+        "VLLM_LOGGING_CONFIG_PATH",
+    ]
     env = [{"name": name, "value": "x"} for name in names]
     (job,) = read(pod(command=["vllm", "serve", "m"], env=env))
     assert job.environment == {"VLLM_X": "x"}
+
+
+@pytest.mark.parametrize("script", ["set -a; VLLM_X=1", "declare -x VLLM_X=1", "export VLLM_X=1"])
+def test_each_way_to_export_reaches_the_engine(script):
+    (job,) = read(pod(command=["bash", "-c", f"VLLM_Y=1; {script}; vllm serve m"]))
+    assert job.environment == {"VLLM_X": "1"}
+
+
+def test_a_config_map_counts_only_in_its_namespace_and_an_absent_one_is_not_guessed():
+    command, bundles = ["sh", "-c", "vllm serve ${M:-default}"], [{"configMapRef": {"name": "c"}}]
+    engine = json.loads(pod(command=command, envFrom=bundles))
+    engine["metadata"]["namespace"] = "a"
+    maps = [
+        {"kind": "ConfigMap", "metadata": {"name": "c", "namespace": space}, "data": {"M": space}}
+        for space in "ab"
+    ]
+    assert read(json.dumps({"kind": "List", "items": [engine, *maps]}))[0].command[-1] == "a"
+    assert "$M" in read(json.dumps(engine))[0].why
 
 
 def test_without_the_engine_the_verdict_is_that_it_cannot_be_planned():

@@ -4,9 +4,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from launchlink.client import AsyncClient, AsyncLaunch, Client, Launch
+    from launchlink.client import (
+        AsyncClient,
+        AsyncEngineProcess,
+        AsyncLaunch,
+        Client,
+        EngineProcess,
+        Launch,
+    )
     from launchlink.model.client_errors import EngineEnded, NeverReady, NotReady, NotTaken
-    from launchlink.model.declarations import Declaration, prefer, require
+    from launchlink.model.declarations import Declaration, Fields, prefer, require
     from launchlink.model.errors import (
         AccessDenied,
         BootRefused,
@@ -17,9 +24,11 @@ if TYPE_CHECKING:
         NoSuchField,
         NotFound,
         Overloaded,
+        Rejected,
         ServiceError,
         SourcesMissing,
         TooLate,
+        Unauthenticated,
         Unreachable,
         WrongPhase,
     )
@@ -30,6 +39,7 @@ if TYPE_CHECKING:
         KvEvents,
         Snapshot,
     )
+    from launchlink.model.history import DeclarationChange, PastEngine
     from launchlink.model.kv import (
         CacheGroup,
         Capacity,
@@ -41,10 +51,11 @@ if TYPE_CHECKING:
     )
     from launchlink.model.phases import Phase
     from launchlink.model.places import Node, Server, Transfer
-    from launchlink.model.precedence import Conflict
+    from launchlink.model.precedence import Claim, Clash, Conflict
+    from launchlink.model.preview import Effect, Preview
     from launchlink.model.resolution import Entry, Origin, Outcome, Receipt, Step
-    from launchlink.model.values import Opaque, Redacted
-    from launchlink.model.view import Ending, Explanation, View
+    from launchlink.model.values import Opaque, Redacted, Untyped
+    from launchlink.model.view import Ending, Explanation, Pending, View
     from launchlink.wire.credentials import Credentials
 else:
     # Each of an engine's processes imports this package for its plugin, and needs little of it. So
@@ -52,7 +63,8 @@ else:
     _HOMES = (
         *(f"model.{name}" for name in ("errors", "values", "phases", "kv", "features")),
         *(f"model.{name}" for name in ("declarations", "resolution", "precedence", "places")),
-        *("model.view", "model.client_errors", "wire.credentials", "client"),
+        *("model.view", "model.history", "model.preview", "model.client_errors"),
+        *("wire.credentials", "client"),
     )
 
     def __getattr__(name):
@@ -69,21 +81,28 @@ else:
 __all__ = [
     "AccessDenied",
     "AsyncClient",
+    "AsyncEngineProcess",
     "AsyncLaunch",
     "BootRefused",
     "CacheGroup",
     "CannotHash",
     "Capacity",
+    "Claim",
+    "Clash",
     "Client",
     "Conflict",
     "Credentials",
     "Declaration",
+    "DeclarationChange",
+    "Effect",
     "Ending",
     "EngineEnded",
+    "EngineProcess",
     "Entry",
     "EventSource",
     "Explanation",
     "Feature",
+    "Fields",
     "ForwardPassMetrics",
     "GpuMemoryService",
     "Hashing",
@@ -105,9 +124,13 @@ __all__ = [
     "Origin",
     "Outcome",
     "Overloaded",
+    "PastEngine",
+    "Pending",
     "Phase",
+    "Preview",
     "Receipt",
     "Redacted",
+    "Rejected",
     "Server",
     "ServiceError",
     "Snapshot",
@@ -115,7 +138,9 @@ __all__ = [
     "Step",
     "TooLate",
     "Transfer",
+    "Unauthenticated",
     "Unreachable",
+    "Untyped",
     "View",
     "WrongPhase",
     "prefer",

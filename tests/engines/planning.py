@@ -51,7 +51,7 @@ def planner(kind, version, gpu, models, folder, commands):
         words = [models.get(word, word) for word in words[len(variables) :]]
         if not words[0].startswith("python"):
             words = [kind, "serve", *words]
-        jobs.append(Job(words, name, gpu, environment=variables))
+        jobs.append(Job(words, name, gpu, environment=variables, trusted=False))
     wired = Wired(kind, version, folder)
     with mock.patch.dict(os.environ, wired.env):
         plans = {job.name: result for job, result in plan_all(jobs, python=wired.python)}

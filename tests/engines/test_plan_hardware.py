@@ -47,6 +47,6 @@ def test_the_tripwires_trip(tmp_path):
         "torch.cuda.is_available(); subprocess.run('nvidia-smi'); ctypes.CDLL('libnvidia-ml.so.1')"
     )
     wired = Wired(*releases.ENDS[0], tmp_path)
-    subprocess.run([wired.python, "-m", "probe"], env=wired.env, cwd=tmp_path, capture_output=True)
+    subprocess.run([wired.python, "probe.py"], env=wired.env, cwd=tmp_path, capture_output=True)
     tripped = {line.split()[0] for line in wired.tripped()}
     assert tripped == {"torch.cuda.is_available", "nvidia-smi", "libnvidia-ml.so.1"}

@@ -45,6 +45,8 @@ COMMANDS = {
     "heads": "llama-small -tp 7",
     "too large": "v3-small --gpu-memory-utilization 0.2",
     "dynamo": "python -m dynamo.vllm --model llama-small --dyn-tool-call-parser hermes",
+    "reasoning": "llama-small --reasoning-parser qwen3",
+    "own code": "OWN --trust-remote-code",
     "seed": f"PYTHONHASHSEED=1 {events(**ON)}",
 }
 
@@ -53,8 +55,14 @@ COMMANDS = {
 def plans(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plans")
     (copy := folder / "copy").symlink_to(models["llama-small"])
+    (own := folder / "own").mkdir()
+    config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}
+    (own / "config.json").write_text(json.dumps(config))
+    (own / "mine.py").write_text("raise SystemExit('it ran')")
     commands = {
-        name: command.replace("COPY", str(copy)).replace("DRAFT", str(copy))
+        name: command.replace("OWN", str(own))
+        .replace("COPY", str(copy))
+        .replace("DRAFT", str(copy))
         for name, command in COMMANDS.items()
     }
     return planner("vllm", releases.DYNAMO_PIN["vllm"], "h100", models, folder, commands)
@@ -102,8 +110,13 @@ def test_a_variable_that_this_version_does_not_read_gets_a_notice(plans):
     assert "VLLM_ATTENTION_BACKEND" in notice
 
 
-def test_dynamos_command_resolves(plans):
-    assert (plans["dynamo"].reason, plans["dynamo"].kv.event_block_size) == ("", 16)
+@pytest.mark.parametrize("name", ["dynamo", "reasoning"])
+def test_what_a_real_boot_would_take_resolves(plans, name):
+    assert (plans[name].reason, plans[name].kv.event_block_size) == ("", 16)
+
+
+def test_a_job_that_is_not_trusted_runs_no_code_of_its_models(plans):
+    assert "it needs the code in mine.py" in str(plans["own code"])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Runs a module as `python -m` does, and notes each probe that reaches the real hardware.
+"""Runs a program as `python` does, and notes each probe that reaches the real hardware.
 
 It knows nothing of what a plan replaces. The notes are lines in the file that $TRIPPED names.
 """
@@ -37,5 +37,5 @@ def set_in_torch():
 
 if __name__ == "__main__":
     set_in_torch()
-    del sys.argv[:2]
-    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")

@@ -129,6 +129,30 @@ def no_engine_is_harmed(history):
             yield f"a serving engine was shown as ended or lost: {saw}"
 
 
+def the_history_has_each_acknowledged_change_once_and_in_order(history):
+    """Since the store was last lost. It may also have changes whose answer never arrived."""
+    lost = [fault["end"] for fault in history["fault"] if fault["excuse"] == STORE_LOST]
+    for kept in history["kept"]:
+        for (name, source), writes in history.registers.items():
+            values = [value for *key, value in kept["changes"] if key == [name, source]]
+            serials = [_serial(value) for value in values if value]
+            if serials != sorted(set(serials)):
+                yield f"{source} at {name} has a change twice or out of order: {values}"
+            writes = [write for write in writes if write["start"] > max(lost, default=0)]
+            if kept["trimmed"]:  # Then the oldest that it has tells where to begin.
+                first = min(serials, default=math.inf)
+                writes = itertools.dropwhile(lambda w, n=first: _serial(w["value"]) < n, writes)
+            left = iter(values)
+            for write in writes:
+                if write["outcome"] == "done" and write["value"] not in left:
+                    yield f"the history lacks {write}"
+                    break
+
+
+def _serial(value):
+    return int(str(value).rpartition("-")[2])
+
+
 def everybody_ends_with_the_truth(history, listings, declarations):
     """`listings` has each replica's views. This may take a moment to hold."""
     truth = {view.name: view for view in listings[0]}
@@ -165,4 +189,5 @@ OF_THE_PAST = [
     rivals_never_both_win,
     revisions_never_fall,
     no_engine_is_harmed,
+    the_history_has_each_acknowledged_change_once_and_in_order,
 ]

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import click
 
+from launchlink import DeclarationChange
+from launchlink.service.state.history import MAX_ENTRIES, Kind
 from tests.faults import faults, rules
 from tests.faults.fleet import Fleet
 from tests.support import LAUNCHLINK, until
@@ -42,11 +44,23 @@ def run(store, kinds, rounds, seed, bug=None, suspect=None):
         fleet.quieten()
         with contextlib.suppress(AssertionError):
             until(lambda: not untruths(fleet), 0 if bug else 30)
+        record_what_is_kept(fleet)
         history = rules.History(list(fleet.history))
         broken = {rule.__name__: list(rule(history)) for rule in rules.OF_THE_PAST}
         broken["everybody_ends_with_the_truth"] = untruths(fleet) and untruths(fleet)
         broken["no_traceback"] = ["".join(log) for log in fleet.logs if "Traceback" in "".join(log)]
     return {rule: lines for rule, lines in broken.items() if lines}, tally(history)
+
+
+def record_what_is_kept(fleet):
+    with fleet.client(next(iter(fleet.replicas))) as client:
+        entries = [entry for entry in client.history() if isinstance(entry, DeclarationChange)]
+    changes = [
+        [c.name, c.source, next(iter(c.declaration.require.values())) if c.declaration else 0]
+        for c in entries
+    ]
+    trimmed = len(changes) >= MAX_ENTRIES[Kind.DECLARATIONS]
+    fleet.record("kept", time.monotonic(), changes=changes, trimmed=trimmed)
 
 
 def untruths(fleet):

@@ -28,3 +28,22 @@ def test_a_planted_bug_is_caught(bug, rule):
     store, fault = ("etcd", faults.lagging_replica) if on_etcd else ("sqlite", faults.kill_service)
     broken, _ = run(store, [fault], rounds=40, seed=1, bug=bug, suspect=rule)
     assert rule.__name__ in broken
+
+
+@pytest.mark.parametrize(
+    ("kept", "holds"),
+    [
+        ([1, 0, 3], True),
+        ([1, 2, 0, 3], True),
+        ([1, 3], False),
+        ([1, 0, 3, 3], False),
+        ([3, 0, 1], False),
+    ],
+)
+def test_the_rule_of_the_history_can_fail(kept, holds):
+    outcomes = {1: "done", 2: "unknown", 0: "done", 3: "done"}
+    same = {"kind": "write", "name": "a", "source": "s", "start": 1}
+    events = [{**same, "value": value, "outcome": outcome} for value, outcome in outcomes.items()]
+    events.append({"kind": "kept", "changes": [["a", "s", n] for n in kept], "trimmed": False})
+    rule = rules.the_history_has_each_acknowledged_change_once_and_in_order
+    assert any(rule(rules.History(events))) != holds

@@ -10,6 +10,7 @@ from launchlink.service import Security, Service
 from launchlink.service.security.access import read_tokens
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
+from launchlink.wire.credentials import pems_for
 from launchlink.wire.v1 import service_pb2
 from tests.commands import launchlink
 from tests.support import EXAMPLE_ENGINE, PATIENCE, call, process, service_process, until, watching
@@ -210,5 +211,5 @@ def test_plaintext_beyond_loopback_must_be_asked_for():
         with pytest.raises(InvalidInput, match="TCP needs"):
             Service(address, security=Security(plaintext=True))
         Service(address, security=Security(tokens="tokens", plaintext=True))
-        assert as_("root").tls(address) is not None
-        assert Credentials(plaintext=True).tls(address) is None
+        assert pems_for(as_("root"), address) is not None
+        assert pems_for(Credentials(plaintext=True), address) is None

@@ -197,7 +197,7 @@ def test_a_replica_that_joins_another_keeps_the_epoch(folder, etcd_url):
 
 def test_history_is_compacted_so_a_crash_loop_never_fills_etcd(folder, monkeypatch):
     """It writes four times the quota."""
-    monkeypatch.setattr("launchlink.service.stores.etcd_keys.HISTORY_BYTES", 1 << 20)
+    monkeypatch.setattr("launchlink.service.stores.etcd_keys.COMPACT_AFTER", 1 << 20)
     with Etcd(folder, flags=["--quota-backend-bytes=10000000"]) as etcd:
         etcd.call("KV", "Put", key=b"theirs", value=b"kept")
         with Served(folder, etcd.url) as served:

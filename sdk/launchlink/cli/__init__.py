@@ -27,8 +27,8 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
         *(serve.serve, run.run, declare.declare, declare.withdraw),
-        *(read.list_, read.get, read.wait, read.watch, read.explain, events.events),
-        *(plan.plan, compare.diff, compare.check, completion.completion),
+        *(read.list_, read.get, read.wait, read.watch, read.explain, read.history),
+        *(events.events, plan.plan, compare.diff, compare.check, completion.completion),
     ],
 )
 @click.version_option(package_name="launchlink")

@@ -10,6 +10,7 @@ from launchlink import compare
 from launchlink.cli import completion, options, render
 from launchlink.cli.options import needs_extra
 from launchlink.cli.output import print_json, print_lines, print_table, print_wrapped, say, table
+from launchlink.cli.outside import is_url
 from launchlink.cli.targets import view_of, views_of
 from launchlink.client import Client
 from launchlink.compare import Difference, Finding
@@ -29,7 +30,7 @@ from launchlink.model.view import View
 @options.as_json
 @options.connected
 def diff(client: Client, a: str, b: str, per_process: bool, as_json: bool) -> None:
-    """Show the fields in which A and B differ. Each is a name, a saved view or a URL.
+    """Show the fields in which A and B differ. Each may be anything that `get` takes.
 
     Exits 1 if there are any.
     """
@@ -39,7 +40,10 @@ def diff(client: Client, a: str, b: str, per_process: bool, as_json: bool) -> No
         print_json([difference.to_json() for difference in found])
     else:
         print_lines(
-            *(f"{x}: {v.name}, {v.kind} {v.version}" for x, v in zip("AB", views, strict=True))
+            *(
+                f"{x}: {t if '@' in t and not is_url(t) else v.name}, {v.kind} {v.version}"
+                for x, t, v in zip("AB", (a, b), views, strict=True)
+            )
         )
         _print_differences(found)
     raise SystemExit(bool(found))

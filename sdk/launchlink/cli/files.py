@@ -7,20 +7,23 @@ so nothing is retyped on the way: `1.10` and `no` can still become text.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import yaml
 
+from launchlink.cli.listings import listed_in
 from launchlink.model.admission import nearest
-from launchlink.model.declarations import Fields, prefer, require
+from launchlink.model.declarations import Declaration, Fields, prefer, require
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature, ForwardPassMetrics, GpuMemoryService
 from launchlink.model.names import check_word, field_name
 from launchlink.model.values import MAX_DEPTH, Untyped, same
+from launchlink.yaml_errors import error_at, explained
 
-MAX_FILE = 256 * 1024
+MAX_FILE = 256 << 10
+MAX_LISTING = 4 << 20
 
 _KEYS = ("source", "features", "require", "prefer")
 _FEATURES = {**FEATURES, "gms": GpuMemoryService, "fpm": ForwardPassMetrics}
@@ -31,23 +34,23 @@ _NULLS = ("null", "Null", "NULL", "~")
 class DeclarationFile:
     source: str | None
     wants: list[Feature | Fields]
+    listed: Sequence[Declaration] = ()
+    """In place of those two, if `list --declarations` printed it."""
 
 
 def read_declarations(file: BinaryIO, label: str) -> DeclarationFile:
-    content = file.read(MAX_FILE + 1)
+    content = file.read(MAX_LISTING + 1)
+    if len(content) <= MAX_LISTING and (listed := listed_in(content, label)):
+        return DeclarationFile(None, [], listed)
     if len(content) > MAX_FILE:
-        raise InvalidInput(f"{label}: a declaration file has at most {MAX_FILE // 1024} KiB")
-    try:
-        root = yaml.compose(content, _Loader)
-        if root is None:
+        raise InvalidInput(
+            f"{label}: a declaration file has at most {MAX_FILE >> 10} KiB, "
+            f"and a listing {MAX_LISTING >> 20} MiB"
+        )
+    with explained(label):
+        if (root := yaml.compose(content, _Loader)) is None:
             raise InvalidInput(f"{label} is empty. Its keys are {', '.join(_KEYS)}")
-        return _Reader(label, _is_json(content)).read(root)
-    except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a secret.
-        problem = ", ".join(filter(None, [error.context, error.problem]))
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InvalidInput(f"{label}, line {line}: {problem}") from None
-    except yaml.YAMLError as error:
-        raise InvalidInput(f"{label} is not UTF-8 text: {str(error).splitlines()[0]}") from None
+    return _Reader(label, _is_json(content)).read(root)
 
 
 def _is_json(content: bytes) -> bool:
@@ -59,6 +62,8 @@ def _is_json(content: bytes) -> bool:
 
 
 class _Loader(yaml.BaseLoader):
+    """Not libyaml's, which refuses files that release 0.1.0 reads, such as `{a:[1]}`."""
+
     _depth = 0
 
     def scan_to_next_token(self) -> None:
@@ -82,7 +87,7 @@ class _Loader(yaml.BaseLoader):
         # Aliases can make a small file stand for a huge one.
         if isinstance(event, yaml.AliasEvent) or event.tag or self._depth > MAX_DEPTH:
             problem = f"aliases, tags and more than {MAX_DEPTH} levels are not supported"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+            raise error_at(event, problem)
         node = super().compose_node(parent, index)
         self._depth -= 1
         return node

@@ -11,10 +11,9 @@ import click
 
 from launchlink.cli.files import read_declarations
 from launchlink.client import Client
-from launchlink.model.declarations import Fields, prefer, require
+from launchlink.model.declarations import Declaration, Want, prefer, require
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import (
-    Feature,
     ForwardPassMetrics,
     GpuMemoryService,
     KvEvents,
@@ -23,7 +22,7 @@ from launchlink.model.features import (
 from launchlink.model.values import Untyped
 
 Command = Callable[..., Any]
-Wants = list[Feature | Fields]
+Wants = list[Want]
 
 _SWITCHES = {"snapshot": Snapshot(), "gms": GpuMemoryService(), "fpm": ForwardPassMetrics()}
 
@@ -61,6 +60,30 @@ def connected(command: Command) -> Command:
 
 def declarations(command: Command) -> Command:
     """Gives the command `wants`, and the `file_source` if a file names one."""
+
+    @declarations_or_listing
+    @functools.wraps(command)
+    def with_one(
+        wants: Wants, file_source: str | None, listed: list[Declaration], **rest: Any
+    ) -> Any:
+        wants, file_source = with_listed(wants, file_source, listed)
+        return command(wants=wants, file_source=file_source, **rest)
+
+    return with_one
+
+
+def with_listed(
+    wants: Wants, source: str | None, listed: list[Declaration]
+) -> tuple[Wants, str | None]:
+    if listed[1:]:
+        raise InvalidInput(
+            f"the file lists {len(listed)} declarations. `declare` takes them all, if given no name"
+        )
+    return [*wants, *listed], source or next((each.source for each in listed), None)
+
+
+def declarations_or_listing(command: Command) -> Command:
+    """Also gives it what is `listed` in files that `list --declarations` printed."""
     pairs: dict[str, Any] = {"multiple": True, "metavar": "FIELD=VALUE"}
 
     @click.option("--require", "required", **pairs, help="Must hold, or the boot stops.")
@@ -91,7 +114,8 @@ def declarations(command: Command) -> Command:
         wants += [want for file in read for want in file.wants]
         if len(sources := sorted({file.source for file in read if file.source})) > 1:
             raise InvalidInput(f"the files name different sources: {', '.join(sources)}")
-        return command(wants=wants, file_source=next(iter(sources), None), **rest)
+        listed = [declaration for file in read for declaration in file.listed]
+        return command(wants=wants, file_source=next(iter(sources), None), listed=listed, **rest)
 
     return with_wants
 

@@ -30,7 +30,10 @@ def from_document(document: object, name: str, url: str | None = None) -> View |
 
 def fetch(target: str) -> View:
     """It follows no redirect, so an API key goes only where it was meant to."""
-    parts = urllib.parse.urlsplit(target)
+    try:
+        parts = urllib.parse.urlsplit(target)
+    except ValueError as error:
+        raise InvalidInput(f"bad URL: {error}") from None
     host, why = parts.netloc.rpartition("@")[2], ""
     connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
     for engine in modules_named("server_info").values():

@@ -128,7 +128,10 @@ def _plan_fleet(
 def _from_command(words: Sequence[str], gpu: str | None) -> Job:
     """SGLang's flags may stand alone, and so may a whole command in one pair of quotes."""
     if len(words) == 1 and launch_of(split := words[0].split()) and split[1:]:
-        words = shlex.split(words[0])
+        try:
+            words = shlex.split(words[0])
+        except ValueError as error:
+            raise InvalidInput(f"cannot split the command into words: {error}") from None
     bare = words[0].startswith("-") or (
         all(w.startswith("-") for w in words[1:2])
         and not words[0].startswith("python")
@@ -180,5 +183,5 @@ def _with_folders(command: Sequence[str], folders: Mapping[str, str]) -> list[st
 def _pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key and equals and value):
-        raise InvalidInput(f"--model takes NAME=FOLDER, not {text!r}")
+        raise InvalidInput(f"expected NAME=PATH, with both parts, and found {text!r}")
     return key, value

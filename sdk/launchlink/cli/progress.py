@@ -15,8 +15,8 @@ from launchlink.model.errors import LaunchlinkError
 from launchlink.model.resolution import Outcome, Receipt
 from launchlink.model.view import View
 
-# SGLang takes about ten seconds to import.
-_HINT_AFTER = 20.0
+# An engine attaches once it is imported, which on a busy host or a network disk takes minutes.
+_HINT_AFTER = 300.0
 
 
 def what_to_check(name: str, address: str) -> str:
@@ -35,7 +35,10 @@ class Progress:
         self._name = name
         self._wanted = wanted
         self._said: dict[tuple[str, object], str] = {}
-        hint = f"no engine has attached as {name} yet. {what_to_check(name, address)}"
+        hint = (
+            f"no engine has attached as {name} yet. That is fine if it is still starting. If it "
+            f"serves already, it does so without launchlink. {what_to_check(name, address)}"
+        )
         self._hint = threading.Timer(_HINT_AFTER, say, [hint])
         self._thread = threading.Thread(target=self._follow, daemon=True)
 

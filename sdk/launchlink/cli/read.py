@@ -1,4 +1,4 @@
-"""The commands that only look: list, get, wait, watch and explain."""
+"""The commands that only look: list, get, wait, watch, explain and history."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def list_(client: Client, name: str, declarations: bool, summary: bool, as_json:
 @options.as_json
 @options.connected
 def get(client: Client, name: str, every_field: bool, as_json: bool) -> None:
-    """Show what the engine NAME runs with. NAME may also be a saved view."""
+    """Show what the engine NAME runs with. NAME may also be NAME@REVISION, a file or a URL."""
     view = view_of(client, name)
     if as_json:
         print_json(view.to_json())
@@ -64,22 +64,28 @@ def get(client: Client, name: str, every_field: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("name", shell_complete=completion.names)
 @click.option("--count", type=click.IntRange(1), help="Wait for this many at and below NAME.")
+@click.option("--current", is_flag=True, help="Only engines that run what is declared now count.")
 @click.option("--timeout", type=click.FloatRange(0), help="Give up after this many seconds.")
 @options.as_json
 @options.connected
 def wait(
-    client: Client, name: str, count: int | None, timeout: float | None, as_json: bool
+    client: Client,
+    name: str,
+    count: int | None,
+    current: bool,
+    timeout: float | None,
+    as_json: bool,
 ) -> None:
     """Wait until the engine NAME is ready. Exits 1, with the reason, if it will not be."""
     check_name(name)
     try:
         with Progress(client.address, name, lambda view: bool(count) or view.name == name):
             if count:
-                views = client.ready_under(name, count, timeout=timeout)
+                views = client.ready_under(name, count, timeout=timeout, current=current)
             else:
-                views = [client.ready(name, timeout=timeout)]
+                views = [client.ready(name, timeout=timeout, current=current)]
     except NotReady as error:
-        if not error.views:
+        if not (error.views or error.missing):
             say(what_to_check(name, client.address))
         elif not count and all(view.name != name for view in error.views):
             say(f"no engine has the name {name} itself. For those below it, pass --count")
@@ -119,9 +125,24 @@ def watch(client: Client, name: str, summary: bool, as_json: bool) -> None:
 @options.as_json
 @options.connected
 def explain(client: Client, name: str, field: str, as_json: bool) -> None:
-    """Tell how FIELD of the engine NAME came by its value. NAME may also be a saved view."""
+    """Tell how FIELD of NAME came by its value. NAME may be anything that `get` takes."""
     explanation = view_of(client, name).explain(field)
     if as_json:
         print_json(explanation.to_json())
     else:
         print_lines(*str(explanation).split("\n"))
+
+
+@click.command()
+@_prefix
+@options.as_json
+@options.connected
+def history(client: Client, name: str, as_json: bool) -> None:
+    """List who changed the declarations for NAME, and the engines that ran there, oldest first."""
+    entries = client.history(name)
+    if as_json:
+        print_json([entry.to_json() for entry in entries])
+    elif entries:
+        print_table(render.history(entries))
+    else:
+        say(f"no history{f' at {name}' * bool(name)}")

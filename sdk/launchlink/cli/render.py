@@ -11,7 +11,11 @@ from rich.table import Table
 
 from launchlink.cli.output import print_lines, print_table, table
 from launchlink.compare import Finding
+from launchlink.compare.rules import rules_of
 from launchlink.model.declarations import Declaration
+from launchlink.model.errors import listed
+from launchlink.model.history import DeclarationChange, PastEngine
+from launchlink.model.preview import Effect
 from launchlink.model.resolution import Receipt, pending
 from launchlink.model.values import same, show
 from launchlink.model.view import View
@@ -25,7 +29,7 @@ def fleet(views: Iterable[View]) -> Table:
             view.name,
             view.phase,
             ", ".join(view.server.models[:1]) if view.server else "",
-            view.capacity.role if view.capacity else "",
+            rules_of(view).role(view) if view.capacity or view.fields else "",
             view.host,
             age(view.attached_at),
             f"{view.kind} {view.version}",
@@ -76,6 +80,41 @@ def declarations(found: Iterable[Declaration]) -> Table:
         wishes = [[r.origin, r.field, show(r.declared)] for r in pending([d])]
         rows += [[d.name, d.source, *wish] for wish in wishes or [["nothing", "", ""]]]
     return table(["NAME", "SOURCE", "KIND", "FIELD", "VALUE"], rows)
+
+
+def effects(found: Iterable[Effect]) -> list[str]:
+    """Engines with the same effect share a line."""
+    names: dict[str, list[str]] = {}
+    for effect in found:
+        parts = [f"would reject {key} ({why})" for key, why in effect.rejected.items()]
+        if changes := [change for change in effect.pending if change.field not in effect.rejected]:
+            parts.append(f"a restart would change {', '.join(map(str, changes))}")
+        names.setdefault("; ".join(parts) or "no change", []).append(effect.name)
+    return [f"{_some(engines)}: {text}" for text, engines in names.items()]
+
+
+def history(entries: Iterable[DeclarationChange | PastEngine]) -> Table:
+    def row(entry: DeclarationChange | PastEngine) -> list[object]:
+        when = entry.changed_at and f"{entry.changed_at:%Y-%m-%d %H:%M:%S}"
+        if isinstance(entry, PastEngine):
+            how = " ".join(filter(None, [entry.kind, entry.version, entry.phase]))
+            return [
+                entry.revision,
+                when,
+                entry.name,
+                "",
+                how + f": {entry.reason}" * bool(entry.reason),
+            ]
+        wishes = pending([entry.declaration] if entry.declaration else [])
+        asked = ", ".join(r.feature or f"{r.origin} {r.field}={show(r.declared)}" for r in wishes)
+        what = f"declared {asked or 'nothing'}" if entry.declaration else "withdrew"
+        return [entry.revision, when, entry.name, entry.caller, f"{entry.source} {what}"]
+
+    return table(["REVISION", "TIME (UTC)", "NAME", "CALLER", "WHAT"], map(row, entries))
+
+
+def _some(items: Sequence[object]) -> str:
+    return listed(items[:5], len(items))
 
 
 def one_line(view: View) -> str:
@@ -146,7 +185,7 @@ def _remarks(view: View) -> list[str]:
     if view.mode == "observe":
         remarks.append("only observing")
     if view.stale and not view.phase.ended:
-        remarks.append("stale: a restart would take other declarations")
+        remarks.append(f"stale: a restart would change {_some(view.pending)}")
     stopped = view.phase == "stopped"
     if (previous := view.previous) and previous.failures and not (view.kv or stopped):
         earlier = f"after {previous.failures} failed or lost in a row"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from dataclasses import replace
 
 import click
@@ -30,14 +31,19 @@ def views_of(client: Client, target: str) -> list[View]:
     """Those in the file, or those at and below the name."""
     if is_url(target):
         return [fetch(target)]
-    return _read_views(target) if is_file(target) else client.list(target)
+    if is_file(target):
+        return _read_views(target)
+    return [view_of(client, target)] if "@" in target else client.list(target)
 
 
 def view_of(client: Client, target: str) -> View:
     if is_url(target):
         return fetch(target)
     if not is_file(target):
-        return client.get(target)
+        name, at, revision = target.partition("@")
+        if at and not re.fullmatch(r"[0-9]{1,18}", revision):
+            raise InvalidInput("after @ comes a revision, as `launchlink history` lists them")
+        return client.get(name, revision=int(revision) if at else None)
     if len(views := _read_views(target)) != 1:
         raise InvalidInput(f"{target} holds {len(views)} views, and one is needed")
     return views[0]

@@ -6,7 +6,7 @@ import asyncio
 import builtins
 import contextlib
 import os
-from collections.abc import AsyncGenerator, Coroutine, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -15,12 +15,17 @@ import grpc
 from typing_extensions import Self
 
 from launchlink.client import calls
+from launchlink.client.child import Child, Command
 from launchlink.client.follow import Follower
+from launchlink.client.launches import Accepted, Handed
+from launchlink.client.processes import AsyncEngineProcess
 from launchlink.client.waiting import Wait
 from launchlink.model.client_errors import EngineEnded
-from launchlink.model.declarations import Declaration, Fields
+from launchlink.model.declarations import Declaration, Want
 from launchlink.model.errors import LaunchlinkError, NotFound, Unreachable
-from launchlink.model.features import Feature
+from launchlink.model.history import DeclarationChange, PastEngine
+from launchlink.model.names import fill
+from launchlink.model.preview import Preview
 from launchlink.model.view import View
 from launchlink.wire import rpc
 from launchlink.wire.address import find_address
@@ -36,8 +41,8 @@ _HUNG_UP = "this end hung up"
 class AsyncClient:
     """A connection to the service: at `address`, else LAUNCHLINK_ADDRESS, else the user's socket.
 
-    A call retries for `timeout` seconds, at each address in turn, before it raises Unreachable.
-    Credentials default to the environment's. The client belongs to the loop that first uses it.
+    Any call may raise InvalidInput, AccessDenied, Overloaded or ServiceError, and Unreachable once
+    it has retried for `timeout` seconds. The client belongs to the loop that first uses it.
     """
 
     def __init__(
@@ -68,61 +73,117 @@ class AsyncClient:
         await self._dialer.close()
 
     async def declare(
-        self, name: str, *wants: Feature | Fields, source: str, next_start: bool = False
+        self,
+        name: str | Declaration,
+        *wants: Want,
+        source: str | None = None,
+        next_start: bool = False,
+        force: bool = False,
     ) -> AsyncLaunch:
-        """Replaces what this source wants at this name.
+        """Replaces what this source wants at this name, until it is withdrawn.
 
-        Raises Conflict if another source requires otherwise, and TooLate if a live engine took
-        something else, unless the declaration is for the `next_start`.
+        In place of the name and the source, it takes a listed declaration. Raises Conflict if
+        another source requires otherwise; TooLate if a live engine took something else, unless this
+        is for the `next_start`; and Rejected if every known engine would reject it, unless `force`.
         """
-        accepted = await self._call(calls.declare(self.address, name, source, wants, next_start))
-        return AsyncLaunch(**vars(accepted), client=self)
+        declaration = calls.declaration_of(name, source, wants)
+        stored = await self._call(calls.declare(declaration, next_start, force))
+        return AsyncLaunch(declaration, self.address, *stored, client=self)
+
+    async def preview(
+        self, name: str | Declaration, *wants: Want, source: str | None = None
+    ) -> Preview:
+        """What `declare` would meet and change. It changes nothing."""
+        return await self._call(calls.preview(calls.declaration_of(name, source, wants)))
+
+    @contextlib.asynccontextmanager
+    async def start(
+        self,
+        name: str,
+        command: Command,
+        *wants: Want,
+        source: str = "start",
+        env: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> AsyncIterator[AsyncEngineProcess]:
+        """Runs the command as the engine of this name, with a declaration that binds it alone.
+
+        Leaving the block stops it. `env` is added to this process's variables, and `options` go to
+        `subprocess.Popen`. Raises NameInUse, Conflict, or OSError if the command cannot be run.
+        """
+        inherited = {**os.environ, **(env or {})}
+        launch = Handed(Declaration.of(fill(name, inherited), source, wants), self.address, "", 0)
+        launch.check(
+            await self.declarations(launch.name), await self.list(launch.name, summary=True)
+        )
+        child = Child(command, launch.variables(name, inherited), **options)
+        engine = AsyncEngineProcess(self, launch, child)
+        try:
+            yield engine
+        finally:
+            await engine.stop()
 
     async def withdraw(self, name: str, source: str) -> bool:
-        """Whether there was a declaration to remove."""
+        """Removes what the source declared at this name. Gives whether there was anything."""
         return await self._call(calls.withdraw(name, source))
 
     async def declarations(self, name: str = "") -> builtins.list[Declaration]:
         """Those at, above and below the name, oldest first."""
         return await self._call(calls.declarations(name))
 
+    async def history(self, name: str = "") -> builtins.list[DeclarationChange | PastEngine]:
+        """Changes of declarations at, above and below the name, and past engines, oldest first."""
+        return await self._call(calls.history(name))
+
     async def exited(self, view: View, status: int) -> None:
         """Says that this incarnation's process is gone. A negative status is a signal."""
         await self._call(calls.exited(view, status))
 
-    async def get(self, name: str, *, summary: bool = False) -> View:
-        """Raises NotFound if no engine of this name has attached."""
-        return await self._call(calls.get(name, summary))
+    async def get(self, name: str, *, summary: bool = False, revision: int | None = None) -> View:
+        """The engine's view or, given a revision, the last view of the incarnation of that time.
+
+        Raises NotFound if there is none.
+        """
+        return await self._call(calls.get(name, summary, revision))
 
     async def list(self, name: str = "", *, summary: bool = False) -> builtins.list[View]:
         """The engines at and below the name, sorted."""
         return await self._call(calls.views(name, summary))
 
     def watch(self, name: str = "", *, summary: bool = False) -> AsyncGenerator[View, None]:
-        """The current views at and below the name, then each change. It reconnects by itself."""
+        """The current views at and below the name, then each change. It reconnects by itself.
+
+        Raises Unreachable only if it never reached the service.
+        """
         return self._follow(Follower(self.timeout, name, summary))
 
-    async def ready(self, name: str, *, timeout: float | None = None) -> View:
-        """Waits for the engine of exactly this name. Raises EngineEnded if it ends meanwhile."""
-        return (await self._wait(name, None, timeout))[0]
+    async def ready(
+        self, name: str, *, timeout: float | None = None, current: bool = False
+    ) -> View:
+        """Waits for the engine of exactly this name; if `current`, for one that is not stale.
+
+        Raises EngineEnded if it will not come, and NotReady after the timeout.
+        """
+        return (await self._wait(name, None, timeout, current=current))[0]
 
     async def ready_under(
-        self, name: str, count: int, *, timeout: float | None = None
+        self, name: str, count: int, *, timeout: float | None = None, current: bool = False
     ) -> builtins.list[View]:
-        """Waits until this many engines at and below the name are ready at once.
+        """Waits until this many at and below the name are ready and, if `current`, not stale.
 
-        Raises EngineEnded once it is plain that too few will be.
+        Raises EngineEnded once it is plain that too few will be, and NotReady after the timeout.
         """
-        return await self._wait(name, count, timeout)
+        return await self._wait(name, count, timeout, current=current)
 
     async def _wait(
         self,
         name: str,
         count: int | None,
         timeout: float | None,
-        launch: calls.Accepted | None = None,
+        launch: Accepted | None = None,
+        current: bool = False,
     ) -> builtins.list[View]:
-        wait = Wait(self.timeout, name, count, timeout, launch)
+        wait = Wait(self.timeout, name, count, timeout, launch, current)
         try:
             async with contextlib.aclosing(self._follow(wait)) as enough:
                 async for _ in enough:
@@ -223,17 +284,20 @@ async def _attempt(call: calls.Call[T], channel: Any, retry: Retry, token: Any) 
 
 
 @dataclass(frozen=True, kw_only=True)
-class AsyncLaunch(calls.Accepted):
-    """A stored declaration, and the way to the engine that is started with its `env`."""
+class AsyncLaunch(Accepted):
+    """A stored declaration, and the way to the engines that are started with its `env`."""
 
     client: AsyncClient = field(repr=False)
 
     async def ready(self, *, timeout: float | None = None) -> View:
-        """Waits for today's engine of this name. Raises EngineEnded with its reason if it ends."""
+        """Waits for an engine of this name that attached after the declaration, or runs with it.
+
+        Raises EngineEnded, NotReady, or NotTaken if it becomes ready without the declaration.
+        """
         return (await self.client._wait(self.name, None, timeout, self))[0]
 
     async def ready_under(self, count: int, *, timeout: float | None = None) -> list[View]:
-        """Waits until this many of today's engines at and below the name are ready at once."""
+        """Waits for this many such engines at and below the name. Raises as `ready`."""
         return await self.client._wait(self.name, count, timeout, self)
 
     async def exited(self, status: int) -> None:
@@ -241,8 +305,9 @@ class AsyncLaunch(calls.Accepted):
 
         That frees its name and ends the waits for it, even if it never attached.
         """
-        for call in self.exits(await self.client.list(self.name, summary=True), status):
+        for call in self._exits(await self.client.list(self.name, summary=True), status):
             await self.client._call(call)
 
     async def withdraw(self) -> bool:
+        """Removes the source's declaration at this name. Gives whether there was one."""
         return await self.client.withdraw(self.name, source=self.declaration.source)

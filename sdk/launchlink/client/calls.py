@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import secrets
 import signal
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from launchlink.extensions import modules_named
-from launchlink.model.client_errors import NotTaken
-from launchlink.model.declarations import Declaration, Fields
+from launchlink.model.declarations import Declaration, Want
 from launchlink.model.errors import InvalidInput, LaunchlinkError, Unreachable
-from launchlink.model.features import Feature
+from launchlink.model.history import DeclarationChange, PastEngine
 from launchlink.model.names import check_name, check_prefix, check_word
-from launchlink.model.phases import Phase
-from launchlink.model.precedence import has_taken
+from launchlink.model.preview import Effect, Preview
 from launchlink.model.view import View
 from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
+from launchlink.wire.records import decoder
+from launchlink.wire.status import decode_clash
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.views import decode_view
 
@@ -55,95 +53,34 @@ def check_timeout(seconds: float) -> float:
     return seconds
 
 
-def new_launch_id() -> str:
-    return secrets.token_hex(8)
+def declaration_of(
+    name: str | Declaration, source: str | None, wants: Iterable[Want]
+) -> Declaration:
+    """In place of the name, there may be a declaration to make again."""
+    if isinstance(name, Declaration):
+        return Declaration.of(name.name, name.source if source is None else source, [name, *wants])
+    if source is None:
+        raise InvalidInput('say who declares, as in source="planner"')
+    return Declaration.of(name, source, wants)
 
 
-def environment(declaration: Declaration, address: str, launch_id: str) -> dict[str, str]:
-    """The variables that every launch gives its engine."""
-    adapters = modules_named("launching").values()
-    return {
-        **{k: v for adapter in adapters for k, v in adapter.environment(declaration).items()},
-        "LAUNCHLINK_ADDRESS": address,
-        "LAUNCHLINK_ENGINE": declaration.name,
-        "LAUNCHLINK_LAUNCH": launch_id,
-    }
+def declare(declaration: Declaration, next_start: bool, force: bool) -> Call[tuple[str, int]]:
+    """It gives the epoch and the revision."""
+    sent = encode_declaration(declaration)
+    request = pb.DeclareRequest(declaration=sent, next_start=next_start, force=force)
+    return Call(rpc.DECLARE, request, lambda response: (response.epoch, response.revision))
 
 
-@dataclass
-class EarlyExit:
-    """How a launch's process ended, if it did so before it attached.
-
-    The service cannot show that while another engine holds the name, so waits also look here.
-    """
-
-    view: View | None = None
-    interrupts: set[Callable[[], object]] = field(default_factory=set)
-
-    def record(self, request: pb.ReportExitRequest) -> None:
-        phase = Phase.FAILED if request.failed else Phase.STOPPED
-        self.view = View(
-            name=request.name, launch_id=request.launch_id, phase=phase, reason=request.reason
+def preview(declaration: Declaration) -> Call[Preview]:
+    def read(sent: list[pb.PreviewResponse]) -> Preview:
+        effect = decoder(Effect, pb.Effect.DESCRIPTOR)
+        return Preview(
+            tuple(map(decode_clash, sent[0].clashes)),
+            dict(sorted(sent[0].rejected.items())),
+            tuple(effect(each.effect) for each in sent if each.HasField("effect")),
         )
-        for interrupt in self.interrupts.copy():
-            interrupt()
 
-
-@dataclass(frozen=True)
-class Accepted:
-    """A declaration that the service has stored."""
-
-    declaration: Declaration
-    address: str
-    epoch: str
-    revision: int
-    id: str = field(default_factory=new_launch_id)
-    unattached: EarlyExit = field(default_factory=EarlyExit, repr=False, compare=False)
-
-    @property
-    def name(self) -> str:
-        return self.declaration.name
-
-    @property
-    def env(self) -> dict[str, str]:
-        """What to add to the engine's environment. It holds no credentials."""
-        expected = {"LAUNCHLINK_EXPECT": self.declaration.source}
-        return environment(self.declaration, self.address, self.id) | expected
-
-    def exits(self, views: Iterable[View], status: int) -> list[Call[None]]:
-        """The calls that say that its process is gone, given the views at and below its name."""
-        if ours := [view for view in views if view.launch_id == self.id]:
-            return [exited(view, status) for view in ours if view.name == self.name]
-        call = exited_unattached(self.name, self.id, status)
-        self.unattached.record(call.request)
-        return [call]
-
-    def counts(self, view: View) -> bool:
-        """Whether this incarnation is today's: it attached later, or runs with the declaration."""
-        taken = has_taken(view.declarations, self.declaration)
-        later, ours = view.attached_revision > self.revision, view.launch_id == self.id
-        if view.mode == "observe" and not self.declaration.empty:  # It takes no declaration.
-            if ours and view.phase is Phase.READY:
-                raise NotTaken(view, self.declaration.source)
-            return ours
-        # In another epoch, an older engine may have attached again, and a newer one may have a
-        # lower revision.
-        if view.epoch != self.epoch and not ours:
-            return taken and (later or view.phase.live)
-        later |= ours and view.epoch != self.epoch
-        # A restored engine may have taken the same under another name.
-        alike = self.declaration in [replace(d, name=self.name) for d in view.declarations]
-        if later and view.phase is Phase.READY and not (alike or self.declaration.empty):
-            raise NotTaken(view, self.declaration.source)
-        return later or (taken and view.phase.live)
-
-
-def declare(
-    address: str, name: str, source: str, wants: Iterable[Feature | Fields], next_start: bool
-) -> Call[Accepted]:
-    declaration = Declaration.of(name, source, wants)
-    request = pb.DeclareRequest(declaration=encode_declaration(declaration), next_start=next_start)
-    return Call(rpc.DECLARE, request, lambda r: Accepted(declaration, address, r.epoch, r.revision))
+    return Call(rpc.PREVIEW, pb.PreviewRequest(declaration=encode_declaration(declaration)), read)
 
 
 def withdraw(name: str, source: str) -> Call[bool]:
@@ -175,7 +112,12 @@ def _exit_reason(status: int) -> str:
     return f"exited with status {status}" if status >= 0 else f"killed by signal {-status}"
 
 
-def get(name: str, summary: bool) -> Call[View]:
+def get(name: str, summary: bool, revision: int | None) -> Call[View]:
+    if revision is not None:
+        if not (type(revision) is int and 0 <= revision < 2**63):
+            raise InvalidInput(f"a revision is a whole number, not {revision!r}")
+        past = pb.GetPastRequest(name=check_name(name), revision=revision)
+        return Call(rpc.GET_PAST, past, lambda response: decode_view(response.view))
     request = pb.GetRequest(name=check_name(name), summary=summary)
     return Call(rpc.GET, request, lambda response: decode_view(response.view))
 
@@ -194,3 +136,16 @@ def declarations(name: str) -> Call[list[Declaration]]:
         request,
         lambda sent: [decode_declaration(r.declaration) for r in sent],
     )
+
+
+def history(name: str) -> Call[list[DeclarationChange | PastEngine]]:
+    def read(sent: list[pb.ListHistoryResponse]) -> list[DeclarationChange | PastEngine]:
+        kinds = {"declaration_change": DeclarationChange, "past_engine": PastEngine}
+        entries = [
+            decoder(kinds[which], (message := getattr(each, which)).DESCRIPTOR)(message)
+            for each in sent
+            if (which := each.WhichOneof("entry"))
+        ]
+        return sorted(entries, key=lambda entry: (entry.revision, entry.name))
+
+    return Call(rpc.LIST_HISTORY, pb.ListHistoryRequest(name=check_prefix(name)), read)

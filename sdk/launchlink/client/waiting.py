@@ -13,13 +13,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from launchlink.client.calls import Accepted, EarlyExit, check_timeout
+from launchlink.client.calls import check_timeout
 from launchlink.client.follow import Follower
+from launchlink.client.launches import Accepted, EarlyExit
 from launchlink.client.leaders import Leaders
 from launchlink.model.client_errors import EngineEnded, NeverReady, NotReady
 from launchlink.model.errors import InvalidInput, LaunchlinkError
 from launchlink.model.names import check_name
 from launchlink.model.phases import Phase
+from launchlink.model.resolution import Origin, Outcome
 from launchlink.model.view import View
 from launchlink.wire.retry import Retry
 from launchlink.wire.v1 import service_pb2 as pb
@@ -45,11 +47,13 @@ class Wait(Follower):
         count: int | None,
         timeout: float | None,
         launch: Accepted | None,
+        current: bool,
     ) -> None:
         if count is not None and count < 1:
             raise InvalidInput(f"count must be at least 1, not {count}")
         self._timeout = math.inf if timeout is None else check_timeout(timeout)
         super().__init__(min(patience, self._timeout), name if count else check_name(name), True)
+        self.request.judged = self._only_current = current
         self._overall = Retry(timeout)
         self._count = count
         self._launch = launch
@@ -58,7 +62,7 @@ class Wait(Follower):
         self._alarm = math.inf  # When the stream times out for the sake of `_give_up_at`.
         self._give_up_at = math.inf
         self._overdue = False
-        self._current = False  # This stream has listed every engine.
+        self._listed = False  # This stream has listed every engine.
         # The engines that count, by name.
         self._ready: dict[str, View] = {}
         self._booting: dict[str, View] = {}
@@ -76,7 +80,7 @@ class Wait(Follower):
         """The watch has only summaries. Whether the whole views, read since, are still ready."""
         for name, view in whole.items():
             seen = self._ready[name].incarnation, Phase.READY
-            if not view or (view.incarnation, view.phase) != seen:
+            if not view or (view.incarnation, view.phase) != seen or self._why_outdated(view):
                 self._booting[name] = self._ready.pop(name)
                 self.forget(name)
                 self.outdated = True
@@ -84,7 +88,7 @@ class Wait(Follower):
 
     @contextlib.contextmanager
     def streaming(self, start: Callable[[float | None], Any]) -> Iterator[Any]:
-        self._alarm, self.outdated, self._current = self._give_up_at, False, False
+        self._alarm, self.outdated, self._listed = self._give_up_at, False, False
         limits = (self._overall.timeout, Retry(self._alarm - time.monotonic()).timeout)
         timeout = min((limit for limit in limits if limit), default=None)
         with super().streaming(lambda _: start(timeout)) as stream:
@@ -100,20 +104,21 @@ class Wait(Follower):
             if self._count or view.name == self.request.name:
                 self._see(view)
         if response.HasField("synced"):
-            self._current = True
+            self._listed = True
             for follower in self._leaders.followers:
                 self._place(follower)
         if len(self._ready) >= (self._count or 1):
             return [next(iter(self._ready.values()))]
-        if self._current:
+        if self._listed:
             self._outage = None
             self._judge()
         return []
 
     def broke(self, error: LaunchlinkError | None) -> float:
+        if self._early_exit.final and self._early_exit.view:
+            raise EngineEnded(self._early_exit.view) from None
         if self.reached and self._overall.expired:
-            seen = [view for view in self.views.values() if self._counts(view)]
-            raise NotReady(self.request.name, self._timeout, seen) from None
+            raise self._timed_out() from None
         if self.reached and error and self._timeout == math.inf:
             self._outage = self._outage or Retry(OUTAGE)
             if self._outage.expired:
@@ -121,6 +126,38 @@ class Wait(Follower):
         if time.monotonic() >= self._give_up_at:
             self._give_up_at, self._overdue = math.inf, True  # The next listing decides.
         return super().broke(error)
+
+    def _timed_out(self) -> NotReady:
+        seen = [view for view in self.views.values() if self._counts(view)]
+        others = (view for name, view in self.views.items() if name not in self._ready)
+        live_first = sorted(others, key=lambda view: (not view.phase.live, view.name))
+        missing = {view.name: self._why_missing(view) for view in live_first}
+        return NotReady(self.request.name, self._timeout, seen, missing)
+
+    def _why_missing(self, view: View) -> str:
+        if view.phase.live and (why := self._why_outdated(view)):
+            return why
+        if view.phase.live and not self._counts(view):
+            changes = ", ".join(map(str, view.pending))
+            return "started before this launch" + f", and a restart would change {changes}" * bool(
+                changes
+            )
+        if view.phase is Phase.READY:
+            below = not self._count and view.name != self.request.name
+            return "is only below that name" if below else "is a follower whose leader is not ready"
+        return f"is {view.phase}" + f" ({view.reason})" * bool(view.reason)
+
+    def _why_outdated(self, view: View) -> str:
+        """Empty unless the wait is only for engines that run what is declared now."""
+        if not self._only_current:
+            return ""
+        if view.stale:
+            return f"is stale: a restart would change {', '.join(map(str, view.pending))}"
+        required = (
+            r for r in view.receipts if view.mode == "observe" and r.origin is Origin.REQUIRE
+        )
+        unmet = (r.field for r in required if r.outcome is not Outcome.APPLIED)
+        return next((f"only observes, and lacks the required {key}" for key in unmet), "")
 
     def _counts(self, view: View) -> bool:
         if self._launch:
@@ -132,6 +169,7 @@ class Wait(Follower):
         name = view.name
         before, gone = self._remove(name), self._gone.pop(name, None)
         counts = self._counts(view) or bool(before and before.incarnation == view.incarnation)
+        counts = counts and not self._why_outdated(view)
         for follower in self._leaders.see(view, counts=counts):
             self._place(follower)
         if not counts:
@@ -160,7 +198,7 @@ class Wait(Follower):
         self._remove(name)
         if deciding.not_ready_because and deciding.phase.live:
             self._stuck[name] = deciding
-        elif deciding.phase is Phase.READY and (self._current or not follows):
+        elif deciding.phase is Phase.READY and (self._listed or not follows):
             self._ready[name] = view
             self._failures.pop(name, None)
         elif not (deciding.phase.ended or deciding.phase is Phase.LOST):

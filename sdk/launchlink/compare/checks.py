@@ -88,7 +88,9 @@ def _alone(view: View) -> Iterator[Finding]:
             f"the view of {view.name} has no fields: check needs more than a summary"
         )
     if view.stale and not view.detached:
-        yield finding("stale", "runs with other declarations than today's. Restart it to take them")
+        yield finding(
+            "stale", f"is stale: a restart would change {', '.join(map(str, view.pending)) or 'it'}"
+        )
     yield from (replace(finding("notice", f"says: {text}"), warning=True) for text in view.notices)
     shadowed = {(e.source, e.name, key) for e in view.history for key in e.yielded}
     for receipt in view.receipts:

@@ -16,6 +16,8 @@ _KV_NUMBERS = ("page_size", "event_block_size", "total_blocks", "dtype", "bigram
 
 @dataclass(frozen=True)
 class Side:
+    """A field's value in one view, and who set it."""
+
     value: Value
     source: str
     """A source, a rule, "operator" or "default"."""
@@ -23,6 +25,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Difference:
+    """A field in which two views differ."""
+
     field: str
     a: Side | None
     """None if that engine has no such field."""
@@ -33,6 +37,7 @@ class Difference:
         return "changed" if self.a and self.b else "added" if self.b else "removed"
 
     def to_json(self) -> dict[str, Any]:
+        """As `launchlink diff --json` prints it."""
         sides = {
             label: side and {"value": to_json(side.value), "source": side.source}
             for label, side in (("a", self.a), ("b", self.b))

@@ -16,6 +16,8 @@ _NAMED = 3
 
 @dataclass(frozen=True)
 class Finding:
+    """Something that `check` found wrong, or with `warning` only doubtful."""
+
     rule: str
     message: str
     engines: tuple[str, ...]
@@ -29,6 +31,7 @@ class Finding:
         return f"{'warning: ' * self.warning}{self.rule}: {self.message}"
 
     def to_json(self) -> dict[str, Any]:
+        """As `launchlink check --json` prints it."""
         return {**vars(self), "values": {k: to_json(value) for k, value in self.values.items()}}
 
 

@@ -21,7 +21,8 @@ class KitAdapter:
         self.write(given.local, "")
 
     def read_input(self) -> Input:
-        return self._given
+        # A pipeline's own functions may have effects, so none is called unless it is declared.
+        return self._given._replace(features=tuple(self._pipeline.features))
 
     def expand(
         self, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str

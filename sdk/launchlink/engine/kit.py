@@ -116,6 +116,7 @@ class Engine:
         driver.enter(Phase.READY, serving)
 
     def standby(self) -> None:
+        """It is up, and takes no requests. Raises WrongPhase unless it has published."""
         self._published().enter(Phase.STANDBY)
 
     def detach(self) -> None:

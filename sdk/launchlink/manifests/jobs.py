@@ -17,6 +17,8 @@ from launchlink.planning.job import Job, is_an_engines, launch_of
 
 # Nobody knows these before the pod runs, and no rule of an engine depends on them.
 _FIELDS = {"status.podIP": "192.0.2.1", "status.hostIP": "192.0.2.2"}
+# On this machine, such a variable would name another file, which an engine may run.
+_FILE = re.compile(r"PATH|DIR|FILE|FOLDER|ROOT|HOME|_CONFIG$")
 _SECRET = "secret-from-kubernetes"
 _GPU_LABELS = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
 
@@ -36,9 +38,14 @@ def read_manifest(files: Iterable[BinaryIO], gpu: str | None = None) -> list[Job
     Raises InvalidInput for a file that is not Kubernetes YAML or JSON.
     """
     objects = [found for file in files for found in objects_in(file, getattr(file, "name", "-"))]
-    maps = {name_of(o): o.get("data", {}) for o in objects if o["kind"] == "ConfigMap"}
+    config_maps = [each for each in objects if each["kind"] == "ConfigMap"]
     found: list[Job | Unread] = []
     for workload in objects:
+        # An object with no namespace gets the one that it is applied to.
+        own = _namespace(workload)
+        maps = {
+            name_of(m): m.get("data", {}) for m in config_maps if own in (_namespace(m) or own, "")
+        }
         try:
             if (pods := pods_of(workload)) is not None:
                 found += (job for pod in pods for job in _jobs_of(pod, maps, gpu))
@@ -85,14 +92,23 @@ def _job_of(
     variables, assumed = _variables(container, pod, maps)
     given = [*container.get("command", _entry_point(container)), *container.get("args", ())]
     words = [_expanded(word, variables) for word in given]
-    commands = shell.commands_in(shell.Command(words, variables))
+    commands = shell.commands_in(
+        shell.Command(words, variables, unseen=_lacks_a_map(container, maps))
+    )
     engines = [command for command in commands if launch_of(command.words)]
     limit = container.get("resources", {}).get("limits", {}).get("nvidia.com/gpu")
     count = int(limit) if limit else None
     if not engines:
         why = "its command starts no engine that plan can read"
-        return Unread("", why) if count or _mentions_engine(given) else None
-    (words, variables, certain), *more = engines
+        opaque = not given or any(word.endswith(".sh") for word in given)
+        its_image = any(kind in container.get("image", "") for kind in modules_named("commands"))
+        return (
+            Unread("", why) if count or _mentions_engine(given) or (opaque and its_image) else None
+        )
+    (words, variables, certain, unseen), *more = engines
+    assumed += ["that what its script sources sets none of the engine's variables"] * (
+        unseen and not _lacks_a_map(container, maps)
+    )
     if more or not certain:
         return Unread("", "which engine its script starts depends on how the script runs")
     own = {name: value for name, value in variables.items() if is_an_engines(name)}
@@ -100,7 +116,7 @@ def _job_of(
         return Unread("", f"only its pod knows the value of {what}")
     if not gpu:
         return Unread("", "no node selector names its GPU. Pass --gpu")
-    if paths := sorted(name for name, value in own.items() if value.startswith("/")):
+    if paths := sorted(k for k, value in own.items() if value.startswith("/") or _FILE.search(k)):
         assumed.append(f"that paths in its container change nothing: {', '.join(paths)}")
     own = {name: value for name, value in own.items() if name not in paths}
     command = pod.amend(words, count) if pod.amend else words
@@ -110,6 +126,7 @@ def _job_of(
         gpu,
         count,
         own,
+        trusted=False,
         assumed=assumed,
         engine_name=variables.get("LAUNCHLINK_ENGINE"),
     )
@@ -135,7 +152,7 @@ def _variables(
             value = _SECRET
         elif "worker-index" in path:
             value = pod.variables.get("LWS_WORKER_INDEX", shell.unknown(f"${name}"))
-        elif re.fullmatch(r"\w+\.\w+", path):
+        elif re.fullmatch(r"\w+\.\w+", path):  # Such as its name or its namespace.
             value = _FIELDS.get(path, pod.name.replace("/", "-"))
         else:
             value = maps.get(key.get("name"), {}).get(key.get("key"), shell.unknown(f"${name}"))
@@ -155,6 +172,15 @@ def _expanded(text: str, variables: Mapping[str, str]) -> str:
     return result
 
 
+def _lacks_a_map(container: Mapping[str, Any], maps: ConfigMaps) -> bool:
+    bundles = container.get("envFrom", ())
+    return any(b["configMapRef"]["name"] not in maps for b in bundles if "configMapRef" in b)
+
+
+def _namespace(thing: Mapping[str, Any]) -> str:
+    return str(thing.get("metadata", {}).get("namespace", ""))
+
+
 def _entry_point(container: Mapping[str, Any]) -> list[str]:
     images = (vars(module).get("IMAGES", {}) for module in modules_named("commands").values())
     image = container.get("image", "")
@@ -169,4 +195,5 @@ def _gpu_of(pod: Pod) -> str | None:
 
 def _mentions_engine(part: object) -> bool:
     text = re.sub(r'["\',\s]+', " ", json.dumps(part))
-    return any(p in text for module in modules_named("commands").values() for p in module.PROGRAMS)
+    known = modules_named("commands").values()
+    return any(word in text for m in known for word in (*m.PROGRAMS, *vars(m).get("IMAGES", ())))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tree_sitter_bash
@@ -26,6 +26,8 @@ _BRANCHES = (
     "for_statement",
     "function_definition",
 )
+# These succeed, or the pod is broken. Any other command before `&&` may be a test.
+_SUCCEED = ("cd", "echo", "exec", "mkdir", "pip", "pip3", "set", "ulimit", "uv")
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -40,6 +42,8 @@ class Command(NamedTuple):
     environment: dict[str, str]
     certain: bool = True
     """False inside a branch, a loop or a function."""
+    unseen: bool = False
+    """Something that cannot be read, such as a sourced file, may have set further variables."""
 
 
 def unknown(what: str) -> str:
@@ -67,54 +71,105 @@ def commands_in(command: Command) -> Iterator[Command]:
     marked = {f"__{n}": unknown(part) for n, part in enumerate(parts) if n % 2}
     text = "".join(f"${{__{n}}}" if n % 2 else part for n, part in enumerate(parts))
     root = _parse(text)
-    script = _Script(environment, marked, rest[2:])
+    script = _Script(environment, marked, rest[2:], command.unseen)
     for found in script.run(root, command.certain and not root.has_error):
         yield from commands_in(found)
 
 
 class _Script:
     def __init__(
-        self, environment: Mapping[str, str], own: Mapping[str, str], arguments: Sequence[str]
+        self,
+        environment: Mapping[str, str],
+        own: Mapping[str, str],
+        arguments: Sequence[str],
+        unseen: bool,
     ) -> None:
         self._values: dict[str, list[str]] = {k: [v] for k, v in {**environment, **own}.items()}
-        self._values |= {"@": list(arguments), **{str(n): [a] for n, a in enumerate(arguments, 1)}}
+        self._set_arguments(arguments)
+        self._given = dict(self._values)
         self._exported = set(environment)
-        self._sourced = False
+        self._exports_all = False
+        self._unseen = unseen
 
     def run(self, node: Node, certain: bool) -> Iterator[Command]:
-        if node.type == "command":
-            yield self._command(node, certain)
+        before, text = dict(self._values), _text(node)
+        if node.type == "compound_statement" and text.startswith("(("):
+            self._forget(re.findall(r"[A-Za-z_]\w*", text))
+        elif node.type == "command":
+            yield (command := self._command(node, certain))
+            self._follow_builtin(command)
         elif node.type == "variable_assignment":
             self._assign(node, certain)
         elif node.type == "unset_command":
             for name in map(_text, node.named_children):
                 self._values[name] = [] if certain else [unknown(f"${name}")]
         else:
-            if node.type == "declaration_command" and _text(node).startswith("export"):
-                self._exported |= {re.split(r"\+?=", _text(c))[0] for c in node.named_children}
-            for number, child in enumerate(node.named_children):
-                # What follows `&&` is taken to run, unless a test comes first.
-                guarded = (
-                    node.type == "list"
-                    and number > 0
-                    and (_text(node.children[1]) == "||" or _text(node).startswith(("[", "test ")))
-                )
-                yield from self.run(child, certain and node.type not in _BRANCHES and not guarded)
+            yield from (commands := list(self._run_children(node, certain)))
+            outermost = node.type == "list" and node.parent and node.parent.type != "list"
+            if node.type in ("subshell", "pipeline"):
+                self._values = before
+            elif outermost and any(c.words and c.words[0] not in _SUCCEED for c in commands):
+                self._forget_changes_since(before)
+
+    def _run_children(self, node: Node, certain: bool) -> Iterator[Command]:
+        text = _text(node)
+        if node.type == "declaration_command" and re.match(r"export|\w+ -\w*x", text):
+            self._exported |= {re.split(r"\+?=", _text(c))[0] for c in node.named_children}
+        if node.type == "for_statement":
+            self._forget(map(_text, node.named_children[:1]))
+        # What follows `&&` is taken to run, unless a test comes first.
+        tests = node.type == "list" and (
+            _text(node.children[1]) == "||" or text.startswith(("[", "test ", "grep "))
+        )
+        for number, child in enumerate(node.named_children):
+            sure = certain and node.type not in _BRANCHES and not (tests and number)
+            yield from self.run(child, sure)
 
     def _command(self, node: Node, certain: bool) -> Command:
         words: list[str] = []
         environment = {k: v[0] for k, v in self._values.items() if k in self._exported and v}
-        for child in node.named_children:
+        for child in (*node.named_children, *_redirects_after(node)):
             if child.type == "variable_assignment":
                 environment[_text(child).partition("=")[0]] = "".join(self._value(child))
-            elif child.type not in ("file_redirect", "comment"):
+            elif child.type == "file_redirect":  # The parser puts the words after it inside it.
+                for word in child.children_by_field_name("destination")[1:]:
+                    words += self._words(word)
+            elif child.type != "comment":
                 words += self._words(child)
-        self._sourced |= words[:1] in (["source"], ["."])
-        return Command(words, environment, certain)
+        return Command(words, environment, certain, self._unseen)
+
+    def _follow_builtin(self, command: Command) -> None:
+        match command.words:
+            case ["source" | "." | "eval", *_]:
+                self._unseen = True
+                self._forget_changes_since(self._given)
+            case ["read" | "let" | "mapfile" | "readarray" | "getopts", *rest] | [
+                "printf",
+                "-v",
+                *rest,
+            ]:
+                self._forget(re.findall(r"[A-Za-z_]\w*", " ".join(rest)))
+            case ["set", "--", *rest] if command.certain:
+                self._set_arguments(rest)
+            case ["set", "--", *_] | ["shift", *_]:
+                self._forget([name for name in self._values if name == "@" or name.isdigit()])
+            case ["set", option, *rest] if re.match(r"[-+]\w*a", option) or "allexport" in rest:
+                self._exports_all = option[0] == "-"
+
+    def _set_arguments(self, arguments: Sequence[str]) -> None:
+        self._values = {name: value for name, value in self._values.items() if not name.isdigit()}
+        self._values |= {"@": list(arguments), **{str(n): [a] for n, a in enumerate(arguments, 1)}}
+
+    def _forget(self, names: Iterable[str]) -> None:
+        self._values |= {name: [unknown(f"${name}")] for name in names}
+
+    def _forget_changes_since(self, before: Mapping[str, list[str]]) -> None:
+        self._forget([name for name, value in self._values.items() if before.get(name) != value])
 
     def _assign(self, node: Node, certain: bool) -> None:
         name, appends = _text(node.children[0]), _text(node.children[1]) == "+="
         before, value = self._values.get(name, []) if appends else [], self._value(node)
+        self._exported |= {name} if self._exports_all else set()
         if not certain:
             self._values[name] = [unknown(f"${name}, which is set in a branch")]
         elif node.children[-1].type == "array":
@@ -152,7 +207,7 @@ class _Script:
                 return _BREAK.join(split)
             case "arithmetic_expansion" | "command_substitution" if text.startswith("$(("):
                 return self._arithmetic(text[3:-2])
-        return unknown(text)
+        return unknown(text.split()[0] + " ..." * (" " in text))  # The rest may be a secret.
 
     def _parts(self, node: Node, quoted: bool) -> Iterator[str]:
         """It goes by offsets, since the parser leaves some white space out of the children."""
@@ -177,7 +232,7 @@ class _Script:
         name, how = form[1].replace("*", "@"), form[2] or ""
         value = self._values.get(name)
         is_set = bool(value) and (":" not in how or any(value or ()))
-        if value is None and (self._sourced or not how):  # The image may set it.
+        if value is None and (self._unseen or not how):  # The image may set it.
             return [unknown(f"${name}")]
         if how.endswith(("-", "=") if not is_set else "+"):
             if is_set and unknown_in("".join(value or ())):
@@ -203,6 +258,16 @@ class _Script:
         root = _parse(f'value="{text}"')
         simple = not root.has_error and [c.type for c in root.children] == ["variable_assignment"]
         return self._value(root.children[0])[0] if simple else unknown(text)
+
+
+def _redirects_after(command: Node) -> list[Node]:
+    """The parser hangs them on the list or pipeline that ends with the command."""
+    node = command
+    while node.parent and node.parent.type in ("list", "pipeline") and not node.next_named_sibling:
+        node = node.parent
+    if not (node.parent and node.parent.type == "redirected_statement"):
+        return []
+    return [child for child in node.parent.named_children if child.type == "file_redirect"]
 
 
 def _parse(text: str) -> Node:

@@ -13,6 +13,8 @@ from launchlink.model.resolution import Entry, Origin, Resolution, as_declared
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import Value, real, same, show
 
+NOT_ALLOWED = "not allowed remotely"
+
 
 class Unsupported(LaunchlinkError):
     """Raised by an engine to reject a feature. The message becomes the receipt's reason."""
@@ -37,11 +39,11 @@ class Admission:
     def admit(self, start: Resolution, declarations: Sequence[Declaration]) -> Resolution:
         """Adds entries for the declarations, given weakest first, after any local ones."""
         entries = [entry for declaration in declarations for entry in as_declared(declaration)]
-        plain = [self._checked(entry) for entry in entries if not entry.feature]
+        plain = [self.checked(entry) for entry in entries if not entry.feature]
         # Features see the plain fields, so that they can reject a combination.
         fields = {key: real(value) for key, value in _ranked(start, plain).fields.items()}
         features = [
-            self._expanded(declaration, feature, fields)
+            self.expanded(declaration, feature, fields)
             for declaration in declarations
             for feature in declaration.features
         ]
@@ -58,7 +60,8 @@ class Admission:
         }
         return replace(entry, rejected={**entry.rejected, **too_late})
 
-    def _checked(self, entry: Entry) -> Entry:
+    def checked(self, entry: Entry) -> Entry:
+        """With each value as its field's type, or rejected."""
         fields, rejected = dict(entry.fields), {}
         for key, value in entry.fields.items():
             try:
@@ -77,13 +80,14 @@ class Admission:
         vouched = key in self.vouched and same(self.vouched[key], value)
         if not (self.schema[key].remote or key in self.allowed or vouched):
             raise InvalidInput(
-                f"not allowed remotely: the engine's operator must name {key} in LAUNCHLINK_ALLOW"
+                f"{NOT_ALLOWED}: the engine's operator must name {key} in LAUNCHLINK_ALLOW"
             )
         return self.schema[key]
 
-    def _expanded(
+    def expanded(
         self, declaration: Declaration, feature: Feature, fields: Mapping[str, Value]
     ) -> Entry:
+        """The fields that the feature stands for, or its rejection."""
         kind = feature.kind
         entry = Entry(declaration.source, {kind: True}, Origin.REQUIRE, declaration.name, kind)
         try:
@@ -97,7 +101,7 @@ class Admission:
         ]
         if feature.exposes and guarded and feature not in self.vouched_features:
             reason = (
-                f"not allowed remotely, since it exposes {feature.exposes}: "
+                f"{NOT_ALLOWED}, since it exposes {feature.exposes}: "
                 f"the engine's operator must name {', '.join(guarded)} in LAUNCHLINK_ALLOW"
             )
             return replace(entry, rejected={kind: reason})

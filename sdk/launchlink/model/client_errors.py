@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from launchlink.model.errors import LaunchlinkError, listed
 from launchlink.model.view import View
@@ -10,6 +10,9 @@ from launchlink.model.view import View
 
 class EngineEnded(LaunchlinkError):
     """The engine that was waited for failed, stopped or stayed lost, and no other will do."""
+
+    status: int | None = None
+    """Of its process, if `start` started that and it has ended. Negative for a signal."""
 
     def __init__(self, view: View, failures: int = 1) -> None:
         loop = f"{failures} boots have failed. The last: " if failures > 1 else ""
@@ -43,16 +46,18 @@ class NotTaken(LaunchlinkError):
 
 
 class NotReady(LaunchlinkError, TimeoutError):
-    """The time to wait ran out. `views` holds what was last seen under the name."""
+    """The time to wait ran out."""
 
-    def __init__(self, name: str, timeout: float, views: Sequence[View]) -> None:
-        seen = listed(
-            [f"{v.name} is {v.phase}{f' ({v.reason})' * bool(v.reason)}" for v in views[:10]],
-            len(views),
-        )
-        super().__init__(
-            f"{name} is not ready after {timeout:g} s: {seen or 'no new engine attached'}"
-        )
+    def __init__(
+        self, name: str, timeout: float, views: Sequence[View], missing: Mapping[str, str]
+    ) -> None:
+        ready = sum(view.name not in missing for view in views)
+        others = listed([f"{who} {why}" for who, why in missing.items()][:10], len(missing), "; ")
+        parts = [f"{ready} ready"] * bool(ready) + [others or "no new engine attached"]
+        super().__init__(f"{name} is not ready after {timeout:g} s: {'; '.join(parts)}")
         self.name = name
         self.timeout = timeout
         self.views = tuple(views)
+        """The summaries of the engines that the wait was for."""
+        self.missing = dict(missing)
+        """Why each engine under the name that did not count as ready did not."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from launchlink.model.errors import InvalidInput
@@ -25,6 +26,9 @@ from launchlink.model.values import (
 )
 
 MAX_FIELDS = 1000
+# `start` and `run` hand a declaration over in this variable, and also list it in LAUNCHLINK_EXPECT.
+# So an engine that does not get it, or is too old to read it, stops.
+DECLARATION = "LAUNCHLINK_DECLARATION"
 
 
 @dataclass(frozen=True)
@@ -36,30 +40,37 @@ class Fields:
 
 
 def require(**fields: object) -> Fields:
-    """Fields that beat the operator's flags. If the engine's rules change one, its boot stops."""
+    """Fields that beat the operator's flags. If the engine's rules change one, its boot stops.
+
+    Raises InvalidInput for a secret, or a value that is not plain data.
+    """
     return Fields(_declarable(fields), required=True)
 
 
 def prefer(**fields: object) -> Fields:
-    """Fields that yield to the operator's flags and to the engine's rules."""
+    """Fields that yield to the operator's flags and to the engine's rules. Raises as `require`."""
     return Fields(_declarable(fields), required=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
+    """What one source wants of the engines at and below one name."""
+
     name: str
     source: str
     features: tuple[Feature, ...] = ()
     require: Mapping[str, Value] = field(default_factory=dict)
     prefer: Mapping[str, Value] = field(default_factory=dict)
+    declared_at: datetime | None = None
+    """When the service stored it. Two declarations are equal whatever their times."""
 
     @classmethod
-    def of(cls, name: str, source: str, wants: Iterable[Feature | Fields]) -> Declaration:
-        """A checked declaration."""
+    def of(cls, name: str, source: str, wants: Iterable[Want]) -> Declaration:
+        """Raises InvalidInput for a malformed name, or for wants that contradict each other."""
         features: dict[str, Feature] = {}
         required: dict[str, Value] = {}
         preferred: dict[str, Value] = {}
-        for want in wants:
+        for want in (part for each in wants for part in _parts(each)):
             if isinstance(want, Fields):
                 for key, value in want.values.items():
                     _add(required if want.required else preferred, key, value)
@@ -93,7 +104,18 @@ class Declaration:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """As `launchlink list --declarations` prints it."""
         return json_writer(Declaration)(self)
+
+
+Want = Feature | Fields | Declaration
+"""What can be declared. A declaration stands for its features and fields."""
+
+
+def _parts(want: Want) -> list[Feature | Fields]:
+    if isinstance(want, Declaration):
+        return [*want.features, require(**want.require), prefer(**want.prefer)]
+    return [want]
 
 
 def _add(fields: dict[str, Value], key: str, value: Value) -> None:

@@ -5,7 +5,7 @@ The whole model imports this, so errors that are made of its classes are in `cli
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -66,9 +66,13 @@ class Unauthenticated(AccessDenied):
 
 
 class NotFound(LaunchlinkError):
+    """No engine of this name has attached or, for NAME@REVISION, no such view is kept."""
+
     def __init__(self, name: str) -> None:
         super().__init__(
-            f"no engine named {name} has attached. `launchlink list` shows those that have"
+            f"no view {name} is kept. `launchlink history` shows those that are"
+            if "@" in name
+            else f"no engine named {name} has attached. `launchlink list` shows those that have"
         )
         self.name = name
 
@@ -81,7 +85,7 @@ class NoSuchField(LaunchlinkError, KeyError):
 
 
 class TooLate(LaunchlinkError):
-    """Live engines have sealed other declarations."""
+    """Live engines have started with other declarations."""
 
     def __init__(self, name: str, engines: Sequence[str], total: int = 0) -> None:
         self.name = name
@@ -93,7 +97,24 @@ class TooLate(LaunchlinkError):
         )
 
 
+class Rejected(LaunchlinkError):
+    """Every engine that is known at or below the name would reject part of the declaration."""
+
+    def __init__(self, name: str, reasons: Mapping[str, str], total: int = 0) -> None:
+        self.name = name
+        self.reasons = dict(reasons)
+        """The engines' reason, by field or feature."""
+        self.total = total or len(reasons)
+        each = listed([f"{key} ({why})" for key, why in reasons.items()], self.total)
+        super().__init__(
+            f"the engines at {name} would reject {each}. If it is for an engine that has not run "
+            "here yet, pass force=True (--force)"
+        )
+
+
 class NameInUse(LaunchlinkError):
+    """Another live engine has this name."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"name in use: another engine holds {name}. Give each its own name")
         self.name = name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from launchlink.model.declarations import Declaration
@@ -14,6 +14,8 @@ from launchlink.model.values import Untyped, Value, same, show
 
 @dataclass(frozen=True)
 class Claim:
+    """The value that a source requires at a name."""
+
     source: str
     name: str
     value: Value
@@ -21,6 +23,8 @@ class Claim:
 
 @dataclass(frozen=True)
 class Clash:
+    """Two requirements of one field that disagree."""
+
     field: str
     ours: Claim
     theirs: Claim
@@ -44,17 +48,6 @@ def seal(name: str, declarations: Iterable[Declaration]) -> tuple[Declaration, .
     """What an engine of this name takes, weakest first, from declarations given oldest first."""
     covering = (d for d in declarations if covers(d.name, name) and not d.empty)
     return tuple(sorted(covering, key=lambda declaration: len(declaration.name)))
-
-
-def same_seal(a: Sequence[Declaration], b: Sequence[Declaration]) -> bool:
-    """Whether an engine would boot alike with either, under whatever names they were declared."""
-
-    def essence(sealed: Sequence[Declaration]) -> object:
-        nameless = [replace(declaration, name="") for declaration in sealed]
-        # Between sources, order only decides among preferences.
-        return sorted(nameless, key=lambda d: d.source), [d for d in nameless if d.prefer]
-
-    return a == b or essence(a) == essence(b)
 
 
 def has_taken(sealed: Iterable[Declaration], declaration: Declaration) -> bool:

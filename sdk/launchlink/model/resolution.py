@@ -41,6 +41,8 @@ class Outcome(Word):
 
 @dataclass(frozen=True)
 class Entry:
+    """The values that one source or rule laid over the operator's input."""
+
     source: str
     fields: Mapping[str, Value]
     origin: Origin = Origin.ENGINE
@@ -62,6 +64,7 @@ class Entry:
         return {key: value for key, value in self.fields.items() if self.writes(key)}
 
     def writes(self, key: str) -> bool:
+        """Whether it sets this field, and does not only name it."""
         return key in self.fields and key not in self.yielded and key not in self.rejected
 
 

@@ -29,8 +29,28 @@ class Ending:
     """Incarnations in a row, up to this one, that failed or were lost."""
 
 
+@dataclass(frozen=True)
+class Pending:
+    """A field or feature that a restart would change."""
+
+    field: str
+    now: Value
+    next: Value
+    """What would be asked for. The engine's rules may still change it."""
+    source: str
+    """Who would ask: a source, "operator", or "default" if the engine would choose."""
+
+    __eq__ = same_record
+
+    def __str__(self) -> str:
+        chosen = "what the engine chooses" if self.source == "default" else show(self.next)
+        return f"{self.field} from {show(self.now)} to {chosen}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class View(State):
+    """One whole state of one engine. `view["page_size"]` raises NoSuchField if it has none."""
+
     name: str
     incarnation: str = ""
     epoch: str = ""
@@ -42,7 +62,8 @@ class View(State):
     launch_id: str = ""
     declarations: tuple[Declaration, ...] = ()
     stale: bool = False
-    """A restart would take other declarations."""
+    pending: tuple[Pending, ...] = ()
+    """What a restart would change. It is `stale` if there is anything."""
     previous: Ending | None = None
     plan: bool = False
     """No engine runs with this: it is what one would resolve."""
@@ -71,7 +92,10 @@ class View(State):
         return isinstance(key, str) and (key in self.fields or respelled(key) in self.fields)
 
     def namespace(self, path: str) -> dict[str, Any]:
-        """The resolved fields in a namespace, such as "exec.moe", and in those below it."""
+        """The resolved fields in a namespace, such as "exec.moe", and in those below it.
+
+        Raises NoSuchField if there are none.
+        """
         inside = [k for k, home in self.namespaces.items() if f"{home}.".startswith(f"{path}.")]
         if not inside:
             known = ", ".join(sorted(set(self.namespaces.values()))) or "none in this view"
@@ -79,6 +103,7 @@ class View(State):
         return {key: self[key] for key in inside}
 
     def explain(self, key: str) -> Explanation:
+        """How a field came by its value. Raises NoSuchField."""
         key = self._known(key, self.raw)
         if self.mode == "outside" and key not in self.explicit:  # Its rules may have set it.
             return Explanation(
@@ -99,6 +124,7 @@ class View(State):
         raise NoSuchField(f"no value for {key}: {self.name} is {self.phase} and {why}")
 
     def to_json(self) -> dict[str, Any]:
+        """As `launchlink get --json` prints it."""
         return {"name": self.name, **json_writer(View)(self)}  # People look for the name first.
 
 
@@ -145,6 +171,7 @@ class Explanation:
         return "\n".join([*lines, *map(str, self.receipts)])
 
     def to_json(self) -> dict[str, Any]:
+        """As `launchlink explain --json` prints it."""
         return {
             "field": self.field,
             **({"value": to_json(self.value)} if self.resolved else {}),

@@ -39,11 +39,12 @@ _REFUSALS = (ValueError, AssertionError, RuntimeError, SystemExit, BootRefused)
 _NOT_THE_FLAGS = (OSError, ImportError, AttributeError, CannotPlan)
 _NOT_HERE = re.compile(
     r"No such file|file not found|does not exist|Invalid repository ID|couldn't connect|"
-    r"No module named|not installed|pip install|failed to be inspected",
+    r"No module named|not installed|pip install|failed to be inspected|backend tokenizer",
     re.IGNORECASE,
 )
 _NEVER_CHECKED = (
-    "the weights' files, the tokenizer, kernels, the network, and memory beyond weights"
+    "the weights' files, the tokenizer, parsers and classes that flags name, kernels, the network, "
+    "and memory beyond weights"
 )
 
 
@@ -83,7 +84,11 @@ def planned(
             )
         if not driver:
             receipts = pending([*job.standing, *filter(None, [own])])
-            refused = {"phase": Phase.FAILED, "reason": hide(str(error)), "receipts": receipts}
+            refused = {
+                "phase": Phase.FAILED,
+                "reason": hide(" ".join(str(error).split())),
+                "receipts": receipts,
+            }
             return View(name=job.name, plan=True, kind=kind, version=version, **refused)  # type: ignore[arg-type]
         driver.end(reason_for(error))
     view = view_of(driver.boot, name=job.name, plan=True)

@@ -40,7 +40,8 @@ def load_planner(kind: str, gpu: str | None) -> ModuleType:
     return importlib.import_module(f"{commands.__package__}.planner")
 
 
-def main(kind: str, folder: Path) -> None:
+def main(kind: str) -> None:
+    folder = Path(sys.argv[0])
     jobs: list[Job] = pickle.loads((folder / "jobs").read_bytes())
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
@@ -54,6 +55,8 @@ def main(kind: str, folder: Path) -> None:
         if not (process := os.fork()):
             try:
                 _use(jobs[index], kind)
+                if not jobs[index].trusted:
+                    _run_only_installed_code()
                 (folder / str(index)).write_bytes(pickle.dumps(planner.plan_here(jobs[index])))
                 (folder / "modules").write_text(" ".join(sys.modules))
             finally:
@@ -83,6 +86,32 @@ def main(kind: str, folder: Path) -> None:
             start(index)
     while running:
         finish()
+    os._exit(0)
+
+
+def _run_only_installed_code() -> None:
+    """A flag can name a Python file, and a model can bring its own."""
+    packages = (vars(m).get("__file__") for name, m in list(sys.modules.items()) if "." not in name)
+    editable = (
+        os.path.dirname(str(file)) for file in packages if str(file).endswith("__init__.py")
+    )
+    roots = tuple(
+        {os.path.join(os.path.realpath(root), "") for root in (*sys.path, *editable) if root}
+    )
+
+    def refuse_others(event: str, arguments: tuple[Any, ...]) -> None:
+        file = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
+        if (
+            file
+            and os.path.isfile(file)
+            and not any(f(file).startswith(roots) for f in (os.path.abspath, os.path.realpath))
+        ):
+            raise CannotPlan(
+                f"it needs the code in {os.path.basename(file)}, and a manifest's plan runs only "
+                "installed packages. If you trust that code, plan the command itself"
+            )
+
+    sys.addaudithook(refuse_others)
 
 
 def _use(job: Job, kind: str) -> Mapping[str, str]:
@@ -117,8 +146,3 @@ def _noting_variables() -> Iterator[set[str]]:
         yield read
     finally:
         kind.__getitem__ = get
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
-    os._exit(0)

@@ -35,6 +35,8 @@ class Job:
     """As from the service, weakest first."""
     engine_name: str | None = None
     """Its LAUNCHLINK_ENGINE, if a manifest sets that."""
+    trusted: bool = True
+    """If not, its plan runs no Python code but that of installed packages."""
     assumed: Sequence[str] = ()
     """What was assumed to make this job, for the plan to repeat."""
 

@@ -93,7 +93,11 @@ def _in_one_process(
         (scratch / "jobs").write_bytes(pickle.dumps(complete))
         path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
         environment = {**os.environ, "PYTHONPATH": path, "LAUNCHLINK_ENGINE": ""}
-        command = [python, "-m", f"{__package__}.forks", kind, folder]
+        # Not with -m, which would import modules from whatever folder this runs in.
+        (scratch / "__main__.py").write_text(
+            f"from {__package__}.forks import main\nmain({kind!r})"
+        )
+        command = [python, folder]
         answered = False
         try:
             with (

@@ -28,6 +28,8 @@ class Input(NamedTuple):
     """What a launcher inside this process has declared."""
     respells: Respells | None = None
     variables: Variables | None = None
+    features: Collection[type[Feature]] | None = None
+    """Those that it has. If this is None, each is tried with `expand`, to tell launchers."""
 
 
 class Resolved(NamedTuple):

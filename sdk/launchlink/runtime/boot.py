@@ -5,15 +5,17 @@ Everything that enters passes the redactor, so `state` and `resolution` are safe
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from launchlink.model.acceptance import Acceptance
 from launchlink.model.admission import Admission, Unsupported
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, WrongPhase
-from launchlink.model.features import Feature
+from launchlink.model.features import FEATURES, Feature
 from launchlink.model.kv import KvDescription
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.places import Server, Transfer
@@ -47,6 +49,7 @@ class Boot:
         self.schema: Mapping[str, FieldSpec] = given.schema
         self.workers = WorkerTracker()
         self._respells = given.respells
+        self._features = given.features
         self.redactor = Redactor(given.schema)
         self.redactor.learn(environment)
         self.redactor.fields({"flags": list(command)})  # Some secrets are flags, and no field.
@@ -86,6 +89,24 @@ class Boot:
     def take(self, sealed: Iterable[Declaration]) -> None:
         self.sealed, self._admitted, self._observed = tuple(sealed), False, ()
         self._update(self.resolution)
+
+    def acceptance(self, expand: Expand) -> Acceptance:
+        """What it would accept from a launcher, so that the service can refuse a mistake."""
+        fields = {
+            key: spec
+            for key, spec in self.schema.items()
+            if spec.remote or spec.secret or key in self._allowed
+        }
+        admission = self._admission(expand, False, {})
+        values = {key: real(value) for key, value in self._start.fields.items()}
+        rejected: dict[str, str] = {}
+        for kind, feature in FEATURES.items():
+            if self._features is None:
+                with contextlib.suppress(Exception):  # Then only a boot with it can tell.
+                    rejected |= admission.expanded(Declaration("", ""), feature(), values).rejected
+            elif feature not in self._features:
+                rejected[kind] = f"not supported here: {self.state.kind} has no such feature"
+        return Acceptance(fields, rejected)
 
     def admit(self, expand: Expand) -> list[Decision]:
         """What to write for the launchers, in order. Raises BootRefused for any rejection."""
@@ -191,6 +212,16 @@ class Boot:
         An entry holds only the view of a value, which for a class is its name.
         """
         objects: dict[Feature, Mapping[str, Any]] = {}
+        admitted = self._admission(expand, apply, objects).admit(self._start, self.declarations)
+        self._admitted = True
+        # Where two declarations have one feature, their fields agree, or one is rejected.
+        made = {(f.kind, key): value for f in objects for key, value in objects[f].items()}
+        return admitted.entries[len(self._start.entries) :], made
+
+    def _admission(
+        self, expand: Expand, apply: bool, objects: dict[Feature, Mapping[str, Any]]
+    ) -> Admission:
+        """It keeps in `objects` what each feature expands to."""
 
         def expand_once(feature: Feature, fields: Mapping[str, Value]) -> Mapping[str, Value]:
             try:
@@ -203,12 +234,7 @@ class Boot:
         own = {**self._own.prefer, **self._own.require} if self._own else {}
         features = self._own.features if self._own else ()
         hide = self.redactor.fields
-        admission = Admission(self.schema, self._allowed, expand_once, hide, own, features)
-        admitted = admission.admit(self._start, self.declarations)
-        self._admitted = True
-        # Where two declarations have one feature, their fields agree, or one is rejected.
-        made = {(f.kind, key): value for f in objects for key, value in objects[f].items()}
-        return admitted.entries[len(self._start.entries) :], made
+        return Admission(self.schema, self._allowed, expand_once, hide, own, features)
 
     def _shown(self, variables: Mapping[str, str]) -> dict[str, str]:
         clean = ((name, shown(value)) for name, value in self.redactor.fields(variables).items())

@@ -71,6 +71,7 @@ class Driver:
                 error
             )
             self.boot = self._new_boot(Input({}, {}), settings, own)
+        self._acceptance = self.boot.acceptance(self._expand) if settings else None
         self._reporter = self._new_reporter(settings)
         sealed = self._reporter.attach()
         with self._changing() as boot:
@@ -276,7 +277,9 @@ class Driver:
     def _new_reporter(self, settings: Settings | None) -> Reporter:
         namespaces = {key: spec.namespace for key, spec in self.boot.schema.items()}
         try:
-            return reporter_for(settings, self.boot.state, namespaces, self._observe)
+            return reporter_for(
+                settings, self.boot.state, namespaces, self._observe, self._acceptance
+            )
         except Exception as error:  # The engine's own gRPC or protobuf may be too old.
             if self.boot.state.mode == "enforce":
                 raise LaunchlinkError(

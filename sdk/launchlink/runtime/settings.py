@@ -7,18 +7,15 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from launchlink.model.declarations import Declaration
+from launchlink.model.declarations import DECLARATION, Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.names import check_word, field_name, fill
 from launchlink.wire.address import find_address
 from launchlink.wire.credentials import Credentials
 
 TIMEOUT = 30.0
-# `launchlink run` sets this variable, and also lists it in LAUNCHLINK_EXPECT. So an engine that
-# does not get it, or is too old to read it, stops.
-DECLARATION = "LAUNCHLINK_DECLARATION"
 NOT_HANDED_ON = (
-    f"`launchlink run` sets {DECLARATION}: pass that on to the engine's process, where launchlink "
+    f"Its launcher sets {DECLARATION}: pass that on to the engine's process, where launchlink "
     "must be newer than 0.1.0"
 )
 

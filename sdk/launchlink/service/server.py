@@ -20,7 +20,6 @@ from typing_extensions import Self
 from launchlink.model.errors import InvalidInput
 from launchlink.service.rpc.handlers import Handlers
 from launchlink.service.rpc.interceptor import Interceptor
-from launchlink.service.rpc.reader import Reader
 from launchlink.service.security.access import read_tokens
 from launchlink.service.security.certificates import read_current_pems
 from launchlink.service.security.listeners import Security, claim, listen
@@ -128,9 +127,7 @@ class Service:
             await stack.enter_async_context(self.store.open(mirror))
             stack.push_async_callback(maintenance.writer.finish)
 
-            methods = interceptor.before(
-                Handlers(maintenance, Reader(mirror, self.store)).methods()
-            )
+            methods = interceptor.before(Handlers(maintenance, self.store).methods())
             options = [*SERVER_OPTIONS, *_ping_options(self._lease)]
             server = grpc.aio.server(handlers=[methods], options=options)
             checker = _add_standard_services(server)

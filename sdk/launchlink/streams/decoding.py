@@ -65,7 +65,7 @@ async def _decoded(
                 if isinstance(item, tuple):
                     try:
                         events = decode(item[1], view)
-                    except (ValueError, TypeError, RecursionError) as error:
+                    except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
                         why = f"the batch is malformed: {error}"
                         events = [Gap(first=item[0], last=item[0], reason=why)]
                 else:

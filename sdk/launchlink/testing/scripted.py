@@ -83,18 +83,22 @@ class ScriptedEngine:
         self._flush()
 
     def standby(self) -> None:
+        """Takes no requests until `ready` is called again."""
         self._engine.standby()
         self._flush()
 
     def override(self, source: str, /, **fields: Any) -> None:
+        """Changes fields at run time."""
         self._engine.publish().override(source, **fields)
         self._flush()
 
     def fail(self, reason: str) -> None:
+        """Ends as failed, with this reason."""
         self._engine.publish()
         self._engine.end(reason)
 
     def stop(self) -> None:
+        """Ends as stopped. Safe to repeat."""
         self._engine.end()
 
     def _flush(self) -> None:

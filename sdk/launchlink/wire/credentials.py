@@ -61,6 +61,7 @@ class Credentials:
         )
 
     def metadata(self) -> tuple[tuple[str, str], ...]:
+        """The header with the token. Raises Unauthenticated if that cannot be read."""
         if not (self.token or self.token_file):
             return ()
         text = read_secret("the token file", self.token_file) if self.token_file else self.token
@@ -68,13 +69,14 @@ class Credentials:
             raise Unauthenticated(f"the token must be {TOKEN_SPELLING}, and nothing else")
         return (("authorization", f"Bearer {token}"),)
 
-    def tls(self, address: str) -> Pems | None:
-        """None for a connection without TLS."""
-        if self.plaintext or is_socket(address):
-            return None
-        if is_local(address) and not (self.ca or self.cert):
-            return None
-        return read_pems(self.ca, self.key, self.cert)
+
+def pems_for(credentials: Credentials, address: str) -> Pems | None:
+    """None for a connection without TLS."""
+    if credentials.plaintext or is_socket(address):
+        return None
+    if is_local(address) and not (credentials.ca or credentials.cert):
+        return None
+    return read_pems(credentials.ca, credentials.key, credentials.cert)
 
 
 def read_secret(what: str, file: str | os.PathLike[str]) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import base64
 import zlib
+from dataclasses import replace
 
 from google.protobuf.message import DecodeError
 
-from launchlink.model.declarations import MAX_FIELDS, Declaration, prefer, require
+from launchlink.model.declarations import MAX_FIELDS, Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.wire.records import decoder, encoder
 from launchlink.wire.v1 import declaration_pb2 as pb
@@ -32,8 +33,7 @@ def check_declaration(message: pb.Declaration) -> Declaration:
     if len(message.features) > MAX_FIELDS:
         raise InvalidInput(f"a declaration has at most {MAX_FIELDS} features")
     sent = decode_declaration(message)
-    wants = [require(**sent.require), prefer(**sent.prefer)]
-    checked = Declaration.of(sent.name, sent.source, [*sent.features, *wants])
+    checked = replace(Declaration.of(sent.name, sent.source, [sent]), declared_at=sent.declared_at)
     # An option of a newer release must not be dropped in silence.
     size = message.ByteSize()
     message.DiscardUnknownFields()

@@ -14,7 +14,7 @@ import grpc
 
 from launchlink.model.errors import Unreachable
 from launchlink.wire.address import is_socket, target
-from launchlink.wire.credentials import Credentials
+from launchlink.wire.credentials import Credentials, pems_for
 from launchlink.wire.status import PASSING, decode_error
 
 # A peer that went silent is left after two of these.
@@ -107,7 +107,7 @@ class Dialer:
 
     def _open(self, address: str) -> Any:
         options = list(self._options.items())
-        if pems := self._credentials.tls(address):
+        if pems := pems_for(self._credentials, address):
             credentials = grpc.ssl_channel_credentials(*pems)
             return self._api.secure_channel(target(address), credentials, options)
         if is_socket(address):

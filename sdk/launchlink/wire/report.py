@@ -1,8 +1,11 @@
 """What an engine reports. It encodes its 600 fields once, and afterwards only what changed."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
+from launchlink.model.acceptance import Acceptance
 from launchlink.model.resolution import Entry, Resolution
+from launchlink.wire.acceptance import encode_acceptance
 from launchlink.wire.packing import FAST, SMALL, pack
 from launchlink.wire.state import encode_entry
 from launchlink.wire.v1 import service_pb2 as pb
@@ -32,7 +35,8 @@ def drop_long_text(request: pb.SessionRequest, refusal: Exception) -> None:
 class ResolutionEncoder:
     """For one boot. Messages that are joined are merged, so each part can be kept as its own."""
 
-    def __init__(self, namespaces: Mapping[str, str]) -> None:
+    def __init__(self, namespaces: Mapping[str, str], acceptance: Acceptance | None = None) -> None:
+        self._acceptance = acceptance
         self._namespaces = namespaces
         self._packed: Resolution | None = None
         self._fields = b""
@@ -46,12 +50,17 @@ class ResolutionEncoder:
             parts = [self._field(resolution, key) for key in resolution.raw]
             variables = view_pb2.Resolution(environment=resolution.environment)
             parts.append(variables.SerializeToString(deterministic=True))
-            self._fields = pack(b"".join(parts), SMALL)
+            self._fields = pack(b"".join([*parts, self._accepted]), SMALL)
         then, now = self._packed.fields, resolution.fields
         changed = [self._field(resolution, k) for k in resolution.raw if now[k] is not then[k]]
         self._entries = {id(e): self._entries.get(id(e)) or _entry(e) for e in resolution.entries}
         history = [self._entries[id(entry)][1] for entry in resolution.entries]
         return self._fields, pack(b"".join([*changed, *history]), FAST)
+
+    @cached_property
+    def _accepted(self) -> bytes:
+        message = encode_acceptance(self._acceptance) if self._acceptance else None
+        return view_pb2.Resolution(acceptance=message).SerializeToString(deterministic=True)
 
     def _field(self, resolution: Resolution, key: str) -> bytes:
         message = view_pb2.Resolution()

@@ -53,6 +53,7 @@ class Rpc(Generic[Request, Response]):
 
 GET_REVISION = Rpc("GetRevision", pb.GetRevisionRequest, pb.GetRevisionResponse)
 DECLARE = Rpc("Declare", pb.DeclareRequest, pb.DeclareResponse)
+PREVIEW = Rpc("Preview", pb.PreviewRequest, pb.PreviewResponse, streams=True)
 WITHDRAW = Rpc("Withdraw", pb.WithdrawRequest, pb.WithdrawResponse)
 REPORT_EXIT = Rpc("ReportExit", pb.ReportExitRequest, pb.ReportExitResponse)
 ATTACH = Rpc("Attach", pb.AttachRequest, pb.AttachResponse, limit=MAX_REPORT)
@@ -64,3 +65,5 @@ WATCH = Rpc("Watch", pb.WatchRequest, pb.WatchResponse, streams=True)
 LIST_DECLARATIONS = Rpc(
     "ListDeclarations", pb.ListDeclarationsRequest, pb.ListDeclarationsResponse, streams=True
 )
+LIST_HISTORY = Rpc("ListHistory", pb.ListHistoryRequest, pb.ListHistoryResponse, streams=True)
+GET_PAST = Rpc("GetPast", pb.GetPastRequest, pb.GetPastResponse)

@@ -19,6 +19,7 @@ TRAILER = "launchlink-refusal-bin"
 _MAX_TEXT = 1000
 _MAX_FACTS = 3000
 _MAX_VALUE = 200
+_MAX_REASON = 400
 
 _Code = grpc.StatusCode
 # A server that shuts down cancels its calls; one that dies can reset them.
@@ -29,6 +30,7 @@ _REFUSALS: dict[type[errors.LaunchlinkError], tuple[pb.Reason.ValueType, grpc.St
     errors.NotFound: (pb.REASON_NOT_FOUND, _Code.NOT_FOUND),
     Conflict: (pb.REASON_CONFLICT, _Code.FAILED_PRECONDITION),
     errors.TooLate: (pb.REASON_TOO_LATE, _Code.FAILED_PRECONDITION),
+    errors.Rejected: (pb.REASON_REJECTED, _Code.INVALID_ARGUMENT),
     errors.NameInUse: (pb.REASON_NAME_IN_USE, _Code.ALREADY_EXISTS),
     errors.SourcesMissing: (pb.REASON_SOURCES_MISSING, _Code.FAILED_PRECONDITION),
     errors.Replaced: (pb.REASON_REPLACED, _Code.ABORTED),
@@ -49,12 +51,16 @@ def encode_error(error: errors.LaunchlinkError) -> tuple[grpc.StatusCode, str, A
     reason, code = reason_of(error)
     clashes = getattr(error, "clashes", ())
     subjects = getattr(error, "engines", ()) or getattr(error, "sources", ())
+    reasons = list(getattr(error, "reasons", {}).items())
     refusal = pb.Refusal(
         reason=reason,
         name=getattr(error, "name", ""),
-        clashes=map(_encode_clash, clashes[:100]),
+        clashes=map(encode_clash, clashes[:100]),
         subjects=subjects[:100],
-        total=len(clashes or subjects),
+        total=len(clashes or subjects or reasons),
+        rejected={
+            key: why.encode()[:_MAX_REASON].decode(errors="ignore") for key, why in reasons[:4]
+        },
     )
     while refusal.ByteSize() > _MAX_FACTS:
         del (refusal.clashes or refusal.subjects)[-1]
@@ -71,10 +77,14 @@ def decode_error(failure: Any, address: str) -> errors.LaunchlinkError:
         case pb.REASON_NOT_FOUND:
             return errors.NotFound(refusal.name)
         case pb.REASON_CONFLICT:
-            clashes = list(map(_decode_clash, refusal.clashes))
+            clashes = list(map(decode_clash, refusal.clashes))
             return Conflict(refusal.name, clashes, refusal.total)
         case pb.REASON_TOO_LATE:
             return errors.TooLate(refusal.name, list(refusal.subjects), refusal.total)
+        case pb.REASON_REJECTED:
+            return errors.Rejected(
+                refusal.name, dict(sorted(refusal.rejected.items())), refusal.total
+            )
         case pb.REASON_NAME_IN_USE:
             return errors.NameInUse(refusal.name)
         case pb.REASON_SOURCES_MISSING:
@@ -111,7 +121,7 @@ def cause_in(details: str) -> str:
     return details.rpartition(": ")[2].rstrip("]") or "the connection broke"
 
 
-def _encode_clash(clash: Clash) -> pb.Clash:
+def encode_clash(clash: Clash) -> pb.Clash:
     def side(claim: Claim) -> pb.Clash.Side:
         value = encode_value(claim.value)
         if value.ByteSize() > _MAX_VALUE:
@@ -121,6 +131,6 @@ def _encode_clash(clash: Clash) -> pb.Clash:
     return pb.Clash(field=clash.field, ours=side(clash.ours), theirs=side(clash.theirs))
 
 
-def _decode_clash(message: pb.Clash) -> Clash:
+def decode_clash(message: pb.Clash) -> Clash:
     sides = (Claim(s.source, s.name, decode_value(s.value)) for s in (message.ours, message.theirs))
     return Clash(message.field, *sides)

@@ -51,6 +51,7 @@ def _on_several_nodes(
     """With the flags that the operator adds. For vLLM, those for the backend mp."""
 
     def size(kind: str) -> int:
+        """The operator knows no other spelling of the flag."""
         flag = f"--{kind}-parallel-size"
         return int(command[command.index(flag) + 1]) if flag in command else 1
 

@@ -37,12 +37,12 @@ def expand(
 
 
 def _kv_events(feature: KvEvents, fields: Mapping[str, Any], folder: str) -> str:
-    from sglang.srt.disaggregation.kv_events import KVEventsConfig
+    if given := fields["kv_events_config"]:
+        from sglang.srt.disaggregation.kv_events import KVEventsConfig
 
-    given: str | None = fields["kv_events_config"]
-    if given and (config := KVEventsConfig.from_cli(given)).publisher != "null":
-        check_operators_events(feature, config.endpoint, config.replay_endpoint)
-        return given
+        if (config := KVEventsConfig.from_cli(given)).publisher != "null":
+            check_operators_events(feature, config.endpoint, config.replay_endpoint)
+            return str(given)
     ranks = (fields["dp_size"] or 1) * (fields.get("attn_dp_size") or 1)
     return json.dumps({"publisher": "zmq", **event_endpoints(feature, ranks, folder)})
 

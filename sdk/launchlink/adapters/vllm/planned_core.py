@@ -15,7 +15,7 @@ import torch
 from torch.distributed import _symmetric_memory
 from torch.fx.experimental import _config as fx_config
 from torch.overrides import TorchFunctionMode
-from vllm.config import set_current_vllm_config
+from vllm.config import ReasoningConfig, set_current_vllm_config
 from vllm.distributed import kv_events, parallel_state
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.model_executor.models import registry
@@ -34,6 +34,8 @@ from launchlink.runtime.workers.ranks import Publisher, Rank
 registry._run_in_subprocess = lambda function: function()
 # Some layers look for the non-zero entries of a tensor. No shape of a cache depends on them.
 fx_config.meta_nonzero_assume_all_nonzero = True
+# That needs the tokenizer's files.
+ReasoningConfig.initialize_token_ids = lambda *_: None
 
 _WITHOUT_GPU = 16 << 30
 

@@ -7,11 +7,15 @@ import contextlib
 from functools import partial
 from typing import Any
 
-from launchlink.model.errors import NotFound, Replaced, ServiceError
-from launchlink.model.names import check_word
+from launchlink.model.errors import NotFound, Rejected, Replaced, ServiceError
+from launchlink.model.names import check_word, covers
 from launchlink.model.phases import Phase
+from launchlink.model.precedence import clashes
+from launchlink.model.preview import Effect
 from launchlink.model.state import MAX_REASON
+from launchlink.service.rpc import foresight
 from launchlink.service.rpc.interceptor import Methods, Reply, Send
+from launchlink.service.rpc.past import PastHandlers
 from launchlink.service.rpc.reader import Reader
 from launchlink.service.rpc.sessions import Link, Session
 from launchlink.service.rpc.unary_report import REPORT, as_in_a_session
@@ -20,26 +24,33 @@ from launchlink.service.state import limits
 from launchlink.service.state.maintenance import Maintenance
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
+from launchlink.service.stores import Store
 from launchlink.service.telemetry.log import note
 from launchlink.wire import rpc
 from launchlink.wire.declarations import check_declaration, encode_declaration
+from launchlink.wire.records import encoder
+from launchlink.wire.status import encode_clash
 from launchlink.wire.v1 import service_pb2 as pb
 
 _MARK_WITHIN = 1.5
+_MAX_CLASHES = 1000
 
 
 class Handlers:
-    def __init__(self, maintenance: Maintenance, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, maintenance: Maintenance, store: Store) -> None:
+        self._reader = Reader(maintenance.mirror, store)
+        self._past = PastHandlers(maintenance, self._reader, store)
         self._maintenance = maintenance
         self._mirror = maintenance.mirror
         self._write = maintenance.writer.write
+        self._write_with_fields = maintenance.writer.write_with_fields
         self._lease_ms = round(maintenance.mirror.leases.length * 1000)
 
     def methods(self) -> Methods:
         return {
             rpc.GET_REVISION: (Role.LAUNCHER, self.get_revision),
             rpc.DECLARE: (Role.LAUNCHER, self.declare),
+            rpc.PREVIEW: (Role.LAUNCHER, self.preview),
             rpc.WITHDRAW: (Role.LAUNCHER, self.withdraw),
             rpc.REPORT_EXIT: (Role.LAUNCHER, self.report_exit),
             rpc.ATTACH: (Role.ENGINE, self.attach),
@@ -49,6 +60,8 @@ class Handlers:
             rpc.GET: (Role.READER, self.get),
             rpc.WATCH: (Role.READER, self.watch),
             rpc.LIST_DECLARATIONS: (Role.READER, self.list_declarations),
+            rpc.LIST_HISTORY: (Role.READER, self._past.list_history),
+            rpc.GET_PAST: (Role.READER, self._past.get_past),
         }
 
     async def get_revision(self, _request: pb.GetRevisionRequest, _grant: Grant) -> Reply:
@@ -61,9 +74,15 @@ class Handlers:
         response = pb.DeclareResponse()
         if not request.next_start and self._mirror.leases.unheard:  # It is not late for the dead.
             await self._reader.await_word(self._mirror.registry.engines.names_under(declared.name))
+        rejected = {}
+        if not request.force:
+            known = await self._maintenance.current()
+            rejected = await foresight.rejected_by_all(known, self._reader, declared)
 
         def decide(registry: Registry) -> Change | None:
-            change = registry.declare(declared, request.next_start, request.basis)
+            change = registry.declare(declared, request.next_start, request.basis, grant.caller)
+            if change and rejected:
+                raise Rejected(declared.name, rejected)
             response.epoch, response.revision = registry.epoch, (change or registry).revision
             return change
 
@@ -82,16 +101,31 @@ class Handlers:
         await self._mark_stale()
         return response
 
+    async def preview(self, request: pb.PreviewRequest, grant: Grant, send: Send) -> None:
+        grant.check_name(request.declaration.name)
+        declared, registry = (
+            check_declaration(request.declaration),
+            await self._maintenance.current(),
+        )
+        found = clashes(declared, registry.declarations(declared.name))[:_MAX_CLASHES]
+        rejected = await foresight.rejected_by_all(registry, self._reader, declared)
+        await send(pb.PreviewResponse(clashes=map(encode_clash, found), rejected=rejected))
+        encode = encoder(Effect, pb.Effect.DESCRIPTOR)
+        async for effect in foresight.effects(registry, self._reader, declared):
+            await send(pb.PreviewResponse(effect=pb.Effect(**encode(effect))))
+
     async def withdraw(self, request: pb.WithdrawRequest, grant: Grant) -> Reply:
         name, source = grant.check_name(request.name), check_word("source", request.source)
-        removed = await self._write(lambda registry: registry.withdraw(name, source, request.basis))
+        removed = await self._write(
+            lambda registry: registry.withdraw(name, source, request.basis, grant.caller)
+        )
         note("withdrew", caller=grant.caller, name=name, source=source, changed=removed)
         await self._mark_stale()
         return pb.WithdrawResponse(removed=removed)
 
     async def _mark_stale(self) -> None:
         # The declaration is stored, so this must not pass for a refusal. Maintenance catches up.
-        if self._mirror.registry.misjudged:
+        if self._mirror.registry.unjudged:
             with contextlib.suppress(ServiceError, asyncio.TimeoutError):
                 await asyncio.wait_for(self._maintenance.mark_stale(), _MARK_WITHIN)
 
@@ -109,7 +143,7 @@ class Handlers:
                 return None
             return registry.end(name, phase, reason)
 
-        await self._write(end)
+        await self._write_with_fields(end, name, alone=True)
         return pb.ReportExitResponse()
 
     async def attach(self, request: pb.AttachRequest, grant: Grant) -> Reply:
@@ -117,7 +151,7 @@ class Handlers:
         limits.check_attach(request)
         if not request.HasField("resume"):  # The holder of the name may have just died.
             await self._reader.await_word([name])
-        if await self._write(lambda registry: registry.attach(request), name):
+        if await self._write_with_fields(lambda registry: registry.attach(request), name):
             note("attached", caller=grant.caller, name=name, incarnation=request.incarnation)
         view = self._mirror.registry.holder(name, request.incarnation).view()
         self._mirror.leases.renew(name, connecting=True)
@@ -163,6 +197,8 @@ class Handlers:
 
     async def watch(self, request: pb.WatchRequest, grant: Grant, send: Send) -> None:
         prefix, registry = grant.check_prefix(request.name), await self._maintenance.current()
+        if request.judged and any(covers(prefix, name) for name in registry.unjudged):
+            await self._maintenance.mark_stale()
         synced = pb.WatchResponse(
             synced=pb.Synced(epoch=registry.epoch, revision=registry.revision)
         )

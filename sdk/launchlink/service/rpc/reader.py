@@ -12,6 +12,7 @@ from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import EngineRecord
 from launchlink.service.stores import Store
 from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.v1 import view_pb2
 
 # Seconds of an engine's lease after which a get or a listing stops waiting to hear it. It is longer
 # than a broken session's lease, so such an engine is heard or lost by then.
@@ -54,6 +55,15 @@ class Reader:
         await send(synced)
         while True:
             await self._send_one(watcher, await watcher.next(), summary, {}, send)
+
+    async def whole(self, names: Sequence[str]) -> AsyncIterator[view_pb2.View]:
+        """For the service's own use. It waits for no engine, and lets other calls in between."""
+        async for name, read in self._in_batches(names, False):
+            while self._lacks_fields(name, False, read):
+                read |= await self._read_fields([name], False)
+            if frame := self._frame(name, False, read):
+                yield pb.GetResponse.FromString(frame).view
+            await asyncio.sleep(0)
 
     async def await_word(self, names: Iterable[str]) -> None:
         """Gives those that are unheard a moment to be heard or found lost."""

@@ -41,6 +41,7 @@ class Security:
             raise InvalidInput("the path of the tokens or of a TLS file is empty")
 
     def check(self, address: str) -> None:
+        """Raises InvalidInput unless these settings protect a listener at this address."""
         if bool(self.cert) != bool(self.key) or (self.client_ca and not self.cert):
             raise InvalidInput("TLS needs both --tls-cert and --tls-key")
         if not (is_socket(address) or self.tokens or self.client_ca):

@@ -10,6 +10,7 @@ from functools import partial
 
 from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.model.phases import Phase
+from launchlink.service.state import history
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
@@ -50,9 +51,13 @@ class Maintenance:
 
     async def mark_stale(self) -> None:
         """Apart from the declaration, since a fleet's views do not fit in one transaction."""
-        if self.mirror.registry.misjudged:
+        if (registry := self.mirror.registry).unjudged:
             async with self._marking:
-                await self._for_each(self.mirror.registry.misjudged, Registry.judge)
+                due = dict(registry.unjudged)
+                await self._for_each(due, Registry.judge)
+                for name, revision in due.items():
+                    if registry.unjudged.get(name) == revision:
+                        del registry.unjudged[name]
 
     async def run(self, set_health: Callable[[bool], Awaitable[None]]) -> None:
         async def repeat(
@@ -144,10 +149,13 @@ class Maintenance:
         before = max(time.time() - self._retention, ends[-MAX_ENDED] if ends[MAX_ENDED:] else 0)
         old = (name for name, engine in engines if engine.is_over(before))
         await self._for_each(old, lambda registry, name: registry.forget(name, before))
+        for kind, most in history.MAX_ENTRIES.items():
+            await self._store.trim_history(kind, most, time.time() - history.MAX_AGE)
 
     async def _for_each(self, names: Iterable[str], decide: Callable[..., Change | None]) -> None:
         """A commit's worth at a time, so that engines' own writes get in between."""
         left = list(names)
         for start in range(0, len(left), GROUP):
             some = left[start : start + GROUP]
-            await asyncio.gather(*[self.writer.write(partial(decide, name=n), n) for n in some])
+            write = self.writer.write_with_fields
+            await asyncio.gather(*[write(partial(decide, name=name), name) for name in some])

@@ -9,12 +9,15 @@ from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
+from launchlink.model.view import View
+from launchlink.service.state.history import Past
 from launchlink.service.state.limits import weight
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.packing import SMALL, as_field, pack, unpack
 from launchlink.wire.state import check_word_known, decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
+from launchlink.wire.views import decode_view
 
 _declaration = decode_cache(decode_declaration)  # A fleet's engines took the same few.
 
@@ -92,6 +95,9 @@ class EngineRecord:
         within = as_field(view_pb2.View.RESOLUTION_FIELD_NUMBER, resolution)
         return self.summary + as_field(1, within) if resolution else self.summary
 
+    def whole(self, fields: bytes) -> View:
+        return decode_view(service_pb2.GetResponse.FromString(self.full(fields)).view)
+
     @property
     def holds_name(self) -> bool:
         return self.phase.live and not self.detached
@@ -122,11 +128,19 @@ class Change:
     engines: Mapping[str, EngineRecord | None] = field(default_factory=dict)
     fields: Mapping[str, bytes] = field(default_factory=dict)
     """Packed, for those of the engines whose fields are new. Empty bytes remove them."""
+    history: Sequence[Past] = ()
 
     @property
     def size(self) -> int:
         views = (len(n) + len(e.summary) + len(e.changes) for n, e in self.engines.items() if e)
-        return sum(views) + sum(map(len, self.fields.values()))
+        past = (len(each.entry) + len(each.view) for each in self.history)
+        return sum(views) + sum(map(len, self.fields.values())) + sum(past)
+
+    @property
+    def keys(self) -> int:
+        """How many of etcd's it writes or deletes, at most."""
+        gone = sum(engine is None for engine in self.engines.values())
+        return len(self.engines) + gone + len(self.fields) + 2 * len(self.history)
 
     @classmethod
     def merged(cls, changes: Sequence[Change]) -> Change:
@@ -136,4 +150,5 @@ class Change:
             {key: record for change in changes for key, record in change.declarations.items()},
             {name: engine for change in changes for name, engine in change.engines.items()},
             {name: packed for change in changes for name, packed in change.fields.items()},
+            [past for change in changes for past in change.history],
         )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
@@ -17,18 +19,27 @@ from launchlink.model.errors import (
 )
 from launchlink.model.names import lineage
 from launchlink.model.phases import Phase, check_transition
-from launchlink.model.precedence import Conflict, clashes, has_taken, same_seal, seal
+from launchlink.model.precedence import Conflict, clashes, has_taken, seal
 from launchlink.model.resolution import pending, unanswered
+from launchlink.model.restart import ask_alike, pending_of, with_declared
 from launchlink.model.state import State
+from launchlink.model.view import Pending
+from launchlink.service.state import history
 from launchlink.service.state.limits import MAX_SOURCES, check_resolution, check_size, check_weight
 from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, DeclarationRecord, EngineRecord, sealed_in
 from launchlink.wire.declarations import check_declaration, encode_declaration
+from launchlink.wire.records import encoder
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
+from launchlink.wire.views import decode_view
 
 _WITHDRAWALS_KEPT = 10_000
+
+
+class FieldsNotLoaded(Exception):
+    """A decision needs an engine's fields from the store."""
 
 
 class Registry:
@@ -40,8 +51,11 @@ class Registry:
         self._declarations: NameMap[dict[str, DeclarationRecord]] = NameMap()
         self.fields: dict[str, bytes] = {}
         """Packed, of live engines only. What is not here is read from the store."""
-        self.misjudged: set[str] = set()
-        """The engines that `judge` has yet to put right."""
+        self.unjudged: dict[str, int] = {}
+        """The engines that `judge` must look at, each with the revision that made it so."""
+        self._behind: set[str] = (
+            set()
+        )  # Today's declarations ask for something else than they took.
         self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
         self._forgotten = everything.revision  # Withdrawals up to this one are not in there.
         self._put(everything)
@@ -51,7 +65,10 @@ class Registry:
         self._put(change)
         declared = {name for name, _ in change.declarations}
         self._review({name for above in declared for name in self.engines.names_under(above)})
-        self._review(self.misjudged.intersection(change.engines))
+        new = (
+            name for name, e in change.engines.items() if not (e and e.sequence and e.phase.live)
+        )
+        self._review(name for name in new if name in self._behind or self._is_stale(name))
 
     def _put(self, change: Change) -> None:
         self.revision = change.revision
@@ -65,26 +82,33 @@ class Registry:
             self._forgotten = self._withdrawn.popitem(last=False)[1]
         for name, engine in change.engines.items():
             self.engines.put(name, engine)
-            if not (engine and engine.phase.live):
-                self.fields.pop(name, None)
-            elif name in change.fields:
+            if name in change.fields:
                 self.fields[name] = change.fields[name]
+            self.unload_if_over(name)
+
+    def unload_if_over(self, name: str) -> None:
+        if not ((engine := self.engines.get(name)) and engine.phase.live):
+            self.fields.pop(name, None)
+
+    def _fields_of(self, name: str, engine: EngineRecord) -> bytes:
+        if engine.sequence and name not in self.fields:
+            raise FieldsNotLoaded(name)
+        return self.fields.get(name, b"")
 
     def _review(self, names: Iterable[str]) -> None:
-        for name in names:
-            engine = self.engines.get(name)
-            if engine and not engine.phase.ended and self._is_misjudged(name, engine):
-                self.misjudged.add(name)
-            else:
-                self.misjudged.discard(name)
+        for name in list(names):
+            self._behind.discard(name)
+            if not (engine := self.engines.get(name)) or engine.phase.ended:
+                self.unjudged.pop(name, None)
+                continue
+            sealed, today = engine.sealed(), self._today(name)
+            if not (engine.observes or ask_alike(sealed, today)):
+                self._behind.add(name)
+            if name in self._behind or engine.stale or (engine.observes and sealed != today):
+                self.unjudged[name] = self.revision
 
-    def _is_misjudged(self, name: str, engine: EngineRecord) -> bool:
-        if engine.observes:
-            return engine.sealed() != self._today(name)
-        return self._is_stale(name, engine) != engine.stale
-
-    def _is_stale(self, name: str, engine: EngineRecord) -> bool:
-        return not same_seal(engine.sealed(), self._today(name))
+    def _is_stale(self, name: str) -> bool:
+        return bool((engine := self.engines.get(name)) and engine.stale)
 
     def _today(self, name: str) -> tuple[Declaration, ...]:
         """What an engine of this name would take now."""
@@ -98,30 +122,42 @@ class Registry:
         records = (r for name in names for r in (self._declarations.get(name) or {}).values())
         return [record.declaration for record in sorted(records, key=lambda r: r.revision)]
 
-    def declare(self, declaration: Declaration, next_start: bool, basis: pb.Basis) -> Change | None:
-        existing = self.declarations(declaration.name)
-        if found := clashes(declaration, existing):
-            raise Conflict(declaration.name, found)
-        unchanged = declaration in existing
-        started = [
+    def declared(self, name: str, source: str) -> Declaration | None:
+        record = (self._declarations.get(name) or {}).get(source)
+        return record.declaration if record else None
+
+    def would_take(self, name: str, new: Declaration) -> tuple[Declaration, ...]:
+        """What an engine of this name would take, once this is declared."""
+        return with_declared(name, self._at(lineage(name)), new)
+
+    def too_late_for(self, declaration: Declaration) -> list[str]:
+        unchanged = declaration == self.declared(declaration.name, declaration.source)
+        return [
             name
-            for name, engine in ({} if next_start else self.engines.under(declaration.name)).items()
+            for name, engine in self.engines.under(declaration.name).items()
             if engine.holds_name
             and not engine.observes
             and not has_taken(engine.sealed(), declaration)
             # A restored engine may have taken the same under another name.
-            and (not unchanged or self._is_stale(name, engine))
+            and (not unchanged or name in self._behind)
         ]
-        if started:
-            raise TooLate(declaration.name, started)
-        if unchanged:
-            return None
+
+    def declare(
+        self, declaration: Declaration, next_start: bool, basis: pb.Basis, caller: str
+    ) -> Change | None:
         name, source = declaration.name, declaration.source
+        if found := clashes(declaration, self.declarations(name)):
+            raise Conflict(name, found)
+        if not next_start and (started := self.too_late_for(declaration)):
+            raise TooLate(name, started)
+        if declaration == self.declared(name, source):
+            return None
         if len({source, *(self._declarations.get(name) or {})}) > MAX_SOURCES:
             raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")
-        record = DeclarationRecord(declaration, self.revision + 1)
+        now = datetime.fromtimestamp(round(time.time(), 3), timezone.utc)
+        record = DeclarationRecord(replace(declaration, declared_at=now), self.revision + 1)
         self._check_reportable(record)
-        return self._set(name, source, record, basis)
+        return self._set(name, source, record, basis, caller)
 
     def _check_reportable(self, new: DeclarationRecord) -> None:
         """Refuses a declaration if an engine at or below its name could not report all it took."""
@@ -135,32 +171,44 @@ class Registry:
             for name in (top, *self._declarations.names_under(top)):
                 check_weight(name, added + sum(map(weight_at, lineage(name))))
 
-    def withdraw(self, name: str, source: str, basis: pb.Basis) -> Change | None:
-        held = source in (self._declarations.get(name) or {})
-        return self._set(name, source, None, basis) if held else None
+    def withdraw(self, name: str, source: str, basis: pb.Basis, caller: str) -> Change | None:
+        return self._set(name, source, None, basis, caller) if self.declared(name, source) else None
 
     def _set(
-        self, name: str, source: str, record: DeclarationRecord | None, basis: pb.Basis
+        self, name: str, source: str, record: DeclarationRecord | None, basis: pb.Basis, caller: str
     ) -> Change:
         held = (self._declarations.get(name) or {}).get(source)
         changed = held.revision if held else self._withdrawn.get((name, source), self._forgotten)
         if basis.epoch and (basis.epoch != self.epoch or basis.revision < changed):
             raise Unavailable(f"a later write of {source} at {name} overtook this one")
-        return Change(self.revision + 1, {(name, source): record})
+        new = encode_declaration(record.declaration) if record else None
+        entry = pb.DeclarationChange(
+            name=name,
+            revision=self.revision + 1,
+            changed_unix_ms=new.declared_unix_ms if new else round(time.time() * 1000),
+            source=source,
+            caller=caller,
+            declaration=new,
+            replaced=encode_declaration(held.declaration) if held else None,
+            replaced_revision=held.revision if held else 0,
+        )
+        past = [history.of_declaration(entry)]
+        return Change(self.revision + 1, {(name, source): record}, history=past)
 
     def judge(self, name: str) -> Change | None:
-        """Puts its `stale` right or, if it only observes, its declarations."""
-        if name not in self.misjudged or not (engine := self.engines.get(name)):
+        """Puts its `pending` and `stale` right or, if it only observes, its declarations."""
+        if not (engine := self.engines.get(name)) or engine.phase.ended:
             return None
-        view = engine.view()
-        if engine.observes:  # It gives the receipts once it has been told.
-            today = self._today(name)
+        view, today = engine.view(), self._today(name)
+        if engine.observes and engine.sealed() != today:  # It gives the receipts once it is told.
             del view.declarations[:], view.state.receipts[:]
             view.declarations.extend(map(encode_declaration, today))
             view.state.receipts.extend(encode_state(State(receipts=pending(today))).receipts)
+        elif name in self._behind:
+            _set_pending(view, pending_of(engine.whole(self._fields_of(name, engine)), today))
         else:
-            view.stale = not view.stale
-        return self._amended(engine, view)
+            _set_pending(view, ())
+        return None if view == engine.view() else self._amended(engine, view)
 
     def attach(self, request: pb.AttachRequest) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
@@ -189,10 +237,11 @@ class Registry:
             attached_unix_ms=request.resume.unix_ms or round(time.time() * 1000),
             launch_id=request.launch_id,
             declarations=map(encode_declaration, sealed),
-            stale=not same_seal(sealed, today),
             previous=_ending(holder) if holder else None,
             state=encode_state(state),
         )
+        if sealed != today:
+            _set_pending(view, pending_of(decode_view(view), today))
         return self._first(view)
 
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
@@ -225,6 +274,9 @@ class Registry:
         for packed in (*new_fields.values(), changes):
             check_resolution(packed)
         check_size(record.summary, fields, changes)
+        if name in self._behind and not record.phase.ended:
+            _set_pending(view, pending_of(record.whole(fields), self._today(name)))
+            record = self._record(view, changes, request.sequence)
         seen = decode_state(view.state)
         if seen.phase is Phase.LOST:
             raise InvalidInput("only the service can find an engine lost")
@@ -270,17 +322,20 @@ class Registry:
     def forget(self, name: str, before: float) -> Change | None:
         """Drops an engine that has been ended or lost since before that time."""
         engine = self.engines.get(name)
-        return (
-            Change(self.revision + 1, {}, {name: None}, {name: b""})
-            if engine and engine.is_over(before)
-            else None
-        )
+        return self._in_place_of(name, None) if engine and engine.is_over(before) else None
 
     def _first(self, view: view_pb2.View) -> Change:
-        """An incarnation's first view. The fields of the one before it go."""
         record = self._record(view, b"", sequence=0)
         check_size(record.summary)
-        return Change(self.revision + 1, {}, {view.name: record}, {view.name: b""})
+        return self._in_place_of(view.name, record)
+
+    def _in_place_of(self, name: str, record: EngineRecord | None) -> Change:
+        """The incarnation that has the name goes into the history, with its fields."""
+        past = []
+        if old := self.engines.get(name):
+            whole = old.full(self._fields_of(name, old))
+            past.append(history.of_engine(old.view(), whole, old.changed_at))
+        return Change(self.revision + 1, {}, {name: record}, {name: b""}, past)
 
     def _amended(self, engine: EngineRecord, view: view_pb2.View) -> Change:
         record = self._record(view, engine.changes, engine.sequence)
@@ -295,6 +350,13 @@ class Registry:
             view.state.ClearField("server")
             view.state.ClearField("not_ready_because")
         return EngineRecord.of(view, changes, sequence, now)
+
+
+def _set_pending(view: view_pb2.View, changes: Sequence[Pending]) -> None:
+    encode = encoder(Pending, view_pb2.Pending.DESCRIPTOR)
+    del view.pending[:]
+    view.pending.extend(view_pb2.Pending(**encode(change)) for change in changes)
+    view.stale = bool(changes)
 
 
 def _ending(engine: EngineRecord) -> view_pb2.Ending:

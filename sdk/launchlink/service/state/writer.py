@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,15 +11,17 @@ from dataclasses import dataclass
 from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
-from launchlink.service.state.registry import Registry
+from launchlink.service.state.registry import FieldsNotLoaded, Registry
 from launchlink.service.stores import Store
 from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire.rpc import MAX_VIEW
 
 Decide = Callable[[Registry], Change | None]
 
-# One transaction of etcd's takes 128 operations by default, and dropping an engine takes three.
 GROUP = 42
+_MAX_KEYS = (
+    126  # One transaction of etcd's takes 128 operations by default, and the head takes two.
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,23 @@ class Writer:
             self._draining = asyncio.create_task(self._drain())
         return done
 
+    async def write_with_fields(self, decide: Decide, name: str, *, alone: bool = False) -> bool:
+        """For a decision that may need this engine's fields, which may be only in the store.
+
+        Pass `alone` if it depends on other engines too.
+        """
+        try:
+            while True:
+                with contextlib.suppress(FieldsNotLoaded):
+                    return await self.write(decide, None if alone else name)
+                registry = self._mirror.registry
+                engine = registry.engines.get(name)
+                read = await self._store.read_fields([name])
+                if registry.engines.get(name) is engine:
+                    registry.fields[name] = read.get(name, b"")
+        finally:
+            self._mirror.registry.unload_if_over(name)
+
     async def finish(self) -> None:
         if self._draining:
             await self._draining
@@ -91,7 +111,7 @@ class Writer:
         """Refusals too are only final once the store has found the mirror current."""
         changes: list[Change] = []
         outcomes: dict[str | None, tuple[_Write, bool | Exception]] = {}
-        size = 0
+        size = keys = 0
         while queue and len(outcomes) < GROUP and None not in outcomes:
             write = queue[0]
             if write.done.cancelled():
@@ -101,12 +121,14 @@ class Writer:
                 break
             try:
                 change = write.decide(self._mirror.registry)
+            except FieldsNotLoaded as error:  # It is asked again, so the store need not confirm.
+                write.done.set_exception(error)
             except Exception as error:
                 outcomes[write.engine] = write, error
             else:
                 if change:
-                    size += change.size
-                    if changes and size > MAX_VIEW:
+                    size, keys = size + change.size, keys + change.keys
+                    if changes and (size > MAX_VIEW or keys > _MAX_KEYS):
                         break
                     changes.append(change)
                 outcomes[write.engine] = write, change is not None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from launchlink.service.state.history import Kind
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
 
@@ -24,6 +25,15 @@ class Store(Protocol):
 
     async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
         """The packed fields of up to 100 engines. On return, the mirror is at least as new."""
+
+    def read_history(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
+        """The name and the entry of each, oldest first. It reads a few hundred at a time."""
+
+    async def read_past_view(self, name: str, revision: int) -> bytes:
+        """Packed. Empty if it has been dropped."""
+
+    async def trim_history(self, kind: Kind, most: int, before: float) -> None:
+        """Drops the oldest entries beyond that many, and those from before that time."""
 
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         """Tells other replicas that this one lives, and whom it now hears or has lost."""

@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from launchlink.model.errors import ServiceError, Unavailable
+from launchlink.service.state.history import Kind
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change, new_epoch
 from launchlink.service.stores import etcd_keys as keys
@@ -26,6 +27,7 @@ from launchlink.wire.rpc import MAX_VIEW
 
 _PAUSE = 0.05
 _CONVERT_AT_ONCE = 40
+_TRIM_AT_ONCE = 50
 _COUNT_AFTER = 10_000
 
 
@@ -98,6 +100,33 @@ class EtcdStore:
         await self._reach(found.pop(HEAD, None))
         return {key.removeprefix(FIELDS): stored.value for key, stored in found.items()}
 
+    async def read_history(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
+        async for key, value in self._scan(kind):
+            yield key.partition(" ")[2], value[keys.TIME.size :]
+
+    async def read_past_view(self, name: str, revision: int) -> bytes:
+        found = await self._peer.get(keys.PAST_VIEWS + keys.past_key(revision, name))
+        return found.value if found else b""
+
+    async def trim_history(self, kind: Kind, most: int, before: float) -> None:
+        folders = [keys.history_folder(kind), *[keys.PAST_VIEWS] * (kind is Kind.ENGINES)]
+        while True:
+            oldest, count = await self._peer.get_page(folders[0], most=_TRIM_AT_ONCE)
+            old = [
+                key
+                for number, (key, value) in enumerate(oldest.items())
+                if number < count - most or keys.TIME.unpack_from(value)[0] < before
+            ]
+            await self._peer.delete_all([folder + key for key in old for folder in folders])
+            if len(old) < _TRIM_AT_ONCE:
+                return
+
+    async def _scan(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
+        key = ""
+        while page := (await self._peer.get_page(keys.history_folder(kind), key))[0]:
+            for key in page:
+                yield key, page[key]
+
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         await self._presence.claim(heard, lost)
         if self._beside > _COUNT_AFTER:  # Engines that only move between replicas fill etcd too.
@@ -156,12 +185,12 @@ class EtcdStore:
         self._took(found, found[HEAD].value)
 
     async def _read(self, ended: str) -> tuple[Found, Head]:
-        """All but the fields, once the store has a head, the right epoch and today's format."""
+        """All but fields and history, once the store has the right epoch and today's format."""
         ours = self._mirror.registry
         while True:
-            found = await self._peer.get_all(but=FIELDS)
+            found = await self._peer.get_all(but=[FIELDS, keys.HISTORY])
             stored = found[HEAD].value if HEAD in found else b""
-            head = Head.decode(stored) if stored else keys.head_for(found)
+            head = Head.decode(stored) if stored else await self._new_head(found)
             old = keys.from_format_1(found)
             went_back = head.epoch == ours.epoch and head.revision < ours.revision
             if not stored or head.cluster != found.cluster or went_back or head.epoch == ended:
@@ -171,6 +200,12 @@ class EtcdStore:
                 await self._convert(old, stored)
             else:
                 return found, head
+
+    async def _new_head(self, found: Found) -> Head:
+        """No revision that the history has is used again."""
+        head = keys.head_for(found)
+        past = [int(key.partition(" ")[0]) for kind in Kind async for key, _ in self._scan(kind)]
+        return replace(head, revision=max([head.revision, *past]))
 
     async def _convert(self, old: dict[str, Change], stored: bytes) -> None:
         """From format 1, in steps that are each whole, so it is safe to kill."""

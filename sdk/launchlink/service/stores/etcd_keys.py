@@ -5,6 +5,10 @@ declarations/NAME SOURCE  The revision in 8 bytes, then a launchlink.v1.Declarat
 views/NAME                The sequence, the time and the size of the packed changes in 20 bytes,
                           then those changes, then a launchlink.v1.GetResponse with the summary.
 fields/NAME               The packed fields.
+history/declarations/REVISION NAME, history/engines/REVISION NAME
+                          The time in 8 bytes, then a launchlink.v1.ListHistoryResponse.
+history/views/REVISION NAME
+                          A gzipped launchlink.v1.GetPastResponse.
 leases/NAME               Empty. It hangs on the etcd lease of the replica that hears the engine.
 replicas/ID               "starting" or "serving". It hangs on that replica's etcd lease.
 
@@ -26,25 +30,29 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from launchlink.model.errors import InvalidInput, ServiceError
+from launchlink.service.state.history import Kind
 from launchlink.service.state.records import Change, DeclarationRecord, EngineRecord, split_format_1
 
 FORMAT = 2
 HEAD = "head"
 FIELDS = "fields/"
+HISTORY = "history/"
+PAST_VIEWS = "history/views/"
 LEASES = "leases/"
 REPLICAS = "replicas/"
 OLD_VIEWS = "engines/"
 _DECLARATIONS = "declarations/"
 _VIEWS = "views/"
 
-# Each time that this much has been written, etcd's history is compacted up to the time before. So
-# between once and twice this much of it is kept.
-HISTORY_BYTES = 32 << 20
+# Each time that this much has been written, etcd is compacted up to the time before. So
+# between once and twice this much of its old revisions is kept.
+COMPACT_AFTER = 32 << 20
 _OVERHEAD = 200  # What etcd adds to each key and value.
 
 _NOT_OURS = "that prefix holds another program's keys"
 _DECLARATION = struct.Struct("!Q")
 _VIEW = struct.Struct("!QdI")
+TIME = struct.Struct("!d")
 _OLD_VIEW = struct.Struct("!Qd")
 
 
@@ -71,7 +79,7 @@ class Head:
         """`now` is etcd's own revision. `beside` counts keys that were written with no head."""
         sizes = (len(key) + len(value or "") + _OVERHEAD for key, value in writes.items())
         written = self.written + sum(sizes) + (2 + beside) * _OVERHEAD
-        mark, written = (now, 0) if written > HISTORY_BYTES else (self.mark, written)
+        mark, written = (now, 0) if written > COMPACT_AFTER else (self.mark, written)
         return replace(self, revision=revision, step=_new_step(), mark=mark, written=written)
 
     def encode(self) -> bytes:
@@ -103,6 +111,20 @@ def encode(change: Change) -> Iterator[tuple[str, bytes | None]]:
             yield from {_VIEWS + name: None, LEASES + name: None}.items()
     for name, packed in change.fields.items():
         yield FIELDS + name, packed or None
+    for past in change.history:
+        key = past_key(past.revision, past.name)
+        yield history_folder(past.kind) + key, TIME.pack(past.at) + past.entry
+        if past.view:
+            yield PAST_VIEWS + key, past.view
+
+
+def history_folder(kind: Kind) -> str:
+    return f"{HISTORY}{kind.value}/"
+
+
+def past_key(revision: int, name: str) -> str:
+    """Such keys sort by their revision."""
+    return f"{revision:020} {name}"
 
 
 def decode(found: Mapping[str, Any], head: Head) -> Change:

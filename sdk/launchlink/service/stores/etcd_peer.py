@@ -96,10 +96,22 @@ class Peer:
         found = (stored for answer in done.responses for stored in answer.response_range.kvs)
         return {self._relative(stored.key): stored for stored in found}
 
-    async def get_all(self, *, but: str) -> Found:
-        """`but` is a folder to leave out, such as "fields/"."""
-        start, end = self._folder(but)
-        return await self._ranges((self._prefix, start), (end, self._end))
+    async def get_all(self, *, but: Sequence[str]) -> Found:
+        """`but` has folders to leave out, such as "fields/"."""
+        edges = [
+            self._prefix,
+            *(e for folder in sorted(but) for e in self._folder(folder)),
+            self._end,
+        ]
+        return await self._ranges(*zip(edges[::2], edges[1::2], strict=True))
+
+    async def get_page(
+        self, folder: str, after: str = "", most: int = _PAGE
+    ) -> tuple[dict[str, bytes], int]:
+        """The first values after a key, by their keys within the folder; and how many there are."""
+        start, end = self._key(folder + after) + b"\0", self._folder(folder)[1]
+        page = await self._kv("Range", etcd.RangeRequest(key=start, range_end=end, limit=most))
+        return {self._relative(s.key).removeprefix(folder): s.value for s in page.kvs}, page.count
 
     async def get_under(self, folder: str) -> Found:
         return await self._ranges(self._folder(folder))

@@ -10,11 +10,13 @@ import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from launchlink.model.errors import InvalidInput, ServiceError
 from launchlink.service.locks import try_lock
+from launchlink.service.state.history import Kind
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import (
     Change,
@@ -48,6 +50,14 @@ CREATE TABLE engines (
 );
 {_FIELDS};
 """
+_HISTORY = """CREATE TABLE IF NOT EXISTS history (
+    kind TEXT, revision INTEGER, name TEXT, at REAL NOT NULL,
+    entry BLOB NOT NULL,  -- launchlink.v1.ListHistoryResponse
+    view BLOB NOT NULL,  -- launchlink.v1.GetPastResponse, gzipped
+    PRIMARY KEY (kind, revision, name)
+)"""
+_BY_AGE = "CREATE INDEX IF NOT EXISTS history_by_age ON history (kind, at)"
+_PAGE = 200
 
 
 class SqliteStore:
@@ -92,12 +102,44 @@ class SqliteStore:
         pass
 
     async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
-        query = f"SELECT * FROM fields WHERE name IN {_marks(names)}"
+        return dict(await self._ask(f"SELECT * FROM fields WHERE name IN {_marks(names)}", *names))
+
+    async def read_history(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
+        query = (
+            "SELECT revision, name, entry FROM history WHERE kind = ? AND (revision, name) > (?, ?)"
+            f" ORDER BY revision, name LIMIT {_PAGE}"
+        )
+        revision, name = 0, ""
+        while rows := await self._ask(query, kind.value, revision, name):
+            for _, name, entry in rows:
+                yield name, entry
+            revision = rows[-1][0]
+            await asyncio.sleep(0)
+
+    async def read_past_view(self, name: str, revision: int) -> bytes:
+        query = "SELECT view FROM history WHERE kind = ? AND revision = ? AND name = ?"
+        rows = await self._ask(query, Kind.ENGINES.value, revision, name)
+        return rows[0][0] if rows else b""
+
+    async def trim_history(self, kind: Kind, most: int, before: float) -> None:
+        query = (
+            "SELECT rowid FROM history WHERE kind = ?1 AND at < ?2 UNION SELECT * FROM"
+            " (SELECT rowid FROM history WHERE kind = ?1 ORDER BY revision DESC LIMIT -1 OFFSET ?3)"
+        )
+        old = [row for (row,) in await self._ask(query, kind.value, before, most)]
+        for start in range(0, len(old), _PAGE):
+            some = old[start : start + _PAGE]
+            await self._ask(f"DELETE FROM history WHERE rowid IN {_marks(some)}", *some)
+            await asyncio.sleep(0)
+
+    async def _ask(self, query: str, *values: object) -> list[Any]:
+        """Not on a thread, which a caller that hangs up would leave running."""
         async with self._busy:
-            try:  # Not on a thread, which a reader that hangs up would leave running.
-                return dict(self._db.execute(query, [*names]))
+            try:
+                with self._db:
+                    return self._db.execute(query, values).fetchall()
             except sqlite3.Error as error:
-                raise ServiceError(f"the service cannot read its store: {error}") from None
+                raise ServiceError(f"the service cannot use its store: {error}") from None
 
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         pass
@@ -124,6 +166,8 @@ class SqliteStore:
             self._db.commit()
         elif self._db.execute("PRAGMA user_version").fetchone() == (1,):
             self._migrate()
+        self._db.execute(_HISTORY)
+        self._db.execute(_BY_AGE)
         return touched
 
     def _migrate(self) -> None:
@@ -202,6 +246,8 @@ class SqliteStore:
                 }
                 self._replace("engines", views)
                 self._replace("fields", {n: [p] if p else None for n, p in change.fields.items()})
+                if past := [(each.kind.value, *each[1:]) for each in change.history]:
+                    self._db.executemany("REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?)", past)
         except sqlite3.Error as error:
             raise ServiceError(f"the service cannot write to its store: {error}") from None
         self._witness(change.revision)

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from launchlink.wire.v1 import value_pb2 as launchlink_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1flaunchlink/v1/declaration.proto\x12\rlaunchlink.v1\x1a\x19launchlink/v1/value.proto\"\xd2\x02\n\x0b\x44\x65\x63laration\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12(\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32\x16.launchlink.v1.Feature\x12\x38\n\x07require\x18\x04 \x03(\x0b\x32\'.launchlink.v1.Declaration.RequireEntry\x12\x36\n\x06prefer\x18\x05 \x03(\x0b\x32&.launchlink.v1.Declaration.PreferEntry\x1a\x44\n\x0cRequireEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\x1a\x43\n\x0bPreferEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\"\xee\x01\n\x07\x46\x65\x61ture\x12+\n\x08snapshot\x18\x01 \x01(\x0b\x32\x17.launchlink.v1.SnapshotH\x00\x12=\n\x12gpu_memory_service\x18\x02 \x01(\x0b\x32\x1f.launchlink.v1.GpuMemoryServiceH\x00\x12\x41\n\x14\x66orward_pass_metrics\x18\x03 \x01(\x0b\x32!.launchlink.v1.ForwardPassMetricsH\x00\x12,\n\tkv_events\x18\x04 \x01(\x0b\x32\x17.launchlink.v1.KvEventsH\x00\x42\x06\n\x04kind\"\n\n\x08Snapshot\"\x12\n\x10GpuMemoryService\"\'\n\x12\x46orwardPassMetrics\x12\x11\n\tworker_id\x18\x01 \x01(\t\"&\n\x08KvEvents\x12\x11\n\x04port\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\x07\n\x05_portb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1flaunchlink/v1/declaration.proto\x12\rlaunchlink.v1\x1a\x19launchlink/v1/value.proto\"\xec\x02\n\x0b\x44\x65\x63laration\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12(\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32\x16.launchlink.v1.Feature\x12\x38\n\x07require\x18\x04 \x03(\x0b\x32\'.launchlink.v1.Declaration.RequireEntry\x12\x36\n\x06prefer\x18\x05 \x03(\x0b\x32&.launchlink.v1.Declaration.PreferEntry\x12\x18\n\x10\x64\x65\x63lared_unix_ms\x18\x06 \x01(\x04\x1a\x44\n\x0cRequireEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\x1a\x43\n\x0bPreferEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.launchlink.v1.Value:\x02\x38\x01\"\xee\x01\n\x07\x46\x65\x61ture\x12+\n\x08snapshot\x18\x01 \x01(\x0b\x32\x17.launchlink.v1.SnapshotH\x00\x12=\n\x12gpu_memory_service\x18\x02 \x01(\x0b\x32\x1f.launchlink.v1.GpuMemoryServiceH\x00\x12\x41\n\x14\x66orward_pass_metrics\x18\x03 \x01(\x0b\x32!.launchlink.v1.ForwardPassMetricsH\x00\x12,\n\tkv_events\x18\x04 \x01(\x0b\x32\x17.launchlink.v1.KvEventsH\x00\x42\x06\n\x04kind\"\n\n\x08Snapshot\"\x12\n\x10GpuMemoryService\"\'\n\x12\x46orwardPassMetrics\x12\x11\n\tworker_id\x18\x01 \x01(\t\"&\n\x08KvEvents\x12\x11\n\x04port\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\x07\n\x05_portb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,19 +37,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DECLARATION_PREFERENTRY']._loaded_options = None
   _globals['_DECLARATION_PREFERENTRY']._serialized_options = b'8\001'
   _globals['_DECLARATION']._serialized_start=78
-  _globals['_DECLARATION']._serialized_end=416
-  _globals['_DECLARATION_REQUIREENTRY']._serialized_start=279
-  _globals['_DECLARATION_REQUIREENTRY']._serialized_end=347
-  _globals['_DECLARATION_PREFERENTRY']._serialized_start=349
-  _globals['_DECLARATION_PREFERENTRY']._serialized_end=416
-  _globals['_FEATURE']._serialized_start=419
-  _globals['_FEATURE']._serialized_end=657
-  _globals['_SNAPSHOT']._serialized_start=659
-  _globals['_SNAPSHOT']._serialized_end=669
-  _globals['_GPUMEMORYSERVICE']._serialized_start=671
-  _globals['_GPUMEMORYSERVICE']._serialized_end=689
-  _globals['_FORWARDPASSMETRICS']._serialized_start=691
-  _globals['_FORWARDPASSMETRICS']._serialized_end=730
-  _globals['_KVEVENTS']._serialized_start=732
-  _globals['_KVEVENTS']._serialized_end=770
+  _globals['_DECLARATION']._serialized_end=442
+  _globals['_DECLARATION_REQUIREENTRY']._serialized_start=305
+  _globals['_DECLARATION_REQUIREENTRY']._serialized_end=373
+  _globals['_DECLARATION_PREFERENTRY']._serialized_start=375
+  _globals['_DECLARATION_PREFERENTRY']._serialized_end=442
+  _globals['_FEATURE']._serialized_start=445
+  _globals['_FEATURE']._serialized_end=683
+  _globals['_SNAPSHOT']._serialized_start=685
+  _globals['_SNAPSHOT']._serialized_end=695
+  _globals['_GPUMEMORYSERVICE']._serialized_start=697
+  _globals['_GPUMEMORYSERVICE']._serialized_end=715
+  _globals['_FORWARDPASSMETRICS']._serialized_start=717
+  _globals['_FORWARDPASSMETRICS']._serialized_end=756
+  _globals['_KVEVENTS']._serialized_start=758
+  _globals['_KVEVENTS']._serialized_end=796
 # @@protoc_insertion_point(module_scope)

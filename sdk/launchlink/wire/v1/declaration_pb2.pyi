@@ -64,6 +64,7 @@ class Declaration(google.protobuf.message.Message):
     FEATURES_FIELD_NUMBER: builtins.int
     REQUIRE_FIELD_NUMBER: builtins.int
     PREFER_FIELD_NUMBER: builtins.int
+    DECLARED_UNIX_MS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Segments of ASCII letters, digits, "_", "." and "-", joined by "/"; at most 512 characters.
     A segment does not begin with "." or "-". Names cover by whole segments: "prod/decode"
@@ -71,6 +72,8 @@ class Declaration(google.protobuf.message.Message):
     """
     source: builtins.str
     """Who declares. Spelled like one segment."""
+    declared_unix_ms: builtins.int
+    """When the service stored it, by its clock. 0 if that is not known. Ignored in a request."""
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Feature]:
         """Each kind at most once. A feature binds like a requirement."""
@@ -93,8 +96,9 @@ class Declaration(google.protobuf.message.Message):
         features: collections.abc.Iterable[global___Feature] | None = ...,
         require: collections.abc.Mapping[builtins.str, launchlink.wire.v1.value_pb2.Value] | None = ...,
         prefer: collections.abc.Mapping[builtins.str, launchlink.wire.v1.value_pb2.Value] | None = ...,
+        declared_unix_ms: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["features", b"features", "name", b"name", "prefer", b"prefer", "require", b"require", "source", b"source"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["declared_unix_ms", b"declared_unix_ms", "features", b"features", "name", b"name", "prefer", b"prefer", "require", b"require", "source", b"source"]) -> None: ...
 
 global___Declaration = Declaration
 

@@ -56,6 +56,8 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """UNAUTHENTICATED: the token is missing or unknown. A stream ends so when its token is revoked."""
     REASON_DENIED: _Reason.ValueType  # 12
     """PERMISSION_DENIED: the token's role or names do not allow this."""
+    REASON_REJECTED: _Reason.ValueType  # 13
+    """INVALID_ARGUMENT: every known engine would reject part of the declaration."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
 
@@ -87,6 +89,8 @@ REASON_UNAUTHENTICATED: Reason.ValueType  # 11
 """UNAUTHENTICATED: the token is missing or unknown. A stream ends so when its token is revoked."""
 REASON_DENIED: Reason.ValueType  # 12
 """PERMISSION_DENIED: the token's role or names do not allow this."""
+REASON_REJECTED: Reason.ValueType  # 13
+"""INVALID_ARGUMENT: every known engine would reject part of the declaration."""
 global___Reason = Reason
 
 @typing.final
@@ -146,8 +150,11 @@ class DeclareRequest(google.protobuf.message.Message):
     DECLARATION_FIELD_NUMBER: builtins.int
     NEXT_START_FIELD_NUMBER: builtins.int
     BASIS_FIELD_NUMBER: builtins.int
+    FORCE_FIELD_NUMBER: builtins.int
     next_start: builtins.bool
-    """Accept the declaration although live engines took another. They become stale."""
+    """Accept the declaration although live engines took another. They may become stale."""
+    force: builtins.bool
+    """Accept it although every known engine would reject part of it."""
     @property
     def declaration(self) -> launchlink.wire.v1.declaration_pb2.Declaration: ...
     @property
@@ -158,11 +165,123 @@ class DeclareRequest(google.protobuf.message.Message):
         declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
         next_start: builtins.bool = ...,
         basis: global___Basis | None = ...,
+        force: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["basis", b"basis", "declaration", b"declaration"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["basis", b"basis", "declaration", b"declaration", "next_start", b"next_start"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["basis", b"basis", "declaration", b"declaration", "force", b"force", "next_start", b"next_start"]) -> None: ...
 
 global___DeclareRequest = DeclareRequest
+
+@typing.final
+class PreviewRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECLARATION_FIELD_NUMBER: builtins.int
+    @property
+    def declaration(self) -> launchlink.wire.v1.declaration_pb2.Declaration: ...
+    def __init__(
+        self,
+        *,
+        declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["declaration", b"declaration"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["declaration", b"declaration"]) -> None: ...
+
+global___PreviewRequest = PreviewRequest
+
+@typing.final
+class PreviewResponse(google.protobuf.message.Message):
+    """The first has `clashes` and `rejected`. Each later one has an `effect`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class RejectedEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    CLASHES_FIELD_NUMBER: builtins.int
+    REJECTED_FIELD_NUMBER: builtins.int
+    EFFECT_FIELD_NUMBER: builtins.int
+    @property
+    def clashes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Clash]: ...
+    @property
+    def rejected(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """What every known engine would reject: the reason, by field or feature."""
+
+    @property
+    def effect(self) -> global___Effect: ...
+    def __init__(
+        self,
+        *,
+        clashes: collections.abc.Iterable[global___Clash] | None = ...,
+        rejected: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        effect: global___Effect | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["effect", b"effect"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["clashes", b"clashes", "effect", b"effect", "rejected", b"rejected"]) -> None: ...
+
+global___PreviewResponse = PreviewResponse
+
+@typing.final
+class Effect(google.protobuf.message.Message):
+    """What a declaration would mean for one live engine."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class RejectedEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    NAME_FIELD_NUMBER: builtins.int
+    TOO_LATE_FIELD_NUMBER: builtins.int
+    PENDING_FIELD_NUMBER: builtins.int
+    REJECTED_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    too_late: builtins.bool
+    """It needs `next_start`, because of this engine."""
+    @property
+    def pending(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.view_pb2.Pending]:
+        """What a restart would then change."""
+
+    @property
+    def rejected(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """What this engine would reject."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        too_late: builtins.bool = ...,
+        pending: collections.abc.Iterable[launchlink.wire.v1.view_pb2.Pending] | None = ...,
+        rejected: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "pending", b"pending", "rejected", b"rejected", "too_late", b"too_late"]) -> None: ...
+
+global___Effect = Effect
 
 @typing.final
 class DeclareResponse(google.protobuf.message.Message):
@@ -565,6 +684,7 @@ class WatchRequest(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     SUMMARY_FIELD_NUMBER: builtins.int
     ONCE_FIELD_NUMBER: builtins.int
+    JUDGED_FIELD_NUMBER: builtins.int
     name: builtins.str
     """This name and all below it. Empty means every engine. Those that the token does not cover
     are left out.
@@ -572,14 +692,17 @@ class WatchRequest(google.protobuf.message.Message):
     summary: builtins.bool
     once: builtins.bool
     """End the stream after `synced`, which makes this a listing."""
+    judged: builtins.bool
+    """Send nothing until `stale` reflects every declaration so far. Else it can lag by a moment."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         summary: builtins.bool = ...,
         once: builtins.bool = ...,
+        judged: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "once", b"once", "summary", b"summary"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["judged", b"judged", "name", b"name", "once", b"once", "summary", b"summary"]) -> None: ...
 
 global___WatchRequest = WatchRequest
 
@@ -663,16 +786,190 @@ class ListDeclarationsResponse(google.protobuf.message.Message):
 global___ListDeclarationsResponse = ListDeclarationsResponse
 
 @typing.final
+class ListHistoryRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """Empty means all."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+
+global___ListHistoryRequest = ListHistoryRequest
+
+@typing.final
+class ListHistoryResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECLARATION_CHANGE_FIELD_NUMBER: builtins.int
+    PAST_ENGINE_FIELD_NUMBER: builtins.int
+    @property
+    def declaration_change(self) -> global___DeclarationChange: ...
+    @property
+    def past_engine(self) -> global___PastEngine: ...
+    def __init__(
+        self,
+        *,
+        declaration_change: global___DeclarationChange | None = ...,
+        past_engine: global___PastEngine | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["declaration_change", b"declaration_change", "entry", b"entry", "past_engine", b"past_engine"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["declaration_change", b"declaration_change", "entry", b"entry", "past_engine", b"past_engine"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["entry", b"entry"]) -> typing.Literal["declaration_change", "past_engine"] | None: ...
+
+global___ListHistoryResponse = ListHistoryResponse
+
+@typing.final
+class DeclarationChange(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    CHANGED_UNIX_MS_FIELD_NUMBER: builtins.int
+    SOURCE_FIELD_NUMBER: builtins.int
+    CALLER_FIELD_NUMBER: builtins.int
+    DECLARATION_FIELD_NUMBER: builtins.int
+    REPLACED_FIELD_NUMBER: builtins.int
+    REPLACED_REVISION_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    revision: builtins.int
+    changed_unix_ms: builtins.int
+    source: builtins.str
+    caller: builtins.str
+    """As the service's log names it."""
+    replaced_revision: builtins.int
+    @property
+    def declaration(self) -> launchlink.wire.v1.declaration_pb2.Declaration:
+        """Absent if it was withdrawn."""
+
+    @property
+    def replaced(self) -> launchlink.wire.v1.declaration_pb2.Declaration:
+        """The one before it, if there was one, and the revision at which that was made."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        revision: builtins.int = ...,
+        changed_unix_ms: builtins.int = ...,
+        source: builtins.str = ...,
+        caller: builtins.str = ...,
+        declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
+        replaced: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
+        replaced_revision: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["declaration", b"declaration", "replaced", b"replaced"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["caller", b"caller", "changed_unix_ms", b"changed_unix_ms", "declaration", b"declaration", "name", b"name", "replaced", b"replaced", "replaced_revision", b"replaced_revision", "revision", b"revision", "source", b"source"]) -> None: ...
+
+global___DeclarationChange = DeclarationChange
+
+@typing.final
+class PastEngine(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    CHANGED_UNIX_MS_FIELD_NUMBER: builtins.int
+    INCARNATION_FIELD_NUMBER: builtins.int
+    ATTACHED_REVISION_FIELD_NUMBER: builtins.int
+    PHASE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    revision: builtins.int
+    """Of its last view, as is the time."""
+    changed_unix_ms: builtins.int
+    incarnation: builtins.str
+    attached_revision: builtins.int
+    phase: launchlink.wire.v1.view_pb2.Phase.ValueType
+    reason: builtins.str
+    kind: builtins.str
+    version: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        revision: builtins.int = ...,
+        changed_unix_ms: builtins.int = ...,
+        incarnation: builtins.str = ...,
+        attached_revision: builtins.int = ...,
+        phase: launchlink.wire.v1.view_pb2.Phase.ValueType = ...,
+        reason: builtins.str = ...,
+        kind: builtins.str = ...,
+        version: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "changed_unix_ms", b"changed_unix_ms", "incarnation", b"incarnation", "kind", b"kind", "name", b"name", "phase", b"phase", "reason", b"reason", "revision", b"revision", "version", b"version"]) -> None: ...
+
+global___PastEngine = PastEngine
+
+@typing.final
+class GetPastRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    revision: builtins.int
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        revision: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "revision", b"revision"]) -> None: ...
+
+global___GetPastRequest = GetPastRequest
+
+@typing.final
+class GetPastResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VIEW_FIELD_NUMBER: builtins.int
+    @property
+    def view(self) -> launchlink.wire.v1.view_pb2.View: ...
+    def __init__(
+        self,
+        *,
+        view: launchlink.wire.v1.view_pb2.View | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["view", b"view"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["view", b"view"]) -> None: ...
+
+global___GetPastResponse = GetPastResponse
+
+@typing.final
 class Refusal(google.protobuf.message.Message):
     """The facts of a refusal. Its lists are cut to keep the trailers under 8 KB."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class RejectedEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
     REASON_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     CLASHES_FIELD_NUMBER: builtins.int
     SUBJECTS_FIELD_NUMBER: builtins.int
     TOTAL_FIELD_NUMBER: builtins.int
+    REJECTED_FIELD_NUMBER: builtins.int
     reason: global___Reason.ValueType
     name: builtins.str
     """The name that the request was about."""
@@ -684,6 +981,10 @@ class Refusal(google.protobuf.message.Message):
     def subjects(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The engines that it is too late for, or the sources that are missing."""
 
+    @property
+    def rejected(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The engines' reason, by field or feature."""
+
     def __init__(
         self,
         *,
@@ -692,8 +993,9 @@ class Refusal(google.protobuf.message.Message):
         clashes: collections.abc.Iterable[global___Clash] | None = ...,
         subjects: collections.abc.Iterable[builtins.str] | None = ...,
         total: builtins.int = ...,
+        rejected: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["clashes", b"clashes", "name", b"name", "reason", b"reason", "subjects", b"subjects", "total", b"total"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["clashes", b"clashes", "name", b"name", "reason", b"reason", "rejected", b"rejected", "subjects", b"subjects", "total", b"total"]) -> None: ...
 
 global___Refusal = Refusal
 

@@ -145,6 +145,7 @@ class View(google.protobuf.message.Message):
     RESOLUTION_FIELD_NUMBER: builtins.int
     ATTACHED_UNIX_MS_FIELD_NUMBER: builtins.int
     UPDATED_UNIX_MS_FIELD_NUMBER: builtins.int
+    PENDING_FIELD_NUMBER: builtins.int
     name: builtins.str
     incarnation: builtins.str
     """Random for each boot and each restore. When it changes, the engine's cache is new.
@@ -163,7 +164,7 @@ class View(google.protobuf.message.Message):
     launch_id: builtins.str
     """LAUNCHLINK_LAUNCH in the engine's environment, by which a launcher knows its own engine."""
     stale: builtins.bool
-    """A restart would take other declarations. No longer updated once the engine has ended."""
+    """`pending` is not empty. No longer updated once the engine has ended."""
     attached_unix_ms: builtins.int
     """When this incarnation first attached, by the service's clock."""
     updated_unix_ms: builtins.int
@@ -182,6 +183,10 @@ class View(google.protobuf.message.Message):
     def resolution(self) -> global___Resolution:
         """Absent from summaries."""
 
+    @property
+    def pending(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Pending]:
+        """What a restart would change, under today's declarations. At most 100, with long values cut."""
+
     def __init__(
         self,
         *,
@@ -198,11 +203,43 @@ class View(google.protobuf.message.Message):
         resolution: global___Resolution | None = ...,
         attached_unix_ms: builtins.int = ...,
         updated_unix_ms: builtins.int = ...,
+        pending: collections.abc.Iterable[global___Pending] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["previous", b"previous", "resolution", b"resolution", "state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "attached_unix_ms", b"attached_unix_ms", "declarations", b"declarations", "epoch", b"epoch", "incarnation", b"incarnation", "launch_id", b"launch_id", "name", b"name", "previous", b"previous", "resolution", b"resolution", "revision", b"revision", "stale", b"stale", "state", b"state", "updated_unix_ms", b"updated_unix_ms"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "attached_unix_ms", b"attached_unix_ms", "declarations", b"declarations", "epoch", b"epoch", "incarnation", b"incarnation", "launch_id", b"launch_id", "name", b"name", "pending", b"pending", "previous", b"previous", "resolution", b"resolution", "revision", b"revision", "stale", b"stale", "state", b"state", "updated_unix_ms", b"updated_unix_ms"]) -> None: ...
 
 global___View = View
+
+@typing.final
+class Pending(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: builtins.int
+    NOW_FIELD_NUMBER: builtins.int
+    NEXT_FIELD_NUMBER: builtins.int
+    SOURCE_FIELD_NUMBER: builtins.int
+    field: builtins.str
+    """A field, or the kind of a feature."""
+    source: builtins.str
+    """Who would ask: a source, "operator", or "default" if nobody would and the engine chooses."""
+    @property
+    def now(self) -> launchlink.wire.v1.value_pb2.Value: ...
+    @property
+    def next(self) -> launchlink.wire.v1.value_pb2.Value:
+        """What would be asked for. The engine's rules may still change it."""
+
+    def __init__(
+        self,
+        *,
+        field: builtins.str = ...,
+        now: launchlink.wire.v1.value_pb2.Value | None = ...,
+        next: launchlink.wire.v1.value_pb2.Value | None = ...,
+        source: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["next", b"next", "now", b"now"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["field", b"field", "next", b"next", "now", b"now", "source", b"source"]) -> None: ...
+
+global___Pending = Pending
 
 @typing.final
 class Ending(google.protobuf.message.Message):
@@ -560,6 +597,7 @@ class Resolution(google.protobuf.message.Message):
     FIELDS_FIELD_NUMBER: builtins.int
     HISTORY_FIELD_NUMBER: builtins.int
     ENVIRONMENT_FIELD_NUMBER: builtins.int
+    ACCEPTANCE_FIELD_NUMBER: builtins.int
     @property
     def fields(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Field]: ...
     @property
@@ -570,16 +608,151 @@ class Resolution(google.protobuf.message.Message):
     def environment(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """The variables that are set and that the engine reads, with secrets removed."""
 
+    @property
+    def acceptance(self) -> global___Acceptance:
+        """Absent from an engine of release 0.1.0."""
+
     def __init__(
         self,
         *,
         fields: collections.abc.Mapping[builtins.str, global___Field] | None = ...,
         history: collections.abc.Iterable[global___Entry] | None = ...,
         environment: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        acceptance: global___Acceptance | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["environment", b"environment", "fields", b"fields", "history", b"history"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["acceptance", b"acceptance"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["acceptance", b"acceptance", "environment", b"environment", "fields", b"fields", "history", b"history"]) -> None: ...
 
 global___Resolution = Resolution
+
+@typing.final
+class Acceptance(google.protobuf.message.Message):
+    """What an engine would accept from a launcher at its next start. The service refuses a declaration by it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class FieldsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___FieldRule: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___FieldRule | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class RejectedFeaturesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    FIELDS_FIELD_NUMBER: builtins.int
+    SECRET_FIELDS_FIELD_NUMBER: builtins.int
+    REJECTED_FEATURES_FIELD_NUMBER: builtins.int
+    @property
+    def fields(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___FieldRule]:
+        """The fields that a launcher may declare. The engine's operator would have to allow any other."""
+
+    @property
+    def secret_fields(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def rejected_features(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The reason, by the kind of each feature that it would reject."""
+
+    def __init__(
+        self,
+        *,
+        fields: collections.abc.Mapping[builtins.str, global___FieldRule] | None = ...,
+        secret_fields: collections.abc.Iterable[builtins.str] | None = ...,
+        rejected_features: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fields", b"fields", "rejected_features", b"rejected_features", "secret_fields", b"secret_fields"]) -> None: ...
+
+global___Acceptance = Acceptance
+
+@typing.final
+class FieldRule(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TYPE_FIELD_NUMBER: builtins.int
+    CHOICES_FIELD_NUMBER: builtins.int
+    MINIMUM_FIELD_NUMBER: builtins.int
+    MAXIMUM_FIELD_NUMBER: builtins.int
+    PINNED_FIELD_NUMBER: builtins.int
+    minimum: builtins.float
+    maximum: builtins.float
+    pinned: builtins.str
+    """Why no declaration can change it, if none can."""
+    @property
+    def type(self) -> global___Type: ...
+    @property
+    def choices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.value_pb2.Value]: ...
+    def __init__(
+        self,
+        *,
+        type: global___Type | None = ...,
+        choices: collections.abc.Iterable[launchlink.wire.v1.value_pb2.Value] | None = ...,
+        minimum: builtins.float | None = ...,
+        maximum: builtins.float | None = ...,
+        pinned: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "maximum", b"maximum", "minimum", b"minimum", "type", b"type"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "choices", b"choices", "maximum", b"maximum", "minimum", b"minimum", "pinned", b"pinned", "type", b"type"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_maximum", b"_maximum"]) -> typing.Literal["maximum"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_minimum", b"_minimum"]) -> typing.Literal["minimum"] | None: ...
+
+global___FieldRule = FieldRule
+
+@typing.final
+class Type(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    ARGUMENTS_FIELD_NUMBER: builtins.int
+    OPTIONS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """"null", "bool", "int", "float", "text", "bytes", "list", "map", "union", "literal", or "object",
+    which no value fits. Every value fits any other.
+    """
+    @property
+    def arguments(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Type]:
+        """A list's item, a map's key and item, or the members of a union."""
+
+    @property
+    def options(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.value_pb2.Value]:
+        """Of a literal."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        arguments: collections.abc.Iterable[global___Type] | None = ...,
+        options: collections.abc.Iterable[launchlink.wire.v1.value_pb2.Value] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["arguments", b"arguments", "name", b"name", "options", b"options"]) -> None: ...
+
+global___Type = Type
 
 @typing.final
 class Field(google.protobuf.message.Message):

@@ -1,0 +1,70 @@
+"""The entries of the history. A store writes each in the same transaction as its change."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+from launchlink.wire.packing import FAST, as_field, pack
+from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.v1 import view_pb2
+
+MAX_AGE = 30 * 86400.0
+# A past view shares a transaction with a new one, and etcd takes 1.5 MiB for both.
+_MAX_VIEW = 256 << 10
+
+
+class Kind(Enum):
+    """Each has its own count, so that an engine in a crash loop displaces no declaration."""
+
+    DECLARATIONS = "declarations"
+    ENGINES = "engines"
+
+
+MAX_ENTRIES = {Kind.DECLARATIONS: 10_000, Kind.ENGINES: 5000}
+
+
+class Past(NamedTuple):
+    kind: Kind
+    revision: int
+    name: str
+    at: float
+    entry: bytes
+    """A ListHistoryResponse."""
+    view: bytes = b""
+    """A packed GetPastResponse."""
+
+
+def of_declaration(change: pb.DeclarationChange) -> Past:
+    entry = pb.ListHistoryResponse(declaration_change=change).SerializeToString()
+    return Past(
+        Kind.DECLARATIONS, change.revision, change.name, change.changed_unix_ms / 1000, entry
+    )
+
+
+def of_engine(summary: view_pb2.View, whole: bytes, at: float) -> Past:
+    """`whole` is a GetResponse."""
+    entry = entry_of(summary, at).SerializeToString()
+    if len(packed := pack(whole, FAST)) > _MAX_VIEW:
+        summary.state.notices[:] = ["it was too large for the history to keep its fields"]
+        if summary.ByteSize() > _MAX_VIEW:
+            summary.ClearField("declarations")
+            summary.state.ClearField("receipts")
+            summary.state.ClearField("launch_declaration")
+        packed = pack(as_field(1, summary.SerializeToString()), FAST)
+    return Past(Kind.ENGINES, summary.revision, summary.name, at, entry, packed)
+
+
+def entry_of(view: view_pb2.View, at: float) -> pb.ListHistoryResponse:
+    past = pb.PastEngine(
+        name=view.name,
+        revision=view.revision,
+        changed_unix_ms=round(at * 1000),
+        incarnation=view.incarnation,
+        attached_revision=view.attached_revision,
+        phase=view.state.phase,
+        reason=view.state.reason,
+        kind=view.state.kind,
+        version=view.state.version,
+    )
+    return pb.ListHistoryResponse(past_engine=past)

@@ -1,0 +1,86 @@
+"""What an engine would accept ⇄ protobuf."""
+
+from __future__ import annotations
+
+import types
+import typing
+from typing import Any, Literal
+
+from launchlink.model.acceptance import Acceptance
+from launchlink.model.schema import FieldSpec
+from launchlink.model.values import to_value
+from launchlink.wire.v1 import view_pb2 as pb
+from launchlink.wire.values import decode_value, encode_value
+
+_TYPES: dict[str, Any] = {
+    "null": type(None),
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "text": str,
+    "bytes": bytes,
+    "list": list,
+    "map": dict,
+    "union": typing.Union,
+    "literal": Literal,
+    "any": Any,
+    "object": object,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()} | {types.UnionType: "union"}
+
+
+def encode_acceptance(acceptance: Acceptance) -> pb.Acceptance:
+    specs = acceptance.fields.items()
+    return pb.Acceptance(
+        fields={key: _encode_rule(spec) for key, spec in specs if not spec.secret},
+        secret_fields=[key for key, spec in specs if spec.secret],
+        rejected_features=acceptance.rejected_features,
+    )
+
+
+def decode_acceptance(message: pb.Acceptance, keys: typing.Iterable[str]) -> Acceptance:
+    """With only these of its fields."""
+    rules = {key: _decode_rule(message.fields[key]) for key in keys if key in message.fields}
+    secrets = dict.fromkeys(message.secret_fields, FieldSpec("", Any, secret=True))
+    return Acceptance(rules | secrets, dict(message.rejected_features))
+
+
+def _encode_rule(spec: FieldSpec) -> pb.FieldRule:
+    return pb.FieldRule(
+        type=_encode_type(spec.annotation),
+        choices=[encode_value(to_value(choice)) for choice in spec.choices],
+        minimum=spec.minimum,
+        maximum=spec.maximum,
+        pinned=spec.pinned,
+    )
+
+
+def _decode_rule(rule: pb.FieldRule) -> FieldSpec:
+    return FieldSpec(
+        "",
+        _decode_type(rule.type),
+        remote=True,
+        choices=tuple(map(decode_value, rule.choices)),
+        minimum=rule.minimum if rule.HasField("minimum") else None,
+        maximum=rule.maximum if rule.HasField("maximum") else None,
+        pinned=rule.pinned,
+    )
+
+
+def _encode_type(annotation: Any) -> pb.Type:
+    name = _NAMES.get(typing.get_origin(annotation) or annotation, "object")
+    arguments = () if name == "object" else typing.get_args(annotation)
+    if name == "literal":
+        return pb.Type(name=name, options=[encode_value(to_value(each)) for each in arguments])
+    return pb.Type(name=name, arguments=map(_encode_type, arguments))
+
+
+def _decode_type(message: pb.Type) -> Any:
+    kind = _TYPES.get(message.name, Any)
+    arguments = (*map(_decode_type, message.arguments), *map(decode_value, message.options))
+    match message.name, len(arguments):
+        case ("union" | "literal", 0):
+            return Any
+        case ("union" | "literal", _) | ("list", 1) | ("map", 2):
+            return kind[arguments]
+    return kind

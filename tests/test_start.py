@@ -1,0 +1,169 @@
+"""`start`, on both clients, with real processes."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from launchlink import (
+    AsyncClient,
+    Client,
+    Conflict,
+    EngineEnded,
+    InvalidInput,
+    NameInUse,
+    NotTaken,
+    require,
+)
+from launchlink.cli import progress
+from tests.support import EXAMPLE_ENGINE, PATIENCE, ROOT, until
+
+ATTACHES = "from launchlink.testing import ScriptedEngine as E; import os; E(os.environ).resolve()"
+ENDINGS = {
+    "raise SystemExit(3)": (3, "exited with status 3 before it attached"),
+    "pass": (0, "exited with status 0 before it attached"),
+    f"{ATTACHES}; os.kill(os.getpid(), 9)": (-9, "killed by signal 9"),
+}
+# It leaves a worker behind, and does not heed SIGTERM.
+STUBBORN = ["sh", "-c", "trap '' TERM; sleep 600 & echo $!; wait"]
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def test_it_declares_starts_waits_and_leaves_nothing(client):
+    wants = require(page_size=32, load_format="mine")
+    with client.start("a/{N}", EXAMPLE_ENGINE, wants, source="trainer", env={"N": "0"}) as engine:
+        view = engine.ready(timeout=PATIENCE)
+        assert (view.name, view.launch_id, view["load_format"]) == ("a/0", engine.id, "mine")
+        with pytest.raises(TimeoutError):
+            engine.wait(timeout=0)
+    assert (engine.status, client.get("a/0").phase, client.declarations()) == (0, "stopped", [])
+
+
+@pytest.mark.parametrize("code", ENDINGS, ids=range(3))
+def test_a_process_that_dies_ends_the_wait_with_its_status(client, code):
+    async def without_blocking():
+        async with AsyncClient() as other, other.start("b", [sys.executable, "-c", code]) as engine:
+            await engine.ready()
+
+    with pytest.raises(EngineEnded) as first, client.start("a", [sys.executable, "-c", code]) as e:
+        e.ready()
+    with pytest.raises(EngineEnded) as second:
+        asyncio.run(without_blocking())
+    assert {(each.value.status, each.value.reason) for each in (first, second)} == {ENDINGS[code]}
+    assert {view.reason for view in client.list()} == {ENDINGS[code][1]}
+
+
+def test_a_refused_boot_gives_the_engines_reason_and_the_status(client):
+    with (
+        pytest.raises(EngineEnded, match="set to 64 by paged_backend_needs_16") as ended,
+        client.start("a", EXAMPLE_ENGINE, require(page_size=7)) as engine,
+    ):
+        engine.ready()
+    assert ended.value.status == 1
+
+
+def test_the_wait_ends_even_if_the_service_is_away(served):
+    with (
+        Client(served.address, timeout=0.3) as client,
+        client.start("a", ["sleep", "600"]) as engine,
+    ):
+        served.stop()
+        os.kill(engine.process.pid, signal.SIGKILL)
+        engine.wait()
+        with pytest.raises(EngineEnded, match="killed by signal 9"):
+            engine.ready()
+
+
+def test_stop_kills_what_does_not_heed_it_and_its_workers(client):
+    with (
+        client.start("a", STUBBORN, stdout=subprocess.PIPE) as engine,
+        engine.process.stdout as out,
+    ):
+        worker = int(out.readline())
+        assert engine.stop(grace=0.1) == -signal.SIGKILL
+    until(lambda: is_gone(worker))
+
+
+def test_an_error_in_the_block_stops_it(client):
+    with pytest.raises(KeyError), client.start("a", ["sleep", "600"]) as engine:
+        raise KeyError
+    assert engine.status == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("stubborn", [False, True])
+async def test_cancelling_leaves_no_child(client, stubborn):
+    started, leaving = asyncio.Queue(), asyncio.Event()
+
+    async def orchestrate(other):
+        command = STUBBORN if stubborn else ["sh", "-c", "sleep 600 & echo $!; wait"]
+        async with other.start("a", command, stdout=subprocess.PIPE) as engine:
+            with engine.process.stdout as out:
+                started.put_nowait([engine.process.pid, int(out.readline())])
+            try:
+                await engine.ready()
+            finally:
+                leaving.set()
+
+    async with AsyncClient() as other:
+        task = asyncio.create_task(orchestrate(other))
+        processes = await started.get()
+        task.cancel()
+        await leaving.wait()
+        if stubborn:  # Once more, while it gives the process time to stop.
+            task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        await asyncio.to_thread(until, lambda: all(map(is_gone, processes)))
+
+
+def test_what_the_engine_would_find_later_starts_nothing(client):
+    client.declare("a", require(page_size=16), source="planner")
+    with client.start("a/0", EXAMPLE_ENGINE) as engine:
+        engine.ready(timeout=PATIENCE)
+        for error, *arguments in [
+            (NameInUse, "a/0", EXAMPLE_ENGINE),
+            (Conflict, "a/1", EXAMPLE_ENGINE, require(page_size=32)),
+            (InvalidInput, "a/1", "python engine.py"),
+            (FileNotFoundError, "a/1", ["no-such-program"]),
+        ]:
+            with pytest.raises(error), client.start(*arguments):
+                pytest.fail("it started")
+
+
+def test_an_engine_that_does_not_get_the_declaration_is_no_success(client):
+    filtered = ["env", "-u", "LAUNCHLINK_DECLARATION", "-u", "LAUNCHLINK_EXPECT", *EXAMPLE_ENGINE]
+    with pytest.raises(NotTaken), client.start("a", filtered, require(page_size=32)) as engine:
+        engine.ready(timeout=PATIENCE)
+
+
+def test_a_slow_boot_raises_no_false_alarm(client, capsys, monkeypatch):
+    assert progress._HINT_AFTER >= 300
+    monkeypatch.setattr(progress, "_HINT_AFTER", 0)
+    with progress.Progress(client.address, "a", bool) as shown:
+        shown._hint.join()
+    assert "That is fine if it is still starting" in capsys.readouterr().err
+
+
+def test_the_rollout_example(client):
+    example = ROOT / "examples" / "rollout.py"
+    assert len(example.read_text().splitlines()) <= 60
+    shown = subprocess.check_output(
+        [sys.executable, example, "32", "7", *EXAMPLE_ENGINE], text=True
+    )
+    lines = [line.partition(":")[0] for line in shown.splitlines()]
+    assert lines[2:] == [
+        *(f"prod/{n} serves with page_size 32" for n in (0, 1)),
+        "going back, since prod/0 failed",
+        "prod/0 serves with page_size 32",
+    ]
+    assert {view.phase for view in client.list()} == {"stopped"}
