@@ -92,8 +92,9 @@ $(RELEASE)/done: | $(DEV)/done
 	PYTHON=$(DEV)/bin/python scripts/install-release.sh $(RELEASE)
 	@touch $@
 
-$(TOOLS)/done:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS) -c conda-forge etcd grpcurl
+$(TOOLS)/done: Makefile
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS) -c conda-forge \
+	  etcd grpcurl kubernetes-server kubernetes-client kubernetes-helm
 	@touch $@
 
 $(LOWEST)/done: pyproject.toml

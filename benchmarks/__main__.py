@@ -10,7 +10,6 @@ import click
 from rich.console import Console
 
 from benchmarks import against_etcd, growth, hard_times, in_engines, sides, streams
-from benchmarks.chart import draw
 from launchlink.cli.output import table
 from tests.support import find_tool
 
@@ -120,10 +119,7 @@ def cells(row):
 @click.option("--rounds", default=5, type=click.IntRange(1))
 @click.option("--only", multiple=True, type=click.Choice(list(MEASURES)))
 @click.option("--json", "as_json", is_flag=True)
-@click.option(
-    "--chart", type=click.File("w", "utf-8", lazy=True), help="Draw the ratios too, as SVG."
-)
-def main(rounds, only, as_json, chart):
+def main(rounds, only, as_json):
     if not find_tool("etcd"):
         raise click.ClickException("the benchmarks need etcd: run `make tools`")
     if only and "sglang" not in only and not sides.VIEW.exists():
@@ -140,8 +136,6 @@ def main(rounds, only, as_json, chart):
     else:
         headers = ["MEASURE", "LAUNCHLINK", "BASELINE", "RATIO", "SPREAD", "MUST", "AIM", "REACHED"]
         Console(width=130).print(table(headers, map(cells, rows)))
-    if chart:
-        chart.write(draw([row for row in rows if "ratio" in row]))
 
 
 if __name__ == "__main__":

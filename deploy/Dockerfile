@@ -2,7 +2,7 @@
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md /src/
 COPY sdk /src/sdk
-RUN python -m venv /opt/launchlink && /opt/launchlink/bin/pip install --no-cache-dir '/src[etcd]'
+RUN python -m venv /opt/launchlink && /opt/launchlink/bin/pip install --no-cache-dir '/src[etcd,kubernetes]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/launchlink /opt/launchlink

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -177,4 +178,5 @@ def test_the_demo():
     shown = subprocess.check_output([sys.executable, ROOT / "examples" / "demo.py"], text=True)
     for feature in ("snapshot", "gpu_memory_service", "forward_pass_metrics"):
         assert f"for {feature}: applied" in shown
-    assert "page_size null -> 64" in shown
+    quoted = re.findall(r"^ *(?:launcher|subscriber) \| .*", (ROOT / "README.md").read_text(), re.M)
+    assert quoted and set(quoted) <= set(shown.splitlines())

@@ -259,7 +259,7 @@ def test_stale_engines_and_lost_requirements(client):
             "warnings": [],
         }
         engine.override("tuner", page_size=2)
-        client.withdraw("prod", source="s")
+        client.withdraw("prod/canary", source="s")
         findings = as_json("check", "prod", status=1)["findings"]
         assert [finding["rule"] for finding in findings] == ["stale", "lost-requirement"]
         with pytest.raises(InvalidInput, match="summary"):

@@ -5,11 +5,8 @@ import re
 import subprocess
 import sys
 
-import kubernetes_validate
 import pytest
-import yaml
 
-from launchlink.cli import main
 from tests.engines import releases
 from tests.support import PATIENCE, ROOT
 
@@ -32,20 +29,15 @@ def test_python_block(code, served):
     subprocess.run([sys.executable, "-c", code], env=env, cwd=ROOT, timeout=PATIENCE, check=True)
 
 
-def test_the_kubernetes_example_lints_and_its_commands_parse():
-    pod = yaml.safe_load((ROOT / "examples" / "kubernetes.yaml").read_text())
-    kubernetes_validate.validate(pod, "1.32", strict=True)
-    spec = pod["spec"]["template"]["spec"]
-    for container in (*spec["initContainers"], *spec["containers"]):
-        program, command, *arguments = container["command"]
-        assert program == "launchlink"
-        main.commands[command].make_context(command, arguments)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
-        assert (page.parent / link).exists()
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        headings = re.findall("^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+        assert anchor in [
+            re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+        ]
 
 
 @pytest.mark.parametrize("engine", ["SGLang", "vLLM"])

@@ -114,7 +114,17 @@ def test_its_store_opens_whole_even_if_the_first_try_is_cut_short(folder, store,
         served = stack.enter_context(Served(folder, store))
         client = stack.enter_context(Client(served.address))
         until(lambda: client.get("prod").phase == "ready")
-        assert [declared.to_json() for declared in client.declarations()] == declarations
+        assert [declared.to_json() for declared in client.declarations()] == [
+            {**declared, "declared_at": None} for declared in declarations
+        ]
         now = list(map(as_released, client.list()))
+        # What it held enters the history when it is replaced.
+        ScriptedEngine(
+            env | {"LAUNCHLINK_ENGINE": "prod/dead-7", "LAUNCHLINK_ADDRESS": served.address}
+        ).fail("again")
+        client.withdraw("prod", source="cli")
+        first, _, withdrawn = client.history("prod/dead-7")
+        assert client.get(first.name, revision=first.revision).raw["number"] == 7
+        assert withdrawn.replaced.prefer.keys() == {"page_size"}
     assert len(now) == 91
     assert now == [view_from_json({**view, "epoch": now[0].epoch}) for view in views]

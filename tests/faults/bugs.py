@@ -32,10 +32,10 @@ def sees_no_conflict():
 def is_always_too_late():
     declare = registry.Registry.declare
 
-    def refuse(self, declaration, next_start, basis):
+    def refuse(self, declaration, next_start, *rest):
         if declaration.require and not next_start:
             raise TooLate(declaration.name, ["nobody"])
-        return declare(self, declaration, next_start, basis)
+        return declare(self, declaration, next_start, *rest)
 
     registry.Registry.declare = refuse
 

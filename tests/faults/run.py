@@ -56,7 +56,7 @@ def record_what_is_kept(fleet):
     with fleet.client(next(iter(fleet.replicas))) as client:
         entries = [entry for entry in client.history() if isinstance(entry, DeclarationChange)]
     changes = [
-        [c.name, c.source, next(iter(c.declaration.require.values())) if c.declaration else 0]
+        [c.name, c.source, next(iter(c.declaration.require.values()), 0) if c.declaration else 0]
         for c in entries
     ]
     trimmed = len(changes) >= MAX_ENTRIES[Kind.DECLARATIONS]

@@ -6,13 +6,10 @@ import time
 import urllib.request
 
 import grpc
-import kubernetes_validate
 import pytest
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from launchlink import Client, NotFound, require
-from launchlink.cli import main
 from launchlink.service.server import LEASE
 from launchlink.service.state.leases import Leases
 from launchlink.testing import ScriptedEngine
@@ -105,12 +102,7 @@ def test_a_killed_engine_is_lost_long_before_its_lease_would_run_out(client):
         assert time.monotonic() - killed < LEASE / 2
 
 
-def test_the_manifest_lints_and_the_image_takes_its_command():
-    documents = list(yaml.safe_load_all((ROOT / "deploy" / "kubernetes.yaml").read_text()))
-    for document in documents:
-        kubernetes_validate.validate(document, "1.32", strict=True)
-    (container,) = documents[0]["spec"]["template"]["spec"]["containers"]
-    main.commands["serve"].make_context("serve", container["args"])
+def test_the_image_copies_files_that_exist_and_takes_the_charts_arguments():
     lines = (ROOT / "deploy" / "Dockerfile").read_text().splitlines()
     assert 'ENTRYPOINT ["launchlink", "serve"]' in lines
     for line in lines:

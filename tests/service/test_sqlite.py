@@ -10,6 +10,7 @@ import pytest
 
 from launchlink import Client, InvalidInput, ServiceError, require
 from launchlink.service import Service, ServiceThread
+from launchlink.service.state import history
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.support import Served, call, health, service_process, until, watching
@@ -60,10 +61,12 @@ def test_a_refused_secret_does_not_reach_the_store(served):
 
 
 @pytest.mark.parametrize("restored", [["store.db"], ["store.db", "store.db.lock"]])
-def test_an_older_copy_begins_a_new_epoch_and_its_ghost_gives_way(served, client, folder, restored):
+def test_an_older_copy_begins_a_new_epoch_and_its_outdated_engine_gives_way(
+    served, client, folder, restored
+):
     launch = client.declare("a", source="s")
-    with ScriptedEngine(launch.env) as ghost:
-        ghost.ready()
+    with ScriptedEngine(launch.env) as outdated:
+        outdated.ready()
         served.stop()
         backup = {name: (folder / name).read_bytes() for name in restored}
         taken = time.time()
@@ -92,14 +95,16 @@ def test_a_chmod_of_the_lock_file_begins_no_epoch(served, client, folder):
     assert client.declare("b", source="s").epoch == before.epoch
 
 
-def test_churn_does_not_grow_the_store(folder):
+def test_churn_does_not_grow_the_store_past_its_history(folder, monkeypatch):
+    monkeypatch.setitem(history.MAX_ENTRIES, history.Kind.ENGINES, 5)
+
     def pages_after_churn(batch):
         for number in range(50):
             engine = {"name": f"pod-{batch}-{number}", "incarnation": "one"}
             fields = {"fields": {"x": {"raw": {"text_value": os.urandom(15_000).hex()}}}}
             call(served.address, rpc.ATTACH, **engine)
             call(served.address, rpc.REPORT, **engine, sequence=1, state=over, resolution=fields)
-        until(lambda: not client.list())
+        until(lambda: not client.list() and len(client.history()) == 5)
         return execute(served.store, "PRAGMA page_count")[0]
 
     over = {"phase": "PHASE_STOPPED"}

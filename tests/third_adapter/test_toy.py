@@ -1,4 +1,4 @@
-"""An adapter that is written from docs/adapters.md, outside the package, needs no change to it."""
+"""An adapter written from docs/own-engine.md, outside the package, needs no change to it."""
 
 import json
 import os

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from launchlink.cli import compare, completion, declare, events, plan, read, run, serve
+from launchlink.cli import compare, completion, copy_plugin, declare, events, plan, read, run, serve
 from launchlink.cli.output import say
 from launchlink.model.errors import InvalidInput, LaunchlinkError
 
@@ -26,7 +26,7 @@ class _Commands(click.Group):
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
-        *(serve.serve, run.run, declare.declare, declare.withdraw),
+        *(serve.serve, copy_plugin.copy_plugin, run.run, declare.declare, declare.withdraw),
         *(read.list_, read.get, read.wait, read.watch, read.explain, read.history),
         *(events.events, plan.plan, compare.diff, compare.check, completion.completion),
     ],

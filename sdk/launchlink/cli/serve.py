@@ -40,6 +40,14 @@ _LOOK_EVERY = 0.5
     help="A SQLite file, or etcd://HOST,HOST/PREFIX.  [default: under ~/.local/state]",
 )
 @click.option("--tokens", **_FILE, help="A line for each token: CALLER ROLE NAMES TOKEN.")
+@click.option("--accounts", **_FILE, help="A line for each service account: ACCOUNT ROLE NAMES.")
+@click.option("--audience", default=Security.audience, show_default=True, help="Of their tokens.")
+@click.option(
+    "--kubernetes",
+    default=Security.kubernetes,
+    metavar="FOLDER",
+    help="The service's own token and ca.crt, for the API server.  [default: the pod's]",
+)
 @click.option("--tls-cert", "cert", **_FILE, help="The service's certificate, in PEM.")
 @click.option("--tls-key", "key", **_FILE, help="Its key.")
 @click.option("--tls-client-ca", "client_ca", **_FILE, help="Demand certificates that this signed.")

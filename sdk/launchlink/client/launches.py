@@ -86,7 +86,7 @@ class Accepted:
         return [call]
 
     def counts(self, view: View) -> bool:
-        """Whether this incarnation is today's: it attached later, or runs with the declaration."""
+        """Whether this engine attached after the declaration, or runs with its values."""
         taken = has_taken(view.declarations, self.declaration)
         later, ours = view.attached_revision > self.revision, view.launch_id == self.id
         if view.mode == "observe" and not self.declaration.empty:  # It takes no declaration.
@@ -170,7 +170,7 @@ class Handed(Accepted):
         return [*(exited(view, status) for view in ours), *unattached]
 
     def ended(self, status: int) -> None:
-        """Ends the waits for it without the service's word."""
+        """Ends the waits for it in this process, whether or not the service can be told."""
         view = View(name=self.name)
         call = (
             exited(view, status) if self.has_attached else exited_unattached(self.name, "", status)

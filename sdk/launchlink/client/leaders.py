@@ -1,4 +1,4 @@
-"""Which node speaks for an engine that spans several. A follower takes no request itself."""
+"""Finds the leader of a follower node, since a follower takes no request itself."""
 
 from __future__ import annotations
 

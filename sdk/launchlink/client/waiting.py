@@ -145,7 +145,8 @@ class Wait(Follower):
         if view.phase is Phase.READY:
             below = not self._count and view.name != self.request.name
             return "is only below that name" if below else "is a follower whose leader is not ready"
-        return f"is {view.phase}" + f" ({view.reason})" * bool(view.reason)
+        tense = "is" if self._counts(view) else "was already"
+        return f"{tense} {view.phase}" + f" ({view.reason})" * bool(view.reason)
 
     def _why_outdated(self, view: View) -> str:
         """Empty unless the wait is only for engines that run what is declared now."""

@@ -18,7 +18,7 @@ RULE = "events"
 def check_events(views: Sequence[View], timeout: float) -> list[Finding]:
     """Listens until each rank has stored a block. One that stays silent is a finding too."""
     findings = [
-        Finding(RULE, f"{view.name} is {view.phase}, with no event source yet", (view.name,))
+        Finding(RULE, f"{view.name} is {view.phase}, with no event socket yet", (view.name,))
         for view in views
         if not (offers.of_events(view) or view.is_follower)
     ]

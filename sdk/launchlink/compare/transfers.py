@@ -16,7 +16,7 @@ _MUST = "Prefill and decode must agree on it, or no KV cache can be transferred"
 
 
 def check_transfers(views: Sequence[View]) -> Iterator[Finding]:
-    """An engine whose connector both sends and receives is checked against its like."""
+    """Engines whose connector both sends and receives are all checked against each other."""
     peers = [v for v in views if _model(v) and (_role(v) != "aggregated" or _transfer(v))]
     paired, unmatched = [], []  # The same weights may go by two names.
     for group in grouped(peers, _model):

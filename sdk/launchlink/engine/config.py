@@ -18,7 +18,7 @@ _overriding = threading.RLock()
 
 
 class Namespace:
-    if TYPE_CHECKING:  # Defined for real, it would slow down every read.
+    if TYPE_CHECKING:  # This is only for type checkers. At run time it would slow down every read.
 
         def __getattr__(self, name: str) -> Any: ...
 
@@ -63,7 +63,7 @@ class Config(Namespace):
             self._write(before)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy reaches the boot by its relay."""
+        """A pickled copy reports its overrides through the relay."""
         return {**vars(self), "_boot": getattr(self._boot, "relay", self._boot)}
 
     def _write(self, fields: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""The kit's record: the operator's raw input, as a frozen dataclass that hosts no logic."""
+"""The kit's record: the operator's raw input, as a frozen dataclass with no logic."""
 
 from __future__ import annotations
 

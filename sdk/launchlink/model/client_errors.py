@@ -53,7 +53,8 @@ class NotReady(LaunchlinkError, TimeoutError):
     ) -> None:
         ready = sum(view.name not in missing for view in views)
         others = listed([f"{who} {why}" for who, why in missing.items()][:10], len(missing), "; ")
-        parts = [f"{ready} ready"] * bool(ready) + [others or "no new engine attached"]
+        parts = [f"{ready} ready"] * bool(ready) + ["no new engine attached"] * (not views)
+        parts += [others] * bool(others)
         super().__init__(f"{name} is not ready after {timeout:g} s: {'; '.join(parts)}")
         self.name = name
         self.timeout = timeout

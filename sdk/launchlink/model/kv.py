@@ -57,7 +57,7 @@ class LoraKey:
 
 @dataclass(frozen=True)
 class Hashing:
-    """All that decides the hash of a block, apart from the request."""
+    """Everything that decides the hash of a block, apart from the request."""
 
     scheme: str
     """The kind of engine whose formula applies."""

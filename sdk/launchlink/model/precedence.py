@@ -1,4 +1,4 @@
-"""How the declarations that cover one engine stand to each other."""
+"""Which of the declarations that cover one engine wins, and when two conflict."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Raw input, the entries that lie over it, and everything that follows from those two."""
+"""The operator's raw input, the entries that change it, and the values and receipts that follow."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Step:
-    """One moment in the story of a field."""
+    """One value that a field had on its way to the final one."""
 
     source: str
     origin: Origin
@@ -134,7 +134,7 @@ class Resolution:
 
     @cached_property
     def fields(self) -> Mapping[str, Value]:
-        """The projection: the last writer wins."""
+        """Each field's value. The last entry that writes it wins."""
         fields = dict(self.raw)
         for entry in self.entries:
             fields.update(entry.written)
@@ -229,7 +229,7 @@ def story(key: str, raw: Value, entries: Iterable[Entry]) -> list[Step]:
 
 
 def winner(steps: Sequence[Step]) -> Step:
-    """Who is behind the final value. A rule that only restates a value takes no credit."""
+    """The step that set the final value. A rule that only repeats a value does not count."""
     holder = steps[0]
     for step in steps[1:]:
         if step.written and (step.origin.declared or not same(step.value, holder.value)):

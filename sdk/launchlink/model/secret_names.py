@@ -24,7 +24,7 @@ _FORM = re.compile(
     r"(?: (?:\d+|[a-z]|pem|der|base|hex|json|raw|bytes|str|string|text|value|data|contents?"
     r"|headers?|old|new|next|previous|primary|secondary|backup|prod|ro|rw|read|write))*"
 )
-# The word before a key, a token or a pass that opens nothing.
+# After one of these words, "key", "token" or "pass" does not name a secret.
 _INNOCENT = re.compile(
     r"\b(?:routing|route|cache|sort|partition|shard|sharding|hash|lookup|index|group|object|public"
     r"|foreign|metric|label|ignored?|past|input|output|prompt|text|stop|start|end|begin|eos|bos|eot"
@@ -43,7 +43,9 @@ def _words(name: str) -> str:
 
 
 def is_secret_name(name: str, *, of_number: bool = False) -> bool:
-    """A number is held to more: `api_key_2` is a secret, and `api_key_rotation_days` is not."""
+    """The test is stricter for a number: `api_key_2` is a secret, and `api_key_rotation_days` is
+    not.
+    """
     return _judge(name[-_LONGEST:], of_number)
 
 
@@ -61,7 +63,8 @@ def names_headers(name: str) -> bool:
 def _judge(name: str, of_number: bool) -> bool:
     words = _words(name)
     for word in _STRONG.finditer(words):
-        rest = words[word.end() :].partition(" for ")[0]  # Whom it is for changes nothing.
+        # A suffix that says whom it is for does not matter.
+        rest = words[word.end() :].partition(" for ")[0]
         if _FORM.fullmatch(rest) or not (of_number or _ABOUT.search(rest)):
             return True
     return any(

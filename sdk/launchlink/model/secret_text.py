@@ -138,7 +138,7 @@ def is_secret(name: str, text: str) -> bool:
 
 
 def surely(name: str, secret: str) -> str:
-    """A mere key, as in `MODEL_KEY`, is as often the name of something."""
+    """A name that only ends in "key", such as `MODEL_KEY`, often holds no secret."""
     return unless_words(secret) if doubtful_word(name) in ("key", "keys") else secret
 
 

@@ -100,14 +100,16 @@ class Redactor:
         }
         known = len(self._known)
         clean = {name: self._field(name, value) for name, value in values.items()}
-        if len(self._known) > known:  # An earlier field may repeat what a later one gave away.
+        # Go over them twice: an earlier field may contain a secret that only a later one reveals.
+        if len(self._known) > known:
             clean = {name: self._field(name, value) for name, value in values.items()}
         return clean
 
     def message(self, text: str) -> str:
         """Free text, such as the reason for a failure."""
         text, spans = valid_text(text), []
-        quoted = Known()  # Prose misleads too easily for anything in it to be remembered.
+        # What only looks like a secret in prose is hidden there, but is not remembered.
+        quoted = Known()
         for span, secret in given_away(text):
             spans.append(span)
             quoted.add_with_parts(secret)

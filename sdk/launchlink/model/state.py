@@ -43,7 +43,7 @@ class State:
     detached: bool = False
     """In standby, and hung up to be checkpointed."""
     launch_declaration: Declaration | None = None
-    """What `launchlink run` handed to this engine alone. The service does not hold it."""
+    """What `start` or `run` handed to this engine alone. The service does not hold it."""
 
     @property
     def is_follower(self) -> bool:

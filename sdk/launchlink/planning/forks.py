@@ -126,7 +126,8 @@ def _use(job: Job, kind: str) -> Mapping[str, str]:
 def _import_all(modules: list[str]) -> None:
     """What the first job imported on its way, the others would each import again."""
     for name in modules:
-        if name not in sys.modules and not name.startswith("dynamo"):  # That marks its workers.
+        # Importing Dynamo's modules would make this process look like its worker.
+        if name not in sys.modules and not name.startswith("dynamo"):
             with contextlib.suppress(Exception):  # The job that needs it will try again.
                 importlib.import_module(name)
 

@@ -1,1 +1,1 @@
-"""What runs in an engine's process, whichever engine that is. docs/adapters.md is the guide."""
+"""What runs in an engine's process, whichever engine that is. docs/own-engine.md is the guide."""

@@ -68,6 +68,6 @@ class Adapter(Protocol):
         """
 
     def write(self, decisions: Sequence[Decision], folder: str) -> None:
-        """Lays the declared values, if there are any, before the engine's rules."""
+        """Writes the declared values, if there are any, before the engine's rules run."""
 
     def read_resolved(self) -> Resolved: ...

@@ -14,7 +14,7 @@ from launchlink.model.features import KvEvents
 
 
 def tunable(package: str) -> frozenset[str]:
-    """The names in the adapter's tunable.txt: what a launcher may declare unasked."""
+    """The fields in the adapter's tunable.txt, which need no LAUNCHLINK_ALLOW."""
     text = (resources.files(package) / "tunable.txt").read_text()
     return frozenset(re.sub("#.*", "", text).split())
 
@@ -32,7 +32,7 @@ def passed(command: str, flags: Mapping[str, str]) -> set[str]:
 
 
 def url_of(scheme: str, address: tuple[Any, ...] | str) -> str:
-    """Of a server that is bound at this host and port, or at this Unix socket."""
+    """The URL of a server that is bound at this host and port, or at this Unix socket."""
     if isinstance(address, str):
         return f"unix:{os.path.abspath(address)}"
     return f"{scheme}://{address[0] or '*'}:{address[1]}"

@@ -73,7 +73,7 @@ class Boot:
 
     @property
     def declarations(self) -> tuple[Declaration, ...]:
-        """The service's, and that of whoever started this engine. The weakest comes first."""
+        """The declarations from the service and from whoever started this engine, weakest first."""
         taken = (*self.sealed, self._own) if self._own else self.sealed
         return tuple(sorted(taken, key=lambda declaration: len(declaration.name)))
 
@@ -191,7 +191,7 @@ class Boot:
             self._update()
 
     def detach(self) -> None:
-        """No copy of the snapshot will be at today's endpoints."""
+        """Drops the endpoints, since a restored copy will have others."""
         self.enter(Phase.STANDBY, Serving())
         self._update(detached=True)
 
@@ -199,7 +199,7 @@ class Boot:
         self._update(detached=False, host=host)
 
     def end(self, failure: str) -> None:
-        """Failed, given a reason or after a worker's crash; else stopped."""
+        """It has failed if there is a reason or a worker crashed. Otherwise it has stopped."""
         self._open = False
         reason = self.redactor.message(self.workers.crash or failure)[:MAX_REASON]
         self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason, detached=False)
@@ -248,7 +248,9 @@ class Boot:
 
     def _entries(self, decisions: Iterable[Decision], origin: Origin) -> list[Entry]:
         decisions = list(decisions)
-        for _, fields in decisions[1:]:  # An earlier one may repeat what a later one gives away.
+        # Learn all secrets first: an earlier decision may contain one that only a later one
+        # reveals.
+        for _, fields in decisions[1:]:
             self.redactor.fields(fields)
         return [
             Entry(valid_text(str(source)), self.redactor.fields(fields), origin)

@@ -52,7 +52,7 @@ class Driver:
         standing: Sequence[Declaration] = (),
         allowed: Collection[str] = (),
     ) -> None:
-        """With no settings it reports nowhere, and the last three take their place."""
+        """Without settings it does not attach, and uses `own`, `standing` and `allowed` instead."""
         self._allowed = settings.allow if settings else allowed
         self.on_message: Callable[[], None] = lambda: None
         """Called after each message from a worker."""
@@ -167,7 +167,7 @@ class Driver:
             boot.notice(text)
 
     def collect(self) -> None:
-        """Hears all that workers have said so far."""
+        """Handles every message that workers have sent so far."""
         if self._mailbox:
             self._mailbox.collect()
 
@@ -195,7 +195,8 @@ class Driver:
         """After a restore: a new incarnation, in standby. Never waits, and never fails."""
         if not self.boot.state.detached:
             raise WrongPhase("only an engine that detached for a checkpoint can be restored")
-        if self._mailbox and not self.here:  # A fork: it has no workers, and many siblings.
+        # A forked copy has no workers, and must not share its siblings' mailbox.
+        if self._mailbox and not self.here:
             self._open_mailbox()
         settings, self._process = None, os.getpid()
         try:
@@ -209,10 +210,10 @@ class Driver:
         self._start()
 
     def end(self, failure: str = "") -> None:
-        """Failed, given a reason or after a worker's crash; else stopped. Safe to repeat."""
+        """Ends the boot: as failed if there is a reason or a worker crashed. Safe to repeat."""
         if not self.here:
             return
-        self.collect()  # Which also waits for an end that a worker's message has begun.
+        self.collect()  # This also waits if a worker's message is just ending the boot.
         with self._changing() as boot:
             if boot.state.phase.ended:
                 return
@@ -226,10 +227,11 @@ class Driver:
         atexit.unregister(self._at_exit)
 
     def exit(self, failure: str) -> None:
-        """Ends it as its process goes, which before it was ready is a failure in itself."""
+        """Ends the boot because its process exits. Before it was ready, that is a failure."""
         if self.here:
             self.collect()
-        early = self.boot.booting and not self._unreadable  # Else it may have served, unseen.
+        # If its configuration was unreadable, it may have served without our knowing.
+        early = self.boot.booting and not self._unreadable
         self.end(failure or ("exited before it was ready" if early else ""))
 
     @contextlib.contextmanager
@@ -311,7 +313,7 @@ class Driver:
             self._mailbox.start()
 
     def _at_exit(self) -> None:
-        at_prompt = hasattr(sys, "ps1")  # There, an uncaught error ends nothing.
+        at_prompt = hasattr(sys, "ps1")  # At a prompt, an uncaught error does not end the process.
         self.exit(failure_in(None if at_prompt else getattr(sys, "last_value", None)))
 
     def _receive(self, message: Message) -> None:

@@ -52,7 +52,7 @@ def reason_for(error: BaseException) -> str:
 
 def failure_in(error: BaseException | None) -> str:
     """Empty for the ways in which a program is asked to stop."""
-    asyncio = sys.modules.get("asyncio")  # Not worth loading for this.
+    asyncio = sys.modules.get("asyncio")  # asyncio is not imported just for this check.
     cancelled = asyncio and isinstance(error, asyncio.CancelledError)
     exits = isinstance(error, KeyboardInterrupt) or (
         isinstance(error, SystemExit) and not error.code

@@ -22,7 +22,9 @@ class Need(enum.Enum):
     """What happens if a hook's target is missing, or the hook itself fails."""
 
     BEGINS = enum.auto()
-    """No boot is followed without it. If something is declared, the engine is stopped."""
+    """launchlink cannot report on a boot without it. If anything is declared, the engine is
+    stopped.
+    """
     VERIFIES = enum.auto()
     """It applies or verifies declarations. If there are any, the engine is stopped."""
     DESCRIBES = enum.auto()
@@ -146,7 +148,8 @@ def install(hooks: Iterable[Hook], on_trouble: OnTrouble) -> None:
             except (AttributeError, KeyError, TypeError):
                 missing.append(hook)
                 continue
-            # Nobody has yet imported what a module defines that has only just run.
+            # The module has only just run, so no other module holds a reference to its functions
+            # yet.
             copied = module in loaded or getattr(old, "__module__", None) != module
             if copied and "." not in attribute:
                 functions[hook.target] = old, new

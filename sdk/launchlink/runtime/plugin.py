@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("launchlink")
 
-# Set where no boot is followed, so that the engine's children do not each try in their turn.
+# Set when launchlink does not report on a boot, so that the engine's children do not try to.
 _UNFOLLOWED = "LAUNCHLINK_UNFOLLOWED"
 _LONGEST_PAUSE = 3.0  # Between probes. Each may cost the engine a request, and a line in its log.
 
@@ -35,7 +35,7 @@ STANDBY = "the phase standby"
 
 
 class Plugin:
-    """One for each process. Its methods do nothing in a process that follows no boot."""
+    """Each process has one. Its methods do nothing unless launchlink reports on the boot."""
 
     def __init__(self, kind: str, version: str) -> None:
         self.kind = kind
@@ -62,7 +62,7 @@ class Plugin:
         return True
 
     def worker_relay(self) -> Relay | None:
-        """In a worker that has got it: the way to the main process."""
+        """In a worker, the relay to the main process, once the worker has received it."""
         return None
 
     # For an adapter's hooks to call.
@@ -74,7 +74,7 @@ class Plugin:
 
     @property
     def phase(self) -> Phase:
-        """Stopped where there is no boot, as in a worker."""
+        """The boot's phase. It is `stopped` where there is no boot, as in a worker."""
         here = self._driver and self._driver.here
         return self.driver.boot.state.phase if here else Phase.STOPPED
 
@@ -87,7 +87,7 @@ class Plugin:
         hooks.install(table, self._hook_failed)
 
     def begin(self, adapter: Adapter) -> bool:
-        """Attaches, and applies the declarations. Whether it follows this boot from here on."""
+        """Attaches, and applies the declarations. Gives whether launchlink reports on this boot."""
         # Not at the top: a worker never gets here, and loading these takes time.
         from launchlink.runtime.driver import Driver
         from launchlink.runtime.settings import Settings
@@ -244,7 +244,9 @@ class Plugin:
             self.trouble(text, needed=needed)
 
     def give_up(self, why: str) -> None:
-        """No boot can be followed. It still attaches, to stop the engine if it has declarations."""
+        """For an engine that launchlink cannot work with. It attaches only to stop it, if anything
+        is declared.
+        """
         if self._given_up or self._is_unfollowed_child() or self.worker_relay():
             return
         if os.environ.get("LAUNCHLINK_MODE") != "observe":

@@ -49,12 +49,13 @@ _FORK_PATIENCE = 0.5
 _OPEN_WITHIN = 1.0
 # A token that stays refused is tried less often.
 _QUICK_TRIES, _REFUSED_PAUSE = 10, 10.0
-# A little more often than the service would ping. The answer has as long as there: see its server.
+# The engine pings a little more often than the service, and waits as long for the answer.
 PINGS = {
     "grpc.keepalive_time_ms": 3000,
     "grpc.keepalive_timeout_ms": 6000,
     "grpc.http2.ping_timeout_ms": 6000,
-    "grpc.min_reconnect_backoff_ms": 5000,  # The time to connect, which in a herd is seconds.
+    # The time to connect. That takes seconds when a whole fleet connects at once.
+    "grpc.min_reconnect_backoff_ms": 5000,
 }
 # The longest that a service in trouble can delay an engine's exit.
 _FAREWELL = 2.0
@@ -90,7 +91,7 @@ class ServiceReporter(Reporter):
         self._displaced = False
         self._failures = 0  # In a row.
         self._forks = 0  # Under way.
-        self._left = False  # It has hung up for them.
+        self._left = False  # Whether it has hung up because of those forks.
         self._session: Session | None = None
         self._was_open = False
 
@@ -209,7 +210,8 @@ class ServiceReporter(Reporter):
             log.warning("launchlink: %s is taken, so this is %s", self._settings.name, self.name)
             response = self._call_attach()
         if not self._observes:
-            self._request.resume.CopyFrom(response.seal)  # For the day on which the store is lost.
+            # Kept in order to attach again if the service loses its store.
+            self._request.resume.CopyFrom(response.seal)
 
     def _call_attach(self) -> pb.AttachResponse:
         with self._dialer.service() as (channel, token):
@@ -218,7 +220,7 @@ class ServiceReporter(Reporter):
 
     def _keep_up(self) -> None:
         """Holds one session after another."""
-        known = bool(self._request.resume.epoch)  # To the service.
+        known = bool(self._request.resume.epoch)  # Whether it has reached the service.
         self._retry, self._failures = Retry(None), 0
         while self._await_turn():
             pause = 0.0
@@ -227,7 +229,7 @@ class ServiceReporter(Reporter):
                     self._attach()
                     known, self._displaced = True, False
                 self._hold_session()
-            except Replaced:  # Or merely unknown to a new store. Only Attach can tell.
+            except Replaced:  # It may only be unknown to a new store. Attaching again will tell.
                 if known and self._has_ended():
                     break
                 if not (known or self._displaced):

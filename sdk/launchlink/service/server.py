@@ -20,7 +20,7 @@ from typing_extensions import Self
 from launchlink.model.errors import InvalidInput
 from launchlink.service.rpc.handlers import Handlers
 from launchlink.service.rpc.interceptor import Interceptor
-from launchlink.service.security.access import read_tokens
+from launchlink.service.security.bearers import Bearers
 from launchlink.service.security.certificates import read_current_pems
 from launchlink.service.security.listeners import Security, claim, listen
 from launchlink.service.security.rotating import Rotating
@@ -30,7 +30,7 @@ from launchlink.service.stores import Store
 from launchlink.service.stores.sqlite import SqliteStore
 from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire import rpc
-from launchlink.wire.address import find_address, is_socket
+from launchlink.wire.address import find_address, is_socket, state_folder
 from launchlink.wire.credentials import Credentials, File
 from launchlink.wire.dialer import KEEPALIVE_MS
 
@@ -110,22 +110,24 @@ class Service:
     @contextlib.asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
         files, listeners, mirror = self._security, self.address.split(","), Mirror(self._lease)
-        tokens = tls = None
-        if files.tokens:
-            tokens = Rotating("tokens", partial(read_tokens, Path(files.tokens)))
+        bearers, tls = Bearers(files), None
         if files.cert:
             tls = Rotating(
                 "TLS", partial(read_current_pems, files.client_ca, files.key, files.cert)
             )
         metrics = Metrics(mirror)
         maintenance = Maintenance(self.store, mirror, metrics, self._retention)
-        interceptor = Interceptor(tokens, mirror, metrics)
+        interceptor = Interceptor(bearers, mirror, metrics)
 
         async with contextlib.AsyncExitStack() as stack:
             for address in filter(is_socket, listeners):
                 stack.enter_context(claim(address))
             await stack.enter_async_context(self.store.open(mirror))
             stack.push_async_callback(maintenance.writer.finish)
+
+            if bearers.cluster:
+                await bearers.cluster.refresh()
+                _keep_running(stack, bearers.cluster.keep_refreshing())
 
             methods = interceptor.before(Handlers(maintenance, self.store).methods())
             options = [*SERVER_OPTIONS, *_ping_options(self._lease)]
@@ -142,7 +144,7 @@ class Service:
             stack.callback(mirror.leave, "the service is stopping")
             stack.push_async_callback(set_health, False)
             _keep_running(stack, maintenance.run(set_health))
-            if rotating := [r for r in (tokens, tls) if r]:
+            if rotating := [r for r in (*bearers.files, tls) if r]:
                 _keep_running(stack, _reread(rotating, interceptor, metrics))
             yield
 
@@ -193,5 +195,4 @@ def default_store(address: str) -> Path:
     """One for each address, so that two services never meet in one store by accident."""
     if "," in address:
         raise InvalidInput("a service with several addresses has no default store: give --store")
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return state / "launchlink" / f"{hashlib.sha256(os.fsencode(address)).hexdigest()[:12]}.db"
+    return state_folder() / f"{hashlib.sha256(os.fsencode(address)).hexdigest()[:12]}.db"

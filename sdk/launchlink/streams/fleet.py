@@ -62,7 +62,8 @@ class _Fleet:
         self._news: dict[str, View] = {}
         self._views: dict[str, View] = {}
         self._ranks: dict[str, dict[int, _Rank]] = {}
-        self._lost: dict[str, float] = {}  # When each is given up.
+        # The time at which each lost engine's blocks are cleared.
+        self._lost: dict[str, float] = {}
         self._ready: dict[tuple[str, int], None] = {}
         self._next_tick = 0.0
 

@@ -1,4 +1,4 @@
-"""For your own tests: a real service, an engine that does as it is told, and an adapter's exam."""
+"""For your own tests: a real service, a scripted engine, and a conformance suite for adapters."""
 
 from launchlink.testing.conformance import Conformance
 from launchlink.testing.embedded import embedded_service

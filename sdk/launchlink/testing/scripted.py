@@ -77,7 +77,7 @@ class ScriptedEngine:
         self._flush()
 
     def ready(self, kv: KvDescription | None = None, *, server: Server | None = None) -> None:
-        """Resolves if it has not. Without `kv`, it has 1,024 pages and no event source."""
+        """Resolves if it has not. Without `kv`, it has 1,024 pages and no event socket."""
         size = self._engine.publish().fields.page_size
         self._engine.ready(kv or KvDescription(size, size, 1024, "bfloat16"), server=server)
         self._flush()

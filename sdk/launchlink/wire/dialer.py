@@ -50,7 +50,8 @@ class Dialer:
         self.current: Any = None
         self._options = {**dict(CHANNEL_OPTIONS), **options}
         self._addresses = address.split(",")
-        random.SystemRandom().shuffle(self._addresses)  # Which spreads a fleet over the replicas.
+        # A random start spreads a fleet over the replicas.
+        random.SystemRandom().shuffle(self._addresses)
         self._lock = threading.RLock()  # A watch that is collected ends its call at any moment.
         self._calls: Counter[Any] = Counter()
 
@@ -75,7 +76,7 @@ class Dialer:
     def service(self, *, watching: bool = False) -> Iterator[tuple[Any, Any]]:
         """A channel and the headers for it. Failures come out as launchlink's errors."""
         headers = self._credentials.metadata()
-        # That a watch lasts until its deadline says nothing against the replica.
+        # A watch that reaches its deadline is no sign of a bad replica.
         passing = set(PASSING) - {grpc.StatusCode.DEADLINE_EXCEEDED} if watching else PASSING
         try:
             with self.channel(passing) as channel:

@@ -23,7 +23,7 @@ _GIVES = "a snapshot's phases"
 
 class DynamoPlugin(Plugin):
     host_variable = ""
-    """The engine's own, which says what its address is."""
+    """The engine's variable that holds its host's address."""
 
     @property
     def under_dynamo(self) -> bool:
@@ -52,7 +52,7 @@ class DynamoPlugin(Plugin):
             self.paused("dynamo", "it has not registered with Dynamo")
 
     def dynamo_hooks(self) -> list[Hook]:
-        """They follow Dynamo's registration, and its way through the control folder."""
+        """The hooks that follow Dynamo's registration and its steps for a snapshot."""
         hooks = []
         if self.under_dynamo:
             hooks.append(Hook(_REGISTER, self._register_model, Need.DESCRIBES, READY))
@@ -68,7 +68,8 @@ class DynamoPlugin(Plugin):
 
     def _hook_failed(self, hook: Hook, text: str, missing: bool) -> None:
         super()._hook_failed(hook, text, missing)
-        if hook.target == _REGISTER:  # Nothing else would end its standby.
+        # Without this hook, the engine would stay in standby for ever.
+        if hook.target == _REGISTER:
             self.paused("dynamo", "")
 
     def _run_lifecycle(self, original: Original, config: Any, controller: Any, *args: Any) -> Any:

@@ -20,7 +20,7 @@ _NEEDS = {"prefill": WorkerType.Decode, "decode": WorkerType.Prefill}
 
 
 def kv_event_publishers(view: View, endpoint: Any, **options: Any) -> list[KvEventPublisher]:
-    """One for each source, which hears the engine from now on. `follow` also catches up.
+    """A publisher for each event socket, which passes on new events. `follow` also catches up.
 
     `options`, such as `worker_id`, go to each KvEventPublisher.
     """
@@ -68,7 +68,7 @@ def registration(view: View) -> dict[str, Any]:
 
 
 def model_type(view: View, serves: ModelType) -> ModelType:
-    """That argument of `register_model`. A prefill serves no API, whatever its decodes do."""
+    """The `model_type` for `register_model`. A prefill serves no API, whatever its decodes do."""
     return ModelType.Prefill if view.capacity and view.capacity.role == "prefill" else serves
 
 

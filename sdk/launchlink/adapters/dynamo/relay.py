@@ -29,7 +29,7 @@ log = logging.getLogger("launchlink")
 
 @contextlib.asynccontextmanager
 async def relaying(view: View) -> AsyncIterator[View]:
-    """Gives the view with this relay's sockets as its sources."""
+    """Gives the view with this relay's sockets in place of the engine's."""
     assert view.kv
     with (
         tempfile.TemporaryDirectory(prefix="launchlink-") as folder,
@@ -65,7 +65,7 @@ async def _relay(view: View, sockets: Mapping[int, zmq.asyncio.Socket]) -> None:
                     log.warning("launchlink: rank %d of %s: %s", rank, view.name, item.reason)
                 if rank not in sockets or (isinstance(item, Gap) and item.last is None):
                     continue
-                # After a loss, the router would else keep blocks that the engine has evicted.
+                # Otherwise, after a loss, the router would keep blocks that the engine has evicted.
                 payload = item[1] if isinstance(item, tuple) else _cleared(rank)
                 await _send(sockets[rank], [b"", next(numbers[rank]).to_bytes(8, "big"), payload])
 

@@ -33,8 +33,8 @@ def _graph(name: str, spec: Mapping[str, Any]) -> Iterator[Pod]:
 
 def _as_beta(service: Mapping[str, Any]) -> dict[str, Any]:
     """A service of v1alpha1 as a component of v1beta1."""
-    pod = service.get("extraPodSpec", {})
-    main = {**pod.get("mainContainer", {}), "name": "main"}
+    pod = dict(service.get("extraPodSpec", {}))
+    main = {**pod.pop("mainContainer", {}), "name": "main"}
     main["env"] = [*service.get("envs", ()), *main.get("env", ())]
     if gpus := service.get("resources", {}).get("limits", {}).get("gpu"):
         main["resources"] = {"limits": {"nvidia.com/gpu": gpus}}

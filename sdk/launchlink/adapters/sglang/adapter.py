@@ -1,4 +1,4 @@
-"""Lays declarations before SGLang's own pipeline, and reads back what it decided."""
+"""Applies declarations before SGLang's own rules run, and reads back what those decided."""
 
 from __future__ import annotations
 
@@ -81,11 +81,11 @@ class SglangAdapter:
             for key in values.keys() & read_raw:
                 setattr(record, key, values[key])
         self._own_from = len(_entries(record))
-        if "radix_eviction_policy" in written:  # Else some models pick their own.
+        if "radix_eviction_policy" in written:  # Otherwise some models choose their own value.
             declare_resolution(record, "launchlink", _radix_eviction_policy_explicitly_set=True)
         ipc_name = resolution_result(record, "forward_pass_metrics_ipc_name")
         if "enable_forward_pass_metrics" in written and not ipc_name and folder:
-            # Else each scheduler invents a name of its own.
+            # Otherwise each scheduler would invent a name of its own.
             ipc_name = f"ipc://{folder}/metrics"
             declare_resolution(record, "launchlink", forward_pass_metrics_ipc_name=ipc_name)
 

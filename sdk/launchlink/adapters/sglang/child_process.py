@@ -19,7 +19,7 @@ RELAY = "_launchlink"
 PASSING = (
     "adaptive_spec.",  # For one graph capture or one batch, in the forward path.
     *("mamba_pool.", "paged_experts.sizing"),  # One rank's share of what the field means.
-    "metrics_reporter.ipc_endpoint",  # Each rank's own. It is in the view's `metrics`.
+    "metrics_reporter.ipc_endpoint",  # It differs for each rank, and is in the view's `metrics`.
 )
 PAUSED = "generation is paused"
 
@@ -99,7 +99,7 @@ class ChildProcess:
         self._changes |= {k: Change(source, to_value(v), at_run_time) for k, v in fields.items()}
 
     def _tell(self) -> None:
-        """All anew, since its role and its limits can change while it runs."""
+        """It is described in full, since its role and its limits can change while it runs."""
         from launchlink.adapters.sglang.scheduler import describe, lora_keys
 
         assert self.relay

@@ -29,7 +29,7 @@ _GRAPH_FLAGS = {
     "disable_decode_cuda_graph": ("decode", "disabled"),
     "disable_prefill_cuda_graph": ("prefill", "disabled"),
 }
-# Fields that hold for each phase that has no field of its own.
+# Fields that apply to prefill or decode unless that phase has a field of its own.
 _FALLBACKS = {
     "attention_backend": ("prefill_attention_backend", "decode_attention_backend"),
     "linear_attn_backend": ("linear_attn_prefill_backend", "linear_attn_decode_backend"),

@@ -12,7 +12,7 @@ from launchlink.runtime.workers.ranks import Publisher
 
 
 def publisher_at(place: Any) -> Publisher | None:
-    """That of the scheduler with these ranks, if its events leave its process."""
+    """The event socket of the scheduler with these ranks, if its events leave its process."""
     option = get_context().config_leaf("kv_events_config")
     if not versions.publishes_events(option, place) or _why_none(config := _config()):
         return None
@@ -44,7 +44,7 @@ def notices(caches_prefixes: bool) -> tuple[str, ...]:
     if not (config := _config()):
         return ()
     if why := _why_none(config):
-        return (f"no KV event source: {why}",)
+        return (f"no KV event socket: {why}",)
     return () if caches_prefixes else ("the radix cache is off, so no block will be announced",)
 
 

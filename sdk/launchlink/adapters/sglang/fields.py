@@ -69,7 +69,7 @@ def _parser_choices(record_type: Any) -> dict[str, tuple[Any, ...]]:
 
 
 def explicit_fields(record: Any, command: str) -> set[str]:
-    """Those that were passed, where the command shows that, and those off their defaults."""
+    """The fields that the command line names, and those that differ from their defaults."""
     described = _described(record.__class__)
     changed = {
         key

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from launchlink.runtime.workers.relay import Relay
 
 LAUNCH_SERVER = "sglang.srt.entrypoints.http_server:launch_server"
-_WARM_UP = 1800.0  # The longest that SGLang itself allows for one.
+_WARM_UP = 1800.0  # The longest that SGLang itself allows for a warm-up.
 _WORKERS = "tokenizer_worker_num"
 _LOOPBACK = "127.0.0.1"  # For a host with no network at all.
 
@@ -42,7 +42,9 @@ class MainProcess(DynamoPlugin):
 
     @property
     def is_main(self) -> bool:
-        """Whether this process has begun an engine's boot, followed or not."""
+        """Whether this process has begun to boot an engine, even one that launchlink does not
+        report on.
+        """
         return self._process == os.getpid()
 
     def own_host(self) -> str:
@@ -79,7 +81,8 @@ class MainProcess(DynamoPlugin):
     def attach(self, record: Any) -> None:
         from launchlink.adapters.sglang.adapter import SglangAdapter
 
-        if self.owns(record) or child.relay:  # A record that a child makes is not an engine.
+        # A ServerArgs that a child process builds does not start an engine.
+        if self.owns(record) or child.relay:
             return
         self._process = os.getpid()
         followed = self.begin(SglangAdapter(record))
@@ -175,7 +178,7 @@ class MainProcess(DynamoPlugin):
         return launched
 
     def kill_process_tree(self, original: Original, *args: Any, **kwargs: Any) -> Any:
-        """Every way out of SGLang passes here, and some end in SIGKILL."""
+        """SGLang calls this however it shuts down, and sometimes sends SIGKILL right afterwards."""
         call = inspect.signature(original).bind(*args, **kwargs)
         call.apply_defaults()
         if self.phase.live and call.arguments["parent_pid"] in (None, os.getpid()):
@@ -211,7 +214,9 @@ class MainProcess(DynamoPlugin):
         if _is_up():
             self.driver.relay.listening(_url(_is_up))
             self.ready()
-        else:  # A prefill or a decode lives on after that, and a health check may yet pass.
+        # A prefill or decode keeps running after a failed warm-up, and may still pass a health
+        # check.
+        else:
             self.not_ready("its warm-up request failed; see its log")
             self._ready_once(_is_up)
 
@@ -222,7 +227,7 @@ class MainProcess(DynamoPlugin):
 
 
 def _url(answers: Callable[[], bool]) -> str:
-    """Of the server that this probe asks."""
+    """The URL of the server that this probe asks."""
     from launchlink.runtime.adapter_tools import url_of
 
     scheme = ("grpc" if answers is _grpc_answers else "http") + "s" * bool(_setting("ssl_certfile"))

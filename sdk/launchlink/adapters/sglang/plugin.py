@@ -1,4 +1,4 @@
-"""Every hook of the plugin, and which process's job it is."""
+"""The list of the plugin's hooks, for SGLang's main process and for its children."""
 
 from __future__ import annotations
 
@@ -81,7 +81,8 @@ def install() -> None:
 
 def _publish(original: Original, /, server_args: Any, *args: Any, **options: Any) -> Any:
     is_child = RELAY in vars(server_args) and not main.is_main
-    if is_child:  # First, or a hook that fails within would take this for a main process.
+    # This comes first. Otherwise a hook that fails below would take this for a main process.
+    if is_child:
         child.published(server_args, options["role"])
     context = original(server_args, *args, **options)
     if RELAY not in vars(server_args) and options["role"] == "tokenizer":

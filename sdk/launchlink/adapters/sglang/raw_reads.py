@@ -71,6 +71,6 @@ def raw_reads_of(version: str, fields: Iterable[str]) -> frozenset[str]:
     earlier = sorted(number for number in scanned if number <= int(patch))
     if not earlier:
         return frozenset(fields)
-    # A build on the way to a release may have the reads of that one, or still of the one before.
+    # A development build may read what its release will, or what the release before it did.
     between = unreleased and int(patch) in scanned
     return frozenset().union(*(scanned[number] for number in earlier[-2 if between else -1 :]))

@@ -37,7 +37,7 @@ def describe(scheduler: Scheduler) -> Rank:
     if kv:
         kv = replace(kv, hashing=reading.fact("hashing", partial(_hashing, scheduler.tree_cache)))
     capacity = reading.fact("capacity", partial(_capacity, scheduler))
-    events, why_none = reading.fact("KV event source", partial(_events, scheduler)) or (None, ())
+    events, why_none = reading.fact("KV event socket", partial(_events, scheduler)) or (None, ())
     metrics = reading.fact("metrics", partial(_metrics, scheduler))
     cuts = {key: reading.field(key, partial(read, scheduler)) for key, read in CUTBACKS.items()}
     changes = {
@@ -82,7 +82,8 @@ def is_bigram(tree: Any) -> bool:
     """Not the same as speculating with EAGLE: a tree that holds Mamba states keeps plain keys."""
     if hasattr(tree, "tree_core"):
         return bool(tree.tree_core.is_eagle)
-    return bool(getattr(tree, "is_eagle", False))  # An older kind has this only if it can.
+    # Older tree classes have this attribute only if they support bigrams.
+    return bool(getattr(tree, "is_eagle", False))
 
 
 def _capacity(scheduler: Scheduler) -> Capacity:
@@ -146,7 +147,8 @@ def _total_tokens(scheduler: Scheduler) -> int | None:
     if not (asked := _asked("max_total_tokens")):
         return None
     held: int = scheduler.tp_worker.model_runner.max_total_num_tokens
-    return held if held + scheduler.page_size <= asked else None  # Rounding to pages is no cut.
+    # Rounding to whole pages does not count as a cut.
+    return held if held + scheduler.page_size <= asked else None
 
 
 def _chunked_prefill(scheduler: Scheduler) -> int | None:

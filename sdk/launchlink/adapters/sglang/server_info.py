@@ -53,7 +53,7 @@ def view_of(document: Any, name: str, url: str | None) -> View | None:
         raw=fields,
         explicit=frozenset(passed(command, {f"--{k.replace('_', '-')}": k for k in fields})),
         unchecked=(
-            "its variables, hashing, event sources and cache layout, and who set each field",
+            "its variables, hashing, event sockets and cache layout, and who set each field",
         ),
     )
 

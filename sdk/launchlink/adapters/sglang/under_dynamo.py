@@ -1,7 +1,7 @@
 """What differs when Dynamo's worker builds the engine.
 
-Dynamo parses the flags, and acts on some of them, before SGLang loads any plugin. Nothing may be
-`applied` in SGLang and dead in Dynamo.
+Dynamo parses the flags, and acts on some of them, before SGLang loads any plugin. A declaration
+must not be reported as `applied` if SGLang has it but Dynamo ignores it.
 """
 
 from __future__ import annotations

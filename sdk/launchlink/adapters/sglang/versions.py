@@ -76,7 +76,7 @@ def publishes_events(kv_events_option: str | None, place: Any) -> bool:
 def local_ranks() -> tuple[range, range]:
     """The pipeline stages and the tensor shards that run on this node."""
     parallel = runtime_context.get_parallel()
-    if parallel.nnodes == 1:  # Which spares an import that takes seconds.
+    if parallel.nnodes == 1:  # This avoids an import that takes seconds.
         return range(parallel.pp_size), range(parallel.tp_size)
     from sglang.srt.entrypoints.engine import _calculate_rank_ranges
 

@@ -1,4 +1,4 @@
-"""Lays declarations over vLLM's arguments, and reads back the config that it built."""
+"""Writes declarations into vLLM's arguments, and reads back the config that it built."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ class VllmAdapter:
 
     def __init__(self, args: Any, serves_http: bool) -> None:
         self.arguments: dict[str, Any] = {}
-        """What the declarations came to."""
+        """The values that the declarations give to vLLM's arguments."""
         self.config: Any = None
-        """Set by whoever has built it."""
+        """vLLM's built config. The code that builds it sets this."""
         self.headless = False
         self.reading = Reading()
         self._args = args
@@ -39,7 +39,7 @@ class VllmAdapter:
 
     @property
     def role(self) -> str:
-        """Empty where only the KV connector tells."""
+        """The engine's role. It is empty where only the KV connector can tell."""
         return ""
 
     def read_input(self) -> Input:

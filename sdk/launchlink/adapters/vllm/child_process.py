@@ -28,7 +28,7 @@ def core_has_settled(original: Original, core: Any, *args: Any, **kwargs: Any) -
     from launchlink.adapters.vllm import core as reader
 
     result = original(core, *args, **kwargs)
-    if handover := inherited():  # Only now: later its workers may be asleep.
+    if handover := inherited():  # Its workers are asked now, since later they may be asleep.
         with main.contained("what its workers hold"):
             vars(core)[_ANSWERS] = reader.ask_workers(core, handover)
     # A core in a process of its own validates its config once more, and may yet fail.
@@ -89,7 +89,7 @@ def watch_for_crash(original: Original, *args: Any, **kwargs: Any) -> Any:
 
 
 def worker_gets_its_cache(original: Original, wrapper: Any, *args: Any, **kwargs: Any) -> Any:
-    """On a node that has no core, the workers speak for themselves."""
+    """On a node that has no engine core, each worker reports its own numbers."""
     result = original(wrapper, *args, **kwargs)
     if (handover := inherited()) and handover.place and handover.place.workers:
         worker, paused = wrapper.worker, functools.partial(handover.relay.paused, "worker")
@@ -116,12 +116,13 @@ def _describe_worker(worker: Any, handover: Handover) -> None:
     for _, shadowed in effects.shadowed({**before, **held}):
         held |= shadowed
     changes = {key: Change(core.WORKER, value) for key, value in held.items()}
-    with past_any_handler():  # A worker lives on after an error, and this node would with it.
+    # A worker keeps running after an error, which would keep this node running too.
+    with past_any_handler():
         _report(Rank(os.getpid(), None, changes=changes), handover, final=True)
 
 
 def _report(rank: Rank, handover: Handover, final: bool) -> None:
-    """Stops this process for a lost requirement. No other could do so before a request comes."""
+    """Stops this process if a requirement was lost. No other process could do so in time."""
     from launchlink.adapters.vllm import effects
     from launchlink.model.resolution import Entry
 

@@ -53,7 +53,7 @@ def describe(core: Core, handover: Handover, answers: Answers | None) -> Rank:
         reading.notices.append("no kv: its cache has no one block size that a router could hash by")
     place = handover.place
     capacity = reading.fact("capacity", partial(_capacity, core, place)) if place else None
-    events = reading.fact("KV event source", partial(_events, core, reading.notices))
+    events = reading.fact("KV event socket", partial(_events, core, reading.notices))
     metrics = reading.fact("metrics", partial(_metrics, core))
     terms = reading.fact("transfer terms", partial(_transfer, core, answers))
     changes = _changes(core, answers, before.fields, reading) if before.complete else {}
@@ -115,15 +115,15 @@ def _events(core: Core, notices: list[str]) -> Publisher | None:
     from vllm.distributed.kv_events import ZmqEventPublisher
 
     if not config.kv_events_config.enable_kv_cache_events:
-        notices.append("no KV event source: kv_events_config lacks enable_kv_cache_events")
+        notices.append("no KV event socket: kv_events_config lacks enable_kv_cache_events")
         return None
     if not config.cache_config.enable_prefix_caching:
         notices.append("prefix caching is off, so no block will be announced")
     if not (bound := core.scheduler.get_kv_event_publisher_config()):
-        notices.append('no KV event source: the publisher in kv_events_config is not "zmq"')
+        notices.append('no KV event socket: the publisher in kv_events_config is not "zmq"')
         return None
     if bound.endpoint.startswith("inproc://"):
-        notices.append(f"no KV event source: {bound.endpoint} exists only inside the engine core")
+        notices.append(f"no KV event socket: {bound.endpoint} exists only inside the engine core")
         return None
     replay = bound.replay_endpoint
     return Publisher(
@@ -174,7 +174,7 @@ def _hashing(core: Core) -> Hashing:
     algorithm = core.vllm_config.cache_config.prefix_caching_hash_algo
     pool = core.scheduler.kv_cache_manager.block_pool
     looks_ahead = "num_hash_lookahead_tokens" in dir(VllmConfig)  # From 0.33.
-    # Two answers differ only if the seed is random. vLLM means that one to stay secret.
+    # Two calls give different seeds only if the seed is random. vLLM keeps that one secret.
     seed, again = (resolve_none_hash_seed(get_hash_fn_by_name(algorithm)) for _ in range(2))
     return Hashing(
         "vllm",

@@ -29,7 +29,10 @@ def respells(
 
 
 def shadowed(held: Mapping[str, Any]) -> list[Decision]:
-    """Not gpu_memory_utilization: beside either of these, it still says how much must be free."""
+    """The fields that another has made void.
+
+    gpu_memory_utilization is never among them, since it still says how much memory must be free.
+    """
     blocks, size = "num_gpu_blocks_override", "kv_cache_memory_bytes"
     both = isinstance(held.get(blocks), int) and isinstance(held.get(size), int)
     return [(blocks, {size: None})] if both else []

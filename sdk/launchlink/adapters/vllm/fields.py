@@ -94,7 +94,7 @@ def raw_of(args: Any) -> dict[str, Any]:
 
 
 def explicit_fields(args: Any) -> set[str]:
-    """Those on the command line, if that is vLLM's, and those off their defaults."""
+    """The fields on vLLM's command line, and those that differ from their defaults."""
     explicit = {key for key, _, _ in _nested(args)}
     for field in dataclasses.fields(args):
         made = field.default_factory is not dataclasses.MISSING
@@ -122,7 +122,7 @@ def built(config: Any, paths: Mapping[str, str], reading: Reading) -> dict[str, 
 def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     types = {field.name: field.type for field in dataclasses.fields(args)}
     arguments = {_ALIASES.get(key, key): value for key, value in written}
-    # vLLM refuses a field that is given both ways, so the operator's nested spelling steps aside.
+    # vLLM refuses a field that is given both flat and nested, so the nested one is removed.
     for key, group, leaf in _nested(args):
         if key in arguments:
             option = arguments.setdefault(group, copy.copy(getattr(args, group)))

@@ -31,7 +31,7 @@ def server_starts(original: Original, server: Any, sockets: Any = None) -> Any:
 
 
 def server_unloads_lora(original: Original, models: Any, request: Any) -> Any:
-    """It only forgets the name, and tells no core."""
+    """To unload a LoRA, vLLM only forgets its name, and tells no core."""
 
     def tell() -> None:
         if request.lora_name not in models.lora_requests and (handover := inherited()):
@@ -41,7 +41,7 @@ def server_unloads_lora(original: Original, models: Any, request: Any) -> Any:
 
 
 def rust_front_end_starts(original: Original, *args: Any, **kwargs: Any) -> Any:
-    """It takes its limits from the parsed flags, and listens once it has its cores."""
+    """It takes its limits from the parsed flags, and listens once vLLM's cores are up."""
     if not (handover := inherited()):
         return original(*args, **kwargs)
     from launchlink.runtime.probes import accepts

@@ -1,6 +1,6 @@
-"""What vLLM's main process leaves for its children.
+"""The file in which vLLM's main process leaves the declared values for its children.
 
-Nothing that they are handed could carry it: API servers build their config anew from the flags.
+No object of vLLM's could carry them, since API servers build their config anew from the flags.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def withhold() -> None:
 
 
 def inherited() -> Handover | None:
-    """That of the engine which this process belongs to."""
+    """The handover of the engine that this process belongs to."""
     folder = os.environ.get(_VARIABLE)
     found: Handover | None = pinned(Path(folder), _FILE) if folder else None
     return found if found and found.engine == os.environ.get("LAUNCHLINK_ENGINE") else None

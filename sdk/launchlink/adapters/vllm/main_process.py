@@ -36,9 +36,12 @@ class MainProcess(DynamoPlugin):
         self._serves_http = False
         self._grpc: tuple[str | None, int] | None = None
         self._ports = 0  # How many servers vLLM's supervisor runs.
-        self._begun: tuple[VllmAdapter, bool] | None = None  # Early, and whether it is followed.
-        self._shares_process = False  # With an engine that is not followed.
-        self._client = 0  # The id of the followed one's.
+        # Arguments whose boot began before the config was built, and whether launchlink reports on
+        # it.
+        self._begun: tuple[VllmAdapter, bool] | None = None
+        # Set while building an engine that launchlink does not report on.
+        self._shares_process = False
+        self._client = 0  # The instance id of the engine that launchlink reports on.
 
     def own_host(self) -> str:
         from vllm.utils import network_utils
@@ -167,7 +170,7 @@ class MainProcess(DynamoPlugin):
 
 @contextlib.contextmanager
 def laid_over(args: Any, arguments: Mapping[str, Any]) -> Iterator[None]:
-    """Only while the config is built, so that the operator's object stays the operator's."""
+    """Sets the declared values only inside the block, so the operator's object is unchanged."""
     before = {key: getattr(args, key, None) for key in arguments}
     vars(args).update(arguments)
     try:

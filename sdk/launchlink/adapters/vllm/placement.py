@@ -8,7 +8,7 @@ from launchlink.model.places import Node
 
 
 class Place(NamedTuple):
-    """What a core cannot tell for itself: that of a dense model believes that it is alone."""
+    """A core cannot tell this itself: with a dense model, each believes that it is alone."""
 
     dp_size: int
     dp_ranks: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""Every hook of the plugin."""
+"""The list of the plugin's hooks."""
 
 from __future__ import annotations
 

@@ -28,10 +28,11 @@ def paths(keys: Collection[str]) -> dict[str, str]:
 
 
 def question(paths: Mapping[str, str]) -> Callable[[Any], dict[str, Any]]:
-    """A function of a worker, for `collective_rpc`.
+    """A function that reads a worker's config, for `collective_rpc`.
 
-    It travels by value, since a worker under Ray may lack launchlink. It cannot fail, since an
-    error would leave the other workers' answers unread. So it skips whatever is not plain.
+    It is pickled by value, since a worker under Ray may lack launchlink. It must not raise, since
+    that would leave the other workers' answers unread. So it skips any value that is not plain
+    data.
     """
 
     def answer(worker: Any) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def question(paths: Mapping[str, str]) -> Callable[[Any], dict[str, Any]]:
         return held | attention_backend(worker)
 
     def attention_backend(worker: Any) -> dict[str, str]:
-        """The one that NIXL would name in its handshake."""
+        """The attention backend that NIXL would name in its handshake."""
         try:
             from vllm.distributed.kv_transfer.kv_connector.utils import get_current_attn_backends
 

@@ -1,4 +1,4 @@
-"""How an engine's child processes reach the one that is attached.
+"""How an engine's child processes reach its main process.
 
 Each message is a file in a private folder. So a child needs no gRPC, no thread and no socket, never
 waits for its parent, and loses nothing while the parent is busy.
@@ -158,7 +158,7 @@ def _read_bytes(folder: int, name: str) -> bytes:
 
 
 def _write(folder: int, name: str, item: object) -> None:
-    """No reader sees half of it."""
+    """Writes the file atomically."""
     opener = functools.partial(os.open, mode=0o600, dir_fd=folder)
     with open(f"{name}.draft", "wb", opener=opener) as file:
         pickle.dump(item, file)

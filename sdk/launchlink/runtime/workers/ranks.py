@@ -58,7 +58,7 @@ class Rank(NamedTuple):
     changes: Mapping[str, Change] = {}
     """The fields that it changed after the engine had resolved."""
     bootstrap: str | None = None
-    """Of a prefill, as `tcp://HOST:PORT`."""
+    """A prefill's bootstrap address, as `tcp://HOST:PORT`."""
     transfer: Transfer | None = None
 
 
@@ -74,7 +74,7 @@ class Serving(NamedTuple):
 
 
 def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
-    """Where ranks differ in size, the smallest speaks for all: no rank is promised too much."""
+    """Where ranks differ in size it gives the smallest, so that no rank is promised too much."""
     if not ranks:
         return Serving(notices=("no kv: no rank with a KV cache has reported",))
     reading = Reading()
@@ -105,8 +105,8 @@ def combine(ranks: Collection[Rank], own_host: Callable[[], str]) -> Serving:
         return MetricsSource(bound.dp_rank, endpoint, is_local_only(endpoint))
 
     events = [rank.events for rank in ranks if rank.events]
-    sources = each("KV event source", event_source, (e for e in events if not e.outbound))
-    outbound = each("KV event source", event_source, (e for e in events if e.outbound))
+    sources = each("KV event socket", event_source, (e for e in events if not e.outbound))
+    outbound = each("KV event socket", event_source, (e for e in events if e.outbound))
     metrics = each("metrics", metrics_source, (rank.metrics for rank in ranks))
     kv = _least([rank.kv for rank in ranks], lambda kv: kv.total_blocks or 0)
     if kv and len({(r.kv.event_block_size, r.kv.bigram) for r in ranks if r.kv}) > 1:

@@ -15,7 +15,7 @@ UNCONFIRMED = Opaque("unconfirmed")
 
 
 class Reading:
-    """A read that fails costs its own fact, and leaves a notice."""
+    """If a read fails, only that fact is missing, and a notice says so."""
 
     def __init__(self) -> None:
         self.notices: list[str] = []

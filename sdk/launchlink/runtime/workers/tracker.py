@@ -27,7 +27,7 @@ class WorkerTracker:
     def __init__(self) -> None:
         self.ranks: dict[int, Rank] = {}
         self.crash = ""
-        """The first worker's reason, since the others tend to die of that."""
+        """Why the first worker crashed. The others tend to crash because of that."""
         self.listening = 0
         self.complete = False
         """Every rank has reported, so what they agree on is the engine's."""

@@ -18,7 +18,7 @@ from launchlink.wire.acceptance import decode_acceptance
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import decode_view
 
-# Engines with one parent name, kind and version are replicas. The latest of them speak for all.
+# Engines with one parent name, kind and version are replicas. Only the latest few are consulted.
 _REPLICAS_ASKED = 20
 _AT_ONCE = 4
 
@@ -26,7 +26,7 @@ _AT_ONCE = 4
 async def rejected_by_all(
     registry: Registry, reader: Reader, declared: Declaration
 ) -> dict[str, str]:
-    """The latest engine's reason, by field or feature. What the source had declared is let be."""
+    """The latest engine's reason, by field or feature. Only what is newly declared is judged."""
     news, found = _news(declared, registry.declared(declared.name, declared.source)), None
     names = iter(() if news.empty else _latest_first(registry, declared.name))
     while some := list(islice(names, _AT_ONCE)):

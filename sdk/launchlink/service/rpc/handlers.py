@@ -72,7 +72,8 @@ class Handlers:
         grant.check_name(request.declaration.name)
         declared = check_declaration(request.declaration)
         response = pb.DeclareResponse()
-        if not request.next_start and self._mirror.leases.unheard:  # It is not late for the dead.
+        # Wait to learn which engines still live, since only those make it too late.
+        if not request.next_start and self._mirror.leases.unheard:
             await self._reader.await_word(self._mirror.registry.engines.names_under(declared.name))
         rejected = {}
         if not request.force:

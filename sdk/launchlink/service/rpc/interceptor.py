@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError, Message
 from launchlink.model.errors import InvalidInput, LaunchlinkError, Unauthenticated
 from launchlink.service.rpc.load import Load
 from launchlink.service.rpc.sessions import Link
-from launchlink.service.security.access import Grant, Role, digest
-from launchlink.service.security.rotating import Rotating
+from launchlink.service.security.access import Grant, Role
+from launchlink.service.security.bearers import Bearers
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.telemetry.log import note
 from launchlink.service.telemetry.metrics import Metrics
@@ -27,10 +27,8 @@ _REVOKED = "the token was revoked, or its rights changed"
 
 
 class Interceptor:
-    def __init__(
-        self, tokens: Rotating[Mapping[bytes, Grant]] | None, mirror: Mirror, metrics: Metrics
-    ) -> None:
-        self._tokens = tokens
+    def __init__(self, bearers: Bearers, mirror: Mirror, metrics: Metrics) -> None:
+        self._bearers = bearers
         self._mirror = mirror
         self._metrics = metrics
         self._loads: dict[tuple[str, bool], Load] = {}
@@ -44,7 +42,7 @@ class Interceptor:
 
     def end_revoked_streams(self) -> None:
         for stream in (*self._mirror.fanout, *self._mirror.leases.sessions.values()):
-            if not self._holds(stream.grant):
+            if not self._bearers.still_holds(stream.grant):
                 stream.end(Unauthenticated(_REVOKED))
 
     def _handler(self, method: rpc.Rpc[Any, Any], role: Role, answer: Callable[..., Any]) -> Any:
@@ -54,7 +52,7 @@ class Interceptor:
         async def handle(_: object, context: Any) -> Reply | None:
             grant, reply = None, None
             try:
-                grant = self._identify(context)
+                grant = self._identify(context, role)
                 grant.check_role(role)
                 self._mirror.check_present()
                 key = grant.caller, role is Role.ENGINE
@@ -92,21 +90,15 @@ class Interceptor:
         context.set_trailing_metadata(trailers)
         error.__traceback__ = None
 
-    def _identify(self, context: Any) -> Grant:
-        if not self._tokens:  # It could open the socket, or has shown a certificate.
+    def _identify(self, context: Any, role: Role) -> Grant:
+        if not self._bearers.files:  # It could open the socket, or has shown a certificate.
             (name, *_) = context.auth_context().get("x509_common_name") or [b"anonymous"]
             return Grant(name.decode(errors="replace"))
         header = dict(iter(context.invocation_metadata())).get("authorization", "")
         scheme, _, token = header.partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthenticated("this service needs a token: set LAUNCHLINK_TOKEN_FILE")
-        if not (grant := self._tokens.value.get(digest(token))):
-            raise Unauthenticated("the service does not know this token, or it was revoked")
-        return grant
-
-    def _holds(self, grant: Grant) -> bool:
-        now = self._tokens.value.get(grant.digest) if self._tokens else grant
-        return now is grant or now == grant
+        return self._bearers.grant(token, role)
 
 
 def _link(method: rpc.Rpc[Any, Any], load: Load, context: Any) -> Link:

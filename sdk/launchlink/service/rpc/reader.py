@@ -66,7 +66,7 @@ class Reader:
             await asyncio.sleep(0)
 
     async def await_word(self, names: Iterable[str]) -> None:
-        """Gives those that are unheard a moment to be heard or found lost."""
+        """Waits a moment for engines that have not called since their session broke."""
         for name in self._mirror.leases.unheard.intersection(names):
             while self._is_too_early(name):
                 self._mirror.check_present()

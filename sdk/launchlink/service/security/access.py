@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -27,20 +27,25 @@ class Grant:
     caller: str
     roles: frozenset[Role] = frozenset(Role)
     names: tuple[str, ...] = ("",)
-    digest: bytes = b""
+    credential: Hashable = b""
+    """What it was given for, by which to tell later whether it still holds."""
+    pod: str | None = None
+    """If this is set, a name must also end in it."""
 
     def covers(self, name: str) -> bool:
-        return self.names == ("",) or any(covers(scope, name) for scope in self.names)
+        return any(covers(scope, name) for scope in self.names)
 
     def check_role(self, role: Role) -> None:
-        # A launcher waits for its engine, so it reads too.
-        if role not in self.roles and not (role is Role.READER and Role.LAUNCHER in self.roles):
+        if not permits(self.roles, role):
             held = " and ".join(sorted(self.roles))
             raise AccessDenied(f"this needs the role {role}, and {self.caller} has {held}")
 
     def check_name(self, name: str) -> str:
         if not self.covers(check_name(name)):
             raise AccessDenied(f"{self.caller} covers {', '.join(self.names)}, and not {name}")
+        if self.pod is not None and name.rpartition("/")[2] != self.pod:
+            own = f"whose last segment is {self.pod}" if self.pod else "if it is bound to a pod"
+            raise AccessDenied(f"this token can hold only an engine's name {own}, and not {name}")
         return name
 
     def check_prefix(self, prefix: str) -> str:
@@ -49,23 +54,40 @@ class Grant:
         return prefix if above else self.check_name(prefix)
 
 
+def permits(held: frozenset[Role], needed: Role) -> bool:
+    """A launcher waits for its engine, so it reads too."""
+    return needed in held or (needed is Role.READER and Role.LAUNCHER in held)
+
+
+def lines_of(what: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+    """The words of each line, without comments; and its place, for an error to name."""
+    for number, line in enumerate(read_secret(what, path).split("\n"), 1):
+        if words := list(takewhile(lambda word: word[0] != "#", line.split())):
+            yield f"{path}, line {number}", words
+
+
+def roles_in(word: str) -> frozenset[Role]:
+    try:
+        return frozenset(map(Role, word.split(",")))
+    except ValueError:
+        raise InvalidInput(f"a role is one of {', '.join(Role)}") from None
+
+
 def digest(token: str) -> bytes:
     """Looking this up takes no longer for a token that is nearly right."""
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
-def read_tokens(path: Path) -> Mapping[bytes, Grant]:
+def read_tokens(path: Path) -> Mapping[Hashable, Grant]:
     """Grants by digest. No error quotes the file, since any word may be a token out of place."""
-    lines = read_secret("the file of tokens", path).split("\n")
-    grants: dict[bytes, Grant] = {}
-    for number, line in enumerate(lines, 1):
-        if words := list(takewhile(lambda word: word[0] != "#", line.split())):
-            try:
-                grant = _grant(words)
-                if grants.setdefault(grant.digest, grant) != grant:
-                    raise InvalidInput("an earlier line has the same token")
-            except InvalidInput as error:
-                raise InvalidInput(f"{path}, line {number}: {error}") from None
+    grants: dict[Hashable, Grant] = {}
+    for place, words in lines_of("the file of tokens", path):
+        try:
+            grant = _grant(words)
+            if grants.setdefault(grant.credential, grant) != grant:
+                raise InvalidInput("an earlier line has the same token")
+        except InvalidInput as error:
+            raise InvalidInput(f"{place}: {error}") from None
     return grants
 
 
@@ -75,10 +97,7 @@ def _grant(words: list[str]) -> Grant:
     caller, roles, names, token = words
     if not TOKEN.fullmatch(token):
         raise InvalidInput(f"a token is {TOKEN_SPELLING}")
-    try:
-        held = frozenset(map(Role, roles.split(",")))
-    except ValueError:
-        raise InvalidInput(f"a role is one of {', '.join(Role)}") from None
+    held = roles_in(roles)
     try:
         scopes = ("",) if names == "*" else tuple(map(check_name, names.split(",")))
         return Grant(check_word("caller", caller), held, scopes, digest(token))

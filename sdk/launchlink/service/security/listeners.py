@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import grpc
 
 from launchlink.model.errors import InvalidInput, ServiceError
+from launchlink.model.names import check_word
 from launchlink.service.locks import try_lock
 from launchlink.service.security.rotating import Rotating
 from launchlink.wire.address import is_local, is_socket, socket_path, target
@@ -29,6 +30,11 @@ class Security:
 
     tokens: File = None
     """Who may do what, on every listener."""
+    accounts: File = None
+    """The same for Kubernetes service accounts, whose tokens must have the `audience`."""
+    audience: str = "launchlink"
+    kubernetes: str | os.PathLike[str] = "/var/run/secrets/kubernetes.io/serviceaccount"
+    """The folder with the `token` and `ca.crt` by which the service reaches the API server."""
     cert: File = None
     key: File = None
     client_ca: File = None
@@ -37,17 +43,18 @@ class Security:
     """Allows connections without TLS beyond loopback, because a service mesh adds it."""
 
     def __post_init__(self) -> None:
-        if "" in (self.tokens, self.cert, self.key, self.client_ca):  # As from an unset variable.
-            raise InvalidInput("the path of the tokens or of a TLS file is empty")
+        if "" in (self.tokens, self.accounts, self.cert, self.key, self.client_ca):
+            raise InvalidInput("the path of the tokens, the accounts or a TLS file is empty")
+        check_word("audience", self.audience)
 
     def check(self, address: str) -> None:
         """Raises InvalidInput unless these settings protect a listener at this address."""
         if bool(self.cert) != bool(self.key) or (self.client_ca and not self.cert):
             raise InvalidInput("TLS needs both --tls-cert and --tls-key")
-        if not (is_socket(address) or self.tokens or self.client_ca):
+        if not (is_socket(address) or self.tokens or self.accounts or self.client_ca):
             raise InvalidInput(
                 f"anybody who can reach {address} could steer your engines: TCP needs --tokens, "
-                "or --tls-client-ca for mutual TLS"
+                "--accounts, or --tls-client-ca for mutual TLS"
             )
         if not (is_local(address) or self.cert or self.plaintext):
             raise InvalidInput(

@@ -10,8 +10,9 @@ from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 
 MAX_AGE = 30 * 86400.0
-# A past view shares a transaction with a new one, and etcd takes 1.5 MiB for both.
-_MAX_VIEW = 256 << 10
+# Packed. A real one takes a fifth of this. With the count below, it keeps the history within etcd's
+# default quota.
+_MAX_VIEW = 64 << 10
 
 
 class Kind(Enum):

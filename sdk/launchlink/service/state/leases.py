@@ -1,14 +1,14 @@
 """Which engines are known to be alive.
 
-An engine is alive while it holds a session here, or while another replica says that it hears it.
-Otherwise it has a lease, which each of its calls renews. A session that breaks leaves a short one:
-the engine may have died, or only lost its connection.
+An engine is alive while it holds a session here, or while another replica says that it holds one
+there. Otherwise it has a lease, which each of its calls renews. A session that breaks leaves a
+short lease: the engine may have died, or only lost its connection.
 
 An engine is *unheard* from when its session breaks, or the service starts, until it calls. Readers
 are not told that it is alive meanwhile. It is *overdue* once its lease has run out.
 
-Leases run in ticks, not by the clock, so a service that was frozen loses no engine for it. They all
-but stand still while many engines are coming back at once, since each then has to wait its turn.
+Leases count the service's ticks, not the clock, so a service that was frozen loses no engine. They
+run very slowly while many engines reconnect at once, since each must wait its turn.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ class Leases:
         self.sessions: dict[str, Session] = {}
         self.unheard: set[str] = set()
         self.callers: set[str] = set()
-        """Those that this replica hears, and has yet to tell the others of."""
+        """Engines that have called this replica, which has yet to tell the other replicas."""
         self.cut: set[str] = set()
         """Those whose session here has broken, likewise."""
         self.on_cut: Callable[[], None] = lambda: None
@@ -65,7 +65,7 @@ class Leases:
         self._elsewhere: set[str] = set()
 
     def grant(self, name: str, *, new: bool, detached: bool) -> None:
-        """The store has a word from the engine itself: its first if `new`."""
+        """The store has taken a report from this engine. If `new`, it has just attached."""
         lease = self._live.get(name)
         # Its last report may be stored after its session broke.
         if new or detached or not (lease and lease.cut):

@@ -64,7 +64,7 @@ def check_report(request: pb.SessionRequest) -> None:
         raise InvalidInput("a report's sequence is from 1 to 2^63")
     state = request.state
     _at_most(_MAX_FIELDS, "receipts", state.receipts)
-    _at_most(_MAX_RANKS, "event or metrics sources", state.kv.sources, state.metrics)
+    _at_most(_MAX_RANKS, "event or metrics sockets", state.kv.sources, state.metrics)
     _at_most(_MAX_NOTICES, "notices", state.notices)
     _at_most(MAX_REASON, "characters in its reason", state.reason, state.not_ready_because)
     check_word_known(Phase, state.phase)

@@ -16,7 +16,8 @@ class Mirror:
         self.absence = ""
         """Why callers should go to another replica."""
         self.doubted: dict[str, EngineRecord] = {}
-        """What readers get of engines that are lost, for as long as the store does not say so."""
+        """The views that readers get of engines that are lost, until the store has recorded that.
+        """
 
     def load(self, epoch: str, everything: Change) -> None:
         self._send_away(Unavailable("the service read its store anew: start over"))
@@ -80,7 +81,7 @@ class Mirror:
         self.fanout.release(name)
 
     def _end_session(self, name: str) -> None:
-        """If the engine lives, it opens another, and learns from that what to do."""
+        """A live engine opens another session, and learns from the answer what has changed."""
         if session := self.leases.sessions.get(name):
             self.leases.close(name, session, cut=False)
             session.end(Unavailable("the engine's view was changed by another: start over"))

@@ -292,7 +292,7 @@ class Registry:
         return Change(self.revision + 1, {}, {name: record}, new_fields)
 
     def end(self, name: str, phase: Phase, reason: str) -> Change | None:
-        """Ends an engine, or finds it lost, on somebody else's word."""
+        """Marks an engine as ended or lost, when it cannot report that itself."""
         if not (engine := self.engines.get(name)):
             return None
         view = engine.view()

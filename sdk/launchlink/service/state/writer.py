@@ -108,7 +108,9 @@ class Writer:
                 write.done.set_result(outcome)
 
     def _decide_group(self, queue: deque[_Write]) -> tuple[Change | None, _Outcomes]:
-        """Refusals too are only final once the store has found the mirror current."""
+        """A refusal too is final only once the store confirms that it was decided on the latest
+        state.
+        """
         changes: list[Change] = []
         outcomes: dict[str | None, tuple[_Write, bool | Exception]] = {}
         size = keys = 0

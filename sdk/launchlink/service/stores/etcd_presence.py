@@ -1,8 +1,9 @@
-"""How replicas know of each other, and of the engines that each one hears.
+"""How replicas know of each other, and of the engines that are connected to each.
 
-Each has a lease of etcd's, on which its own key hangs, and one for each engine that it hears. So
-they all go a moment after it dies. A replica that starts cannot yet tell the keys of the dead from
-those of the living. It announces itself, and each that serves answers by writing its own key anew.
+Each replica has an etcd lease. Its own key is attached to that lease, and so is a key for each of
+its engines, so they all vanish a moment after it dies. A replica that starts cannot yet tell which
+keys belong to dead replicas. So it announces itself, and each running replica answers by writing
+its own key again.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The toy engine's adapter: a package outside launchlink, as docs/adapters.md describes."""
+"""The toy engine's adapter: a package outside launchlink, as docs/own-engine.md describes."""
 
 from launchlink.adapters import plug_in
 

@@ -1,0 +1,41 @@
+# Build it from deploy/Dockerfile, and push it to your registry.
+image: launchlink:0.1.0
+imagePullSecrets: []
+
+# The namespaces in which engines run, besides the chart's own. Each must exist. It gets the
+# ConfigMaps that its pods need, and each of its pods may attach as NAMESPACE/.../POD.
+namespaces: []
+
+# Further rights, each as "NAMESPACE/ACCOUNT ROLE NAMES". For example:
+#   - prod/planner launcher prod
+#   - prod/router reader prod/decode
+accounts: []
+
+# More than one needs etcd.
+replicas: 1
+
+# The volume for SQLite. It is kept when the chart is uninstalled.
+storage:
+  size: 5Gi
+  className: ""
+
+etcd:
+  # Such as etcd://etcd-0.etcd,etcd-1.etcd,etcd-2.etcd/launchlink. It takes the place of SQLite.
+  url: ""
+  # A Secret with ca.crt, tls.crt and tls.key, by which the service reaches etcd.
+  secret: ""
+  # In place of that Secret, where a service mesh encrypts.
+  plaintext: false
+
+# With no issuer, Helm makes an authority and a certificate for ten years, and keeps them.
+certManager:
+  # Such as {name: my-issuer, kind: ClusterIssuer}.
+  issuerRef: {}
+  # The issuer's own certificate in PEM, for pods to trust. Pass it with --set-file.
+  ca: ""
+
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+  limits: {memory: 2Gi}
+nodeSelector: {}
+tolerations: []
