@@ -101,6 +101,8 @@ def test_one_engine_that_would_take_it_is_enough_and_a_dry_run_names_the_others(
 def test_an_engine_that_has_ended_still_knows_its_fields_but_not_its_operators_mind(client, served):
     with client.start("prod/0", EXAMPLE_ENGINE) as started:
         started.ready(timeout=PATIENCE)
+    with client.start("prod/0", ["false"]) as crashed:
+        crashed.wait()
     served.stop()
     served.start()
     typo = ["declare", "prod", "--next-start", "--prefer", "max_totl_tokens=8192"]
@@ -206,7 +208,9 @@ def test_a_wait_for_current_engines_is_not_misled_while_they_are_being_marked(cl
 
 @pytest.mark.parametrize("options", [["--json"], []])
 def test_what_is_listed_can_be_declared_again(client, options):
-    exact = require(n=1, text="1.10", word="null", none=None, blob=b"\0", map={1: [float("inf")]})
+    exact = require(
+        n=1, text="1.10", digits="123", word="null", none=None, blob=b"\0", map={1: [float("inf")]}
+    )
     client.declare("a", exact, ForwardPassMetrics("w"), KvEvents(5557), source="code")
     launchlink("declare", "a/b", "--require", "x=no", "--prefer", "y=[1,  2]", "--prefer", "z=1.10")
     before, listing = client.declarations(), launchlink("list", "--declarations", *options).stdout
@@ -218,6 +222,9 @@ def test_what_is_listed_can_be_declared_again(client, options):
         client.withdraw(declaration.name, source=declaration.source)
     launchlink("declare", "-f", "-", input=listing)
     assert client.declarations() == before
+    assert client.declarations()[0].require["digits"] == "123"
+    twice = json.dumps([before[0].to_json()] * 2)
+    assert "twice" in launchlink("declare", "-f", "-", input=twice, status=2).stderr
     assert "lists 2" in launchlink("declare", "c", "-f", "-", input=listing, status=2).stderr
     one = json.dumps(before[1].to_json())
     assert as_json("declare", "c", "-f", "-", input=one)["prefer"] == {"y": [1, 2], "z": "1.10"}

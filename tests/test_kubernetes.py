@@ -14,7 +14,14 @@ import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from launchlink import AccessDenied, Client, Credentials, InvalidInput, Unauthenticated, require
+from launchlink import (
+    AccessDenied,
+    Client,
+    Credentials,
+    InvalidInput,
+    Unauthenticated,
+    require,
+)
 from launchlink.client.calls import Call
 from launchlink.manifests import read_manifest
 from launchlink.manifests.pods import pods_of
@@ -23,9 +30,10 @@ from launchlink.service.security.accounts import Account, grant_for, read_accoun
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.kubernetes import Cluster
-from tests.support import LAUNCHLINK, PATIENCE, ROOT, process, until
+from tests.support import EXAMPLE_ENGINE, LAUNCHLINK, PATIENCE, ROOT, process, until
 
 CHART = ROOT / "deploy" / "chart"
+IMAGE = "--set=image=launchlink:test"
 EXAMPLES = sorted((ROOT / "examples" / "kubernetes").iterdir())
 
 
@@ -61,16 +69,18 @@ def test_a_cluster(tmp_path):
                 assert view.mode == "observe"
                 refuses_what_it_must(cluster, first)
 
+                an_observer_waits_for_its_name(admin, second)
+
                 cluster.server.send_signal(signal.SIGKILL)
                 cluster.server.wait()
                 service.close()
                 with serving(own, port):
-                    admin.declare("prod", require(page_size=8), source="planner", next_start=True)
+                    admin.declare("prod", require(page_size=8), source="planner")
                     with ScriptedEngine({**second, "LAUNCHLINK_MODE": "enforce"}) as later:
                         later.ready()
                         views = admin.ready_under("prod", 2, timeout=PATIENCE)
                     assert (views[0].incarnation, views[1]["page_size"]) == (view.incarnation, 8)
-                    assert admin.history()[0].caller == "ll/launchlink"
+                    assert "ll/launchlink" in [vars(e).get("caller") for e in admin.history()]
 
                     (own.root / "etc/launchlink/accounts/accounts").write_text("ll/* launcher *")
                     until(lambda: admin.get(view.name).phase == "lost")
@@ -79,7 +89,7 @@ def test_a_cluster(tmp_path):
 def installs(cluster):
     for namespace in ("ll", "prod", "stranger"):
         cluster.add_namespace(namespace)
-    release = ["launchlink", CHART, "--namespace=ll", "--set=namespaces={prod}"]
+    release = ["launchlink", CHART, "--namespace=ll", "--set=namespaces={prod}", IMAGE]
     cluster.run("helm", "install", *release)
     authority = cluster.get("prod", "configmap", "launchlink-ca")["data"]
     cluster.run("helm", "upgrade", *release, "--set=accounts={prod/router reader prod}")
@@ -97,16 +107,31 @@ def installs(cluster):
     return own, engines
 
 
+def an_observer_waits_for_its_name(admin, env):
+    """Its token does not let it add a suffix, as other observers do."""
+    with ScriptedEngine(env) as holder:
+        holder.ready()
+        before = admin.ready("prod/chat/pod-1", timeout=PATIENCE)
+        with process(EXAMPLE_ENGINE, env=os.environ | env) as next_one:
+            assert "name in use" in next_one.stderr.readline()
+            holder.stop()
+            until(lambda: admin.get(before.name).kind == "example")
+            next_one.terminate()
+            next_one.wait()
+
+
 def other_values_install(cluster):
-    replicas = ["two", CHART, "--namespace=stranger", "--set=replicas=2"]
+    replicas = ["two", CHART, "--namespace=stranger", "--set=replicas=2", IMAGE]
     assert "needs etcd.url" in cluster.run("helm", "install", *replicas, check=False).stderr
     cluster.run("helm", "install", *replicas, "--set=etcd.url=etcd://etcd,etcd.secret=etcd")
     (container,) = cluster.get("stranger", "deployment", "two")["spec"]["template"]["spec"][
         "containers"
     ]
     assert {"--store=etcd://etcd", "--etcd-key=/etc/launchlink/etcd/tls.key"} < {*container["args"]}
+    stray = "--set=accounts={prod/planner launcher prod,staging}"
+    assert "three words" in cluster.run("helm", "template", CHART, stray, IMAGE, check=False).stderr
     issued = "--set=certManager.issuerRef.name=mine,certManager.ca=PEM"
-    made = yaml.safe_load_all(cluster.run("helm", "template", "a", CHART, issued).stdout)
+    made = yaml.safe_load_all(cluster.run("helm", "template", "a", CHART, issued, IMAGE).stdout)
     assert {each["kind"] for each in made} & {"Secret", "Certificate"} == {"Certificate"}
 
 
@@ -135,13 +160,13 @@ def refuses_what_it_must(cluster, env):
         (Unauthenticated, "not signed by this cluster", signed(forger, "new")),
         (AccessDenied, "last segment is pod-0", real, "prod/chat/pod-1"),
         (AccessDenied, "last segment is pod-0", real, "prod/pod-0/pod-1"),
+        *((AccessDenied, "a pod holds one name", token) for token in (real, signed())),
         (AccessDenied, "covers prod", real, "ll/pod-0"),
         (AccessDenied, "bound to a pod", cluster.token("prod", "default")),
         (AccessDenied, "lacks it", cluster.token("stranger", "default")),
     ]:
         with pytest.raises(error, match=message):
             attach(*arguments)
-    attach(signed(), "prod/other/pod-0")
     engine = Client(env["LAUNCHLINK_ADDRESS"], credentials=Credentials.read(env))
     with engine, pytest.raises(AccessDenied, match="role launcher"):
         engine.declare("prod/chat/pod-0", source="s")

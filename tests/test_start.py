@@ -74,14 +74,14 @@ def test_a_refused_boot_gives_the_engines_reason_and_the_status(client):
 
 def test_the_wait_ends_even_if_the_service_is_away(served):
     with (
-        Client(served.address, timeout=0.3) as client,
+        Client(served.address) as client,
         client.start("a", ["sleep", "600"]) as engine,
     ):
         served.stop()
         os.kill(engine.process.pid, signal.SIGKILL)
-        engine.wait()
         with pytest.raises(EngineEnded, match="killed by signal 9"):
             engine.ready()
+        served.start()
 
 
 def test_stop_kills_what_does_not_heed_it_and_its_workers(client):
@@ -92,6 +92,23 @@ def test_stop_kills_what_does_not_heed_it_and_its_workers(client):
         worker = int(out.readline())
         assert engine.stop(grace=0.1) == -signal.SIGKILL
     until(lambda: is_gone(worker))
+
+
+def test_an_engine_under_a_script_gets_its_grace(client, folder):
+    drains = f"trap 'sleep 0.2; touch {folder}/drained; exit' TERM; sleep 600 & echo up; wait"
+    script = ["sh", "-c", f'sh -c "{drains}"; true']
+    with client.start("a", script, stdout=subprocess.PIPE) as engine, engine.process.stdout as out:
+        out.readline()
+    assert (folder / "drained").exists()
+
+
+def test_a_standing_requirement_that_contradicts_its_own_makes_it_stale(client):
+    with client.start("a/0", EXAMPLE_ENGINE, require(page_size=32), source="trainer") as engine:
+        engine.ready(timeout=PATIENCE)
+        for source, size, stale in [("trainer", 16, False), ("ops", 16, True), ("ops", 32, False)]:
+            client.declare("a", require(page_size=size), source=source, next_start=True)
+            assert client.get("a/0").stale == stale
+            client.withdraw("a", source=source)
 
 
 def test_an_error_in_the_block_stops_it(client):

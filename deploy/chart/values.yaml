@@ -1,10 +1,14 @@
 # Build it from deploy/Dockerfile, and push it to your registry.
-image: launchlink:0.1.0
+image: ""
 imagePullSecrets: []
 
-# The namespaces in which engines run, besides the chart's own. Each must exist. It gets the
-# ConfigMaps that its pods need, and each of its pods may attach as NAMESPACE/.../POD.
+# The namespaces in which engines run, by default the chart's own. Each must exist, and gets the
+# ConfigMaps that its pods need.
 namespaces: []
+
+# The service accounts there whose pods may attach, each as one engine named NAMESPACE/.../POD.
+# Routers send prompts to such an engine, so narrow this where other workloads share a namespace.
+engineAccounts: ["*"]
 
 # Further rights, each as "NAMESPACE/ACCOUNT ROLE NAMES". For example:
 #   - prod/planner launcher prod

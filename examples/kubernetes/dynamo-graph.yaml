@@ -11,7 +11,7 @@ spec:
       replicas: 1
       extraPodSpec:
         mainContainer:
-          image: sglang-runtime:1.6.1
+          image: registry.example.com/sglang-runtime:1.6.1
     worker:
       componentType: worker
       replicas: 1
@@ -20,7 +20,7 @@ spec:
         limits: {gpu: "4"}
       extraPodSpec:
         mainContainer:
-          image: sglang-runtime:1.6.1
+          image: registry.example.com/sglang-runtime:1.6.1
           command: [python3, -m, dynamo.sglang]
           args: [--model-path, Qwen/Qwen3-32B, --tp-size, "8"]
           # From here on, all is for launchlink.
@@ -34,14 +34,21 @@ spec:
             # If the image sets PYTHONPATH, add its value after a colon.
             - {name: PYTHONPATH, value: /opt/launchlink-plugin}
           envFrom:
-            - configMapRef: {name: launchlink}
+            - configMapRef: {name: launchlink, optional: true}
           volumeMounts:
             - {name: launchlink-plugin, mountPath: /opt/launchlink-plugin}
             - {name: launchlink, mountPath: /var/run/launchlink}
         initContainers:
           - name: launchlink-plugin
-            image: launchlink:0.1.0
+            image: registry.example.com/launchlink:0.1.0
             command: [launchlink, copy-plugin, /opt/launchlink-plugin]
+            resources:
+              limits: {cpu: "1", memory: 256Mi}
+            securityContext:
+              runAsNonRoot: true
+              allowPrivilegeEscalation: false
+              capabilities: {drop: [ALL]}
+              seccompProfile: {type: RuntimeDefault}
             volumeMounts:
               - {name: launchlink-plugin, mountPath: /opt/launchlink-plugin}
         volumes:
@@ -50,4 +57,4 @@ spec:
             projected:
               sources:
                 - serviceAccountToken: {path: token, audience: launchlink}
-                - configMap: {name: launchlink-ca}
+                - configMap: {name: launchlink-ca, optional: true}

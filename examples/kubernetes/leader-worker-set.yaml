@@ -12,17 +12,25 @@ spec:
         <<: &pod
           initContainers:
             - name: launchlink-plugin
-              image: launchlink:0.1.0
+              image: registry.example.com/launchlink:0.1.0
               command: [launchlink, copy-plugin, /opt/launchlink-plugin]
+              resources:
+                limits: {cpu: "1", memory: 256Mi}
+              securityContext:
+                runAsNonRoot: true
+                allowPrivilegeEscalation: false
+                capabilities: {drop: [ALL]}
+                seccompProfile: {type: RuntimeDefault}
               volumeMounts:
                 - {name: launchlink-plugin, mountPath: /opt/launchlink-plugin}
           volumes:
+            - {name: shm, emptyDir: {medium: Memory}}
             - {name: launchlink-plugin, emptyDir: {}}
             - name: launchlink
               projected:
                 sources:
                   - serviceAccountToken: {path: token, audience: launchlink}
-                  - configMap: {name: launchlink-ca}
+                  - configMap: {name: launchlink-ca, optional: true}
         containers:
           - <<: &engine
               name: vllm
@@ -39,10 +47,11 @@ spec:
                 # If the image sets PYTHONPATH, add its value after a colon.
                 - {name: PYTHONPATH, value: /opt/launchlink-plugin}
               envFrom:
-                - configMapRef: {name: launchlink}
+                - configMapRef: {name: launchlink, optional: true}
               volumeMounts:
                 - {name: launchlink-plugin, mountPath: /opt/launchlink-plugin}
                 - {name: launchlink, mountPath: /var/run/launchlink}
+                - {name: shm, mountPath: /dev/shm}
             args: [Qwen/Qwen3-32B, -tp=8, --nnodes=2, --master-addr=$(LWS_LEADER_ADDRESS)]
     workerTemplate:
       spec:

@@ -24,9 +24,9 @@ root      launcher,engine  *             {TOKENS["root"]}
 """
 ENGINE = {"name": "NAME", "incarnation": "one"}
 CALLS = {
-    rpc.PREVIEW: ({"launcher"}, {"declaration": {"name": "NAME", "source": "s"}}),
-    rpc.LIST_HISTORY: ({"launcher", "reader"}, {"name": "NAME"}),
-    rpc.GET_PAST: ({"launcher", "reader"}, {"name": "NAME"}),
+    rpc.PREVIEW: ("launcher", {"declaration": {"name": "NAME", "source": "s"}}),
+    rpc.LIST_HISTORY: ("launcher reader", {"name": "NAME"}),
+    rpc.GET_PAST: ("launcher reader", {"name": "NAME"}),
     rpc.GET_REVISION: ("launcher", {}),
     rpc.DECLARE: ("launcher", {"declaration": {"name": "NAME", "source": "s"}}),
     rpc.WITHDRAW: ("launcher", {"name": "NAME", "source": "s"}),

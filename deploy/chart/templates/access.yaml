@@ -13,10 +13,15 @@ data:
   accounts: |
     # For commands that are run in the service's own pod.
     {{ .Release.Namespace }}/{{ .Release.Name }} launcher *
-    {{- range include "launchlink.namespaces" . | splitList " " }}
-    {{ . }}/* engine {{ . }}
+    {{- range $namespace := default (list .Release.Namespace) .Values.namespaces }}
+    {{- range $.Values.engineAccounts }}
+    {{ $namespace }}/{{ . }} engine {{ $namespace }}
+    {{- end }}
     {{- end }}
     {{- range .Values.accounts }}
+    {{- if not (regexMatch `^\S+/\S+ +\S+ +\S+$` .) }}
+    {{- fail (printf "each of accounts has three words, unlike %q. With --set, write a comma as \\," .) }}
+    {{- end }}
     {{ . }}
     {{- end }}
 {{- range include "launchlink.namespaces" . | splitList " " }}

@@ -38,7 +38,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: launchlink
-          image: {{ quote .Values.image }}
+          image: {{ required "set image to the one that you built from deploy/Dockerfile" .Values.image | quote }}
           args:
             - --listen=0.0.0.0:7070
             - --metrics=0.0.0.0:9090
@@ -64,7 +64,12 @@ spec:
             - {name: metrics, containerPort: 9090}
           # There is no liveness probe, since a restart would not bring etcd back.
           readinessProbe:
+            {{- if $etcd.url }}
             httpGet: {path: /healthz, port: metrics}
+            {{- else }}
+            # The only replica stays in the Service even if its disk is full, since reads go on.
+            tcpSocket: {port: metrics}
+            {{- end }}
             periodSeconds: 2
           resources: {{ toJson .Values.resources }}
           securityContext:

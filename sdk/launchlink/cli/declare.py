@@ -7,12 +7,12 @@ from dataclasses import replace
 import click
 
 from launchlink.cli import completion, options, render
-from launchlink.cli.output import print_json, print_lines, print_table
+from launchlink.cli.output import print_json, print_lines, print_table, say
 from launchlink.client import Client
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import InvalidInput, Rejected, TooLate
+from launchlink.model.errors import InvalidInput, LaunchlinkError, Rejected, TooLate
 from launchlink.model.history import DeclarationChange
-from launchlink.model.precedence import Conflict
+from launchlink.model.precedence import Conflict, clashes
 from launchlink.model.preview import Preview
 
 SOURCE = "cli"
@@ -24,7 +24,7 @@ SOURCE = "cli"
 @click.option("--next-start", is_flag=True, help="Although live engines took something else.")
 @click.option("--force", is_flag=True, help="Although every known engine would reject it.")
 @click.option("--dry-run", is_flag=True, help="Change nothing, and show what would happen.")
-@click.option("--restore", type=int, metavar="REVISION", help="Go back to what was declared then.")
+@click.option("--restore", type=int, metavar="REVISION", help="Repeat that change of the history.")
 @options.declarations_or_listing
 @options.as_json
 @options.connected
@@ -60,10 +60,23 @@ def declare(
         raise click.UsageError("--restore takes its source and its fields from the history")
     else:
         wanted = [_declared_at(client, name, restore)]
+    for number, each in enumerate(wanted):
+        if any((d.name, d.source) == (each.name, each.source) for d in wanted[:number]):
+            raise InvalidInput(f"{each.source} would declare twice at {each.name}")
     if dry_run:
+        for number, each in enumerate(wanted):  # The service previews each as if it were alone.
+            if found := clashes(each, wanted[:number]):
+                raise Conflict(each.name, found)
         refused = [_show_preview(client.preview(d), d, next_start, force, as_json) for d in wanted]
         raise SystemExit(any(refused))
-    launches = [client.declare(each, next_start=next_start, force=force) for each in wanted]
+    launches = []
+    try:
+        for each in wanted:
+            launches.append(client.declare(each, next_start=next_start, force=force))
+    except LaunchlinkError:
+        if launches:
+            say(f"only the first {len(launches)} of the {len(wanted)} declarations were stored")
+        raise
     if as_json:
         made = [{**launch.declaration.to_json(), "env": launch.env} for launch in launches]
         print_json(made if name is None else made[0])

@@ -22,6 +22,8 @@ def listed_in(content: bytes, label: str) -> list[Declaration] | None:
         found = list(documents(content.decode(json.detect_encoding(content)), 2 * len(content)))
     except (ValueError, RecursionError):
         return None
+    if content.strip() == b"[]":
+        raise InvalidInput(f"{label} lists no declarations")
     if not (found and all(isinstance(each, dict) and "name" in each for each in found)):
         return None
     try:
@@ -46,5 +48,6 @@ def _declaration(listed: dict[str, Any]) -> Declaration:
 def _value(listed: Any) -> object:
     """It may have come from a command line, so the engine reads it as its field's type."""
     text = listed if isinstance(listed, str) else json.dumps(listed, ensure_ascii=False)
-    exact = text == "null" or (not isinstance(listed, str) and '{"$' in text)
-    return value_from_json(listed) if exact else Untyped(text)
+    # Text such as "64" did not, or it would have been listed as a number.
+    exact = Untyped(text).apparent != text if isinstance(listed, str) else '{"$' in text
+    return value_from_json(listed) if exact or listed is None else Untyped(text)

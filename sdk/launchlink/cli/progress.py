@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable
+from datetime import datetime, timezone
 
 from typing_extensions import Self
 
@@ -34,6 +35,7 @@ class Progress:
         self._client = Client(address)
         self._name = name
         self._wanted = wanted
+        self._began = datetime.now(timezone.utc)
         self._said: dict[tuple[str, object], str] = {}
         hint = (
             f"no engine has attached as {name} yet. That is fine if it is still starting. If it "
@@ -62,7 +64,10 @@ class Progress:
             self._hint.cancel()
         elif view.name != self._name and (view.incarnation, "phase") not in self._said:
             return  # A fleet may have thousands that ended long ago.
-        lines: dict[object, str] = {"phase": render.one_line(view)}
+        earlier = view.phase.ended and view.updated_at and view.updated_at < self._began
+        lines: dict[object, str] = {
+            "phase": "before this wait, " * bool(earlier) + render.one_line(view)
+        }
         if not view.phase.ended:  # Else the reason says what matters.
             lines |= {
                 _key(r): f"  {r}{render.declared_at(r, view)}"

@@ -148,6 +148,8 @@ def print_view(view: View, *, every_field: bool = False) -> None:
         rows.sort(key=lambda row: not (row[0] in view.explicit or row[0] in asked))
         print_lines("")
         print_table(table(["FIELD", "VALUE", "RAW", "SET BY"], rows, spare=["RAW", "SET BY"]))
+    if more := len(view.fields) - len(rows):
+        print_lines("", f"{more} more fields are not shown. `get --all` lists them.")
 
 
 def limits_of(plans: Sequence[View]) -> list[str]:
@@ -207,6 +209,8 @@ def _serving(view: View) -> list[str]:
             lines.append("groups    " + ", ".join(groups))
         if kv.hashing:
             lines.append(f"hashing   {_stated(replace(kv.hashing, lora_keys=()))}")
+        if not (kv.sources or kv.outbound or view.mode == "outside" or view.is_follower):
+            lines.append("events    none. Declare --kv-events to turn them on")
         for source in (*kv.sources, *kv.outbound):
             lines.append(
                 f"events    rank {source.dp_rank} "

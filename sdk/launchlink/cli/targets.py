@@ -41,6 +41,8 @@ def view_of(client: Client, target: str) -> View:
         return fetch(target)
     if not is_file(target):
         name, at, revision = target.partition("@")
+        if re.fullmatch(r"[\w.-]+:\d+", target):
+            raise InvalidInput(f"{target} is no name. For a server, write http://{target}")
         if at and not re.fullmatch(r"[0-9]{1,18}", revision):
             raise InvalidInput("after @ comes a revision, as `launchlink history` lists them")
         return client.get(name, revision=int(revision) if at else None)

@@ -290,7 +290,7 @@ class AsyncLaunch(Accepted):
     client: AsyncClient = field(repr=False)
 
     async def ready(self, *, timeout: float | None = None) -> View:
-        """Waits for an engine of this name that attached after the declaration, or runs with it.
+        """Waits for an engine of this name that attached later, or was declared these values.
 
         Raises EngineEnded, NotReady, or NotTaken if it becomes ready without the declaration.
         """

@@ -243,7 +243,7 @@ class Launch(Accepted):
     client: Client = field(repr=False)
 
     def ready(self, *, timeout: float | None = None) -> View:
-        """Waits for an engine of this name that attached after the declaration, or runs with it.
+        """Waits for an engine of this name that attached later, or was declared these values.
 
         Raises EngineEnded, NotReady, or NotTaken if it becomes ready without the declaration.
         """

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import signal
 import subprocess
 import threading
 from concurrent import futures
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 
 # An engine reports its failure a moment before its process ends.
 _EXIT_WITHIN = 5.0
+# After this long, a wait for a process that has ended no longer depends on the service.
+_REPORT_WITHIN = 3.0
 
 
 class _Started:
@@ -86,20 +87,22 @@ class EngineProcess(_Started):
 
     def stop(self, *, grace: float = GRACE) -> int:
         """Sends SIGTERM, and after `grace` seconds SIGKILL. Gives its status. Safe to repeat."""
+        self._child.terminate(grace)
         try:
-            self._child.signal(signal.SIGTERM)
             futures.wait([self._child.ended], grace)
         finally:
             self._child.kill()
         return self.wait()
 
     def _report(self, status: int) -> None:
+        (timer := threading.Timer(_REPORT_WITHIN, self._launch.ended, [status])).start()
         try:
             for call in self._launch._exits(self._client.list(self.name, summary=True), status):
                 self._client._call(call)
         except LaunchlinkError as error:
             self._could_not_report(error, status)
         finally:
+            timer.cancel()
             self._reported.set()
 
 
@@ -130,18 +133,21 @@ class AsyncEngineProcess(_Started):
 
     async def stop(self, *, grace: float = GRACE) -> int:
         """As `EngineProcess.stop`. If this is cancelled, it kills the process at once."""
+        self._child.terminate(grace)
         try:
-            self._child.signal(signal.SIGTERM)
             await asyncio.wait([self._ended], timeout=grace)
         finally:
-            self._child.signal(signal.SIGKILL)
+            self._child.kill()
         return await self.wait()
 
     async def _report(self) -> None:
         status = await asyncio.shield(self._ended)
+        timer = asyncio.get_running_loop().call_later(_REPORT_WITHIN, self._launch.ended, status)
         try:
             views = await self._client.list(self.name, summary=True)
             for call in self._launch._exits(views, status):
                 await self._client._call(call)
         except LaunchlinkError as error:
             self._could_not_report(error, status)
+        finally:
+            timer.cancel()

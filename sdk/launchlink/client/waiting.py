@@ -49,8 +49,8 @@ class Wait(Follower):
         launch: Accepted | None,
         current: bool,
     ) -> None:
-        if count is not None and count < 1:
-            raise InvalidInput(f"count must be at least 1, not {count}")
+        if count is not None and not (isinstance(count, int) and count >= 1):
+            raise InvalidInput(f"count must be at least 1, not {count!r}")
         self._timeout = math.inf if timeout is None else check_timeout(timeout)
         super().__init__(min(patience, self._timeout), name if count else check_name(name), True)
         self.request.judged = self._only_current = current

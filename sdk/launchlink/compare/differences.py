@@ -76,7 +76,9 @@ def diff(a: View, b: View, *, noise: bool = False) -> list[Difference]:
         if sides[0] != sides[1] and (noise or not is_per_process(f"${name}", (a, b))):
             found.append(Difference(f"${name}", *sides))
     read = View.__getitem__ if noise else shared_part
-    for key in sorted({*a.fields, *b.fields}):
+    # /server_info has other keys than the plugin reports.
+    mixed = (a.mode == "outside") != (b.mode == "outside")
+    for key in sorted(a.fields.keys() & b.fields.keys() if mixed else {*a.fields, *b.fields}):
         holders = [view for view in (a, b) if key in view.fields]
         alike = len(holders) == 2 and same(read(a, key), read(b, key))
         if not alike and (noise or not is_per_process(key, holders)):

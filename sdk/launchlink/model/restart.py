@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from launchlink.model.declarations import Declaration
@@ -37,12 +38,21 @@ def with_declared(
 
 def pending_of(view: View, today: Sequence[Declaration]) -> tuple[Pending, ...]:
     """If the engine took `today` in place of what it has. Without its fields, any change counts."""
-    own = [view.launch_declaration] if view.launch_declaration else []
-    then, now = (
-        sorted([*sealed, *own], key=lambda d: len(d.name)) for sealed in (view.declarations, today)
-    )
+    then, now = list(view.declarations), list(today)
+    if own := view.launch_declaration:
+        then.append(own)
+        now.append(_unless_contradicted(own, today))
+    for sealed in (then, now):
+        sealed.sort(key=lambda declaration: len(declaration.name))
     changes = (_change(view, key, *wishes) for key, wishes in _differences(then, now).items())
     return tuple(filter(None, changes))[:_MAX_PENDING]
+
+
+def _unless_contradicted(own: Declaration, today: Sequence[Declaration]) -> Declaration:
+    """A restart could not keep a requirement of its own that a standing one contradicts."""
+    others = _winners([d for d in today if d.source != own.source or d.name == own.name])
+    taken = {key for key, wish in others.items() if wish.required}
+    return replace(own, require={k: v for k, v in own.require.items() if k not in taken})
 
 
 def _differences(

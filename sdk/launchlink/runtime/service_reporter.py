@@ -207,8 +207,12 @@ class ServiceReporter(Reporter):
             if not yields or self.name != self._settings.name:
                 raise
             self._request.name += f"-{self._request.incarnation[:8]}"
+            try:
+                response = self._call_attach()
+            except AccessDenied:  # A pod's token covers no other name, so it waits for its own.
+                self._request.name = self._settings.name
+                raise error from None
             log.warning("launchlink: %s is taken, so this is %s", self._settings.name, self.name)
-            response = self._call_attach()
         if not self._observes:
             # Kept in order to attach again if the service loses its store.
             self._request.resume.CopyFrom(response.seal)

@@ -36,7 +36,7 @@ _FREE_FORM = {
 # Maps that describe the model or its tuning. Any other, as of a newer SGLang, is free-form.
 _PLAIN = _keys("""
     default_chat_template_kwargs engram_config extra_metric_labels lora_paths mm_process_config
-    modelopt_quant preferred_sampling_params radix_eviction_policy_config
+    cuda_graph_config modelopt_quant preferred_sampling_params radix_eviction_policy_config
 """)
 
 

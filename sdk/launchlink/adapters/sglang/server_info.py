@@ -21,7 +21,8 @@ KEY_VARIABLE = "SGLANG_API_KEY"
 # The rest of the document is its resolved arguments.
 _NOT_FIELDS = """
     internal_states version launch_command kv_events startup_time frontend status
-    max_total_num_tokens max_req_input_len prefill_answers_alone supports_inline_system
+    max_total_num_tokens max_req_input_len max_req_len hicache_object_layout
+    prefill_answers_alone supports_inline_system
     supports_mistral_common_thinking
 """.split()  # noqa: SIM905
 
@@ -32,7 +33,8 @@ def view_of(document: Any, name: str, url: str | None) -> View | None:
         isinstance(document, dict) and {"model_path", "page_size", "version"} <= document.keys()
     ):
         return None
-    given = {key: value for key, value in document.items() if key not in _NOT_FIELDS}
+    # SGLang masks some fields whether or not they are set.
+    given = {k: v for k, v in document.items() if k not in _NOT_FIELDS and v != "<redacted>"}
     schema = {key: FieldSpec("", None, free_form=free_form(key, type(given[key]))) for key in given}
     redactor, command = Redactor(schema), str(document.get("launch_command") or "")
     redactor.fields({"flags": command.split()})
@@ -53,7 +55,8 @@ def view_of(document: Any, name: str, url: str | None) -> View | None:
         raw=fields,
         explicit=frozenset(passed(command, {f"--{k.replace('_', '-')}": k for k in fields})),
         unchecked=(
-            "its variables, hashing, event sockets and cache layout, and who set each field",
+            "its variables, hashing, event sockets and cache layout, which of its rules set a "
+            "field, and what its schedulers changed",
         ),
     )
 

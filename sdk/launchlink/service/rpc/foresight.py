@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -13,8 +14,12 @@ from launchlink.model.preview import Effect
 from launchlink.model.restart import pending_of
 from launchlink.model.values import same
 from launchlink.service.rpc.reader import Reader
+from launchlink.service.state.history import Kind
 from launchlink.service.state.registry import Registry
+from launchlink.service.stores import Store
 from launchlink.wire.acceptance import decode_acceptance
+from launchlink.wire.packing import unpack
+from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import decode_view
 
@@ -24,19 +29,43 @@ _AT_ONCE = 4
 
 
 async def rejected_by_all(
-    registry: Registry, reader: Reader, declared: Declaration
+    registry: Registry, reader: Reader, store: Store, declared: Declaration
 ) -> dict[str, str]:
     """The latest engine's reason, by field or feature. Only what is newly declared is judged."""
     news, found = _news(declared, registry.declared(declared.name, declared.source)), None
-    names = iter(() if news.empty else _latest_first(registry, declared.name))
-    while some := list(islice(names, _AT_ONCE)):
-        async for message in reader.whole(some):
-            if message.resolution.fields:
+    if not news.empty:
+        async with contextlib.aclosing(_known(registry, reader, store, declared.name)) as engines:
+            async for message in engines:
                 own = _rejections(registry, declared, news, message)
                 found = own if found is None else {k: why for k, why in found.items() if k in own}
                 if not found:
-                    return {}
+                    break
     return dict(sorted((found or {}).items()))
+
+
+async def _known(
+    registry: Registry, reader: Reader, store: Store, prefix: str
+) -> AsyncGenerator[view_pb2.View, None]:
+    """The views that have fields, the latest first."""
+    names, any_known = _latest_first(registry, prefix), False
+    while some := list(islice(names, _AT_ONCE)):
+        async for message in reader.whole(some):
+            if message.resolution.fields:
+                any_known = True
+                yield message
+    # A process that died before it attached has no fields, but the one that it replaced has.
+    if not any_known and (listed := set(registry.engines.names_under(prefix))):
+        latest = None
+        async for name, entry in store.read_history(Kind.ENGINES):
+            if (
+                name in listed
+                and (past := pb.ListHistoryResponse.FromString(entry).past_engine).kind
+            ):
+                latest = past
+        packed = await store.read_past_view(latest.name, latest.revision) if latest else b""
+        if (message := pb.GetPastResponse.FromString(unpack(packed)).view).resolution.fields:
+            message.state.phase = view_pb2.PHASE_STOPPED
+            yield message
 
 
 async def effects(

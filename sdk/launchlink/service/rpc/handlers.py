@@ -7,7 +7,7 @@ import contextlib
 from functools import partial
 from typing import Any
 
-from launchlink.model.errors import NotFound, Rejected, Replaced, ServiceError
+from launchlink.model.errors import AccessDenied, NotFound, Rejected, Replaced, ServiceError
 from launchlink.model.names import check_word, covers
 from launchlink.model.phases import Phase
 from launchlink.model.precedence import clashes
@@ -39,6 +39,7 @@ _MAX_CLASHES = 1000
 class Handlers:
     def __init__(self, maintenance: Maintenance, store: Store) -> None:
         self._reader = Reader(maintenance.mirror, store)
+        self._store = store
         self._past = PastHandlers(maintenance, self._reader, store)
         self._maintenance = maintenance
         self._mirror = maintenance.mirror
@@ -78,7 +79,7 @@ class Handlers:
         rejected = {}
         if not request.force:
             known = await self._maintenance.current()
-            rejected = await foresight.rejected_by_all(known, self._reader, declared)
+            rejected = await foresight.rejected_by_all(known, self._reader, self._store, declared)
 
         def decide(registry: Registry) -> Change | None:
             change = registry.declare(declared, request.next_start, request.basis, grant.caller)
@@ -109,7 +110,7 @@ class Handlers:
             await self._maintenance.current(),
         )
         found = clashes(declared, registry.declarations(declared.name))[:_MAX_CLASHES]
-        rejected = await foresight.rejected_by_all(registry, self._reader, declared)
+        rejected = await foresight.rejected_by_all(registry, self._reader, self._store, declared)
         await send(pb.PreviewResponse(clashes=map(encode_clash, found), rejected=rejected))
         encode = encoder(Effect, pb.Effect.DESCRIPTOR)
         async for effect in foresight.effects(registry, self._reader, declared):
@@ -152,7 +153,14 @@ class Handlers:
         limits.check_attach(request)
         if not request.HasField("resume"):  # The holder of the name may have just died.
             await self._reader.await_word([name])
-        if await self._write_with_fields(lambda registry: registry.attach(request), name):
+
+        def decide(registry: Registry) -> Change | None:
+            # Otherwise one pod could pose as a whole fleet.
+            if grant.pod and (others := registry.namesakes(name, grant.names)):
+                raise AccessDenied(f"a pod holds one name, and {others[0]} is this pod's")
+            return registry.attach(request)
+
+        if await self._write_with_fields(decide, name):
             note("attached", caller=grant.caller, name=name, incarnation=request.incarnation)
         view = self._mirror.registry.holder(name, request.incarnation).view()
         self._mirror.leases.renew(name, connecting=True)

@@ -244,6 +244,12 @@ class Registry:
             _set_pending(view, pending_of(decode_view(view), today))
         return self._first(view)
 
+    def namesakes(self, name: str, prefixes: Iterable[str]) -> list[str]:
+        """The other live engines under these prefixes whose last segment is this name's."""
+        last = "/" + name.rpartition("/")[2]
+        alike = (n for p in prefixes for n in self.engines.names_under(p) if n.endswith(last))
+        return [n for n in alike if n != name and (e := self.engines.get(n)) and e.holds_name]
+
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
         """Whether an engine that attaches again gets its name back from this one."""
         if holder.observes or not holder.holds_name:
