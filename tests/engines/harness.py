@@ -136,7 +136,7 @@ def free_port(count=1):
 
 @contextlib.contextmanager
 def running(command, env, log):
-    """The process, in a group of its own that ends with the block."""
+    """The process, in a session of its own that ends with the block."""
     with open(log, "ab") as output:
         started = subprocess.Popen(
             command,
@@ -152,8 +152,11 @@ def running(command, env, log):
         print(Path(log).read_text()[-6000:])
         raise
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(started.pid, signal.SIGKILL)
+        # vLLM's supervisor gives each of its servers a process group of its own.
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(ProcessLookupError):
+                if os.getsid(pid) == started.pid:
+                    os.killpg(os.getpgid(pid), signal.SIGKILL)
         started.wait()
         started.stdin.close()
 

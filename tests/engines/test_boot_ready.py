@@ -56,7 +56,13 @@ def test_two_tokenizer_workers(version, client, folder):
     env = {"SGLANG_UVICORN_WORKER_HEALTHCHECK_TIMEOUT": str(BOOT)}  # For a busy host.
     with serving(version, launch, folder, env=env, tokenizer_worker_num=2) as port:
         launch.ready(timeout=BOOT)
-        assert generate(port, fresh_tokens(8))["output_ids"]
+
+        def both_have_answered():
+            assert generate(port, fresh_tokens(8))["output_ids"]
+            return (folder / "log").read_text().count("Registering tokenizer ipc_name") >= 2
+
+        # In SGLang, a pause hangs on a worker that has yet to answer its first request.
+        until(both_have_answered, BOOT)
         check_pauses(launch, client, port)
 
 

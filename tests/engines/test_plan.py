@@ -16,7 +16,7 @@ from tests.commands import launchlink
 from tests.engines import harness
 from tests.test_docs import blocks
 
-PROGRESS = r"importing the engine|planning \d|\[\d"
+PROGRESS = r"launchlink: (importing the engine|planning \d|\[\d)"
 FLASHMLA = "--attention-backend flashmla --page-size 16"
 
 

@@ -41,7 +41,7 @@ def is_always_too_late():
 
 
 def withdraws_nothing():
-    registry.Registry.withdraw = lambda *_: None
+    registry.Declared.withdraw = lambda *_: None
 
 
 def reads_without_catching_up():

@@ -14,7 +14,7 @@ import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -145,10 +145,14 @@ def _not_a_refusal(error: BaseException) -> BaseException | None:
 def _complaints_as_errors() -> Iterator[None]:
     """argparse prints its complaint and exits. Dynamo logs its own, and exits."""
     printed = io.StringIO()
-    handler = logging.StreamHandler(printed)
-    handler.setFormatter(logging.Formatter("error: %(message)s"))
-    handler.setLevel(logging.ERROR)
-    logging.root.addHandler(handler)
+    make_record = logging.getLogRecordFactory()  # Not a handler, since Dynamo removes those.
+
+    def noted(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        if (record := make_record(*args, **kwargs)).levelno >= logging.ERROR:
+            print("error:", record.getMessage(), file=printed)
+        return record
+
+    logging.setLogRecordFactory(noted)
     try:
         with contextlib.redirect_stderr(printed):
             yield
@@ -157,4 +161,4 @@ def _complaints_as_errors() -> Iterator[None]:
             raise CannotPlan("the command only prints something, and starts no engine") from None
         raise ValueError(printed.getvalue().rpartition("error: ")[2].strip() or exit) from None
     finally:
-        logging.root.removeHandler(handler)
+        logging.setLogRecordFactory(make_record)

@@ -43,10 +43,10 @@ def pretend(kind: str, nvml_modules: tuple[str, ...] = ()) -> None:
     vars(torch.accelerator)["current_accelerator"] = _always(None)
     vars(torch.version).update(hip=None, cuda=gpu and CUDA)
     stubs.stand_in(["pynvml", *nvml_modules], lambda name: _nvml(name, gpu))
-    _replace_tools(gpu)
-    _replace_network_cards()
-    sys.addaudithook(_refuse_the_real_machine)
-    if gpu:
+    if gpu:  # A plan for the CPU is for this machine's, which the engine may look at.
+        _replace_tools(gpu)
+        _replace_network_cards()
+        sys.addaudithook(_refuse_the_real_machine)
         importlib.import_module("torch._dynamo")  # It lists torch's own functions as it loads.
         vars(torch.cuda).update(_cuda(gpu))
         vars(torch.accelerator).update(_accelerator(gpu))
@@ -125,10 +125,10 @@ def _nvml(name: str, gpu: Gpu | None) -> ModuleType:
     return module
 
 
-def _replace_tools(gpu: Gpu | None) -> None:
+def _replace_tools(gpu: Gpu) -> None:
     """`nvidia-smi` answers its queries. No other tool that looks at hardware is there."""
     start = subprocess.Popen.__init__
-    facts = gpu and {
+    facts = {
         "name": gpu.name,
         "memory.total": gpu.mebibytes,
         "driver_version": DRIVER,
@@ -140,7 +140,7 @@ def _replace_tools(gpu: Gpu | None) -> None:
         if _TOOLS.fullmatch(tool := os.path.basename(text.partition(" ")[0])):
             query = re.search(r"--query-gpu=(\S+)", text)
             asked = query[1].split(",") if query and tool == "nvidia-smi" else []
-            if not (facts and asked and facts.keys() >= set(asked)):
+            if not (asked and facts.keys() >= set(asked)):
                 process._child_created = False
                 raise FileNotFoundError(tool)
             args, options["shell"] = ["echo", ", ".join(str(facts[key]) for key in asked)], False

@@ -32,7 +32,7 @@ async def rejected_by_all(
     registry: Registry, reader: Reader, store: Store, declared: Declaration
 ) -> dict[str, str]:
     """The latest engine's reason, by field or feature. Only what is newly declared is judged."""
-    news, found = _news(declared, registry.declared(declared.name, declared.source)), None
+    news, found = _news(declared, registry.declared.get(declared.name, declared.source)), None
     if not news.empty:
         async with contextlib.aclosing(_known(registry, reader, store, declared.name)) as engines:
             async for message in engines:
@@ -75,7 +75,7 @@ async def effects(
     live = [name for name, e in registry.engines.under(declared.name).items() if e.phase.live]
     async for message in reader.whole(live):
         name, known = message.name, bool(message.resolution.fields)
-        pending = pending_of(decode_view(message), registry.would_take(name, declared))
+        pending = pending_of(decode_view(message), registry.declared.once(declared, name))
         rejected = _rejections(registry, declared, declared, message) if known else {}
         yield Effect(name, name in too_late, pending, rejected)
 
@@ -86,7 +86,7 @@ def _rejections(
     resolution, acceptance = message.resolution, None
     if resolution.HasField("acceptance"):
         acceptance = decode_acceptance(resolution.acceptance, [*part.require, *part.prefer])
-    taken = registry.would_take(message.name, declared)
+    taken = registry.declared.once(declared, message.name)
     beside = {key for each in taken for key in (*each.require, *each.prefer)}
     return rejections(part, decode_view(message), acceptance, beside)
 

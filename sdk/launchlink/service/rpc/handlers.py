@@ -109,7 +109,7 @@ class Handlers:
             check_declaration(request.declaration),
             await self._maintenance.current(),
         )
-        found = clashes(declared, registry.declarations(declared.name))[:_MAX_CLASHES]
+        found = clashes(declared, registry.declared.around(declared.name))[:_MAX_CLASHES]
         rejected = await foresight.rejected_by_all(registry, self._reader, self._store, declared)
         await send(pb.PreviewResponse(clashes=map(encode_clash, found), rejected=rejected))
         encode = encoder(Effect, pb.Effect.DESCRIPTOR)
@@ -119,7 +119,7 @@ class Handlers:
     async def withdraw(self, request: pb.WithdrawRequest, grant: Grant) -> Reply:
         name, source = grant.check_name(request.name), check_word("source", request.source)
         removed = await self._write(
-            lambda registry: registry.withdraw(name, source, request.basis, grant.caller)
+            lambda registry: registry.declared.withdraw(name, source, request.basis, grant.caller)
         )
         note("withdrew", caller=grant.caller, name=name, source=source, changed=removed)
         await self._mark_stale()
@@ -224,6 +224,6 @@ class Handlers:
         self, request: pb.ListDeclarationsRequest, grant: Grant, send: Send
     ) -> None:
         prefix = grant.check_prefix(request.name)
-        for declaration in (await self._maintenance.current()).declarations(prefix):
+        for declaration in (await self._maintenance.current()).declared.around(prefix):
             if grant.covers(declaration.name):
                 await send(pb.ListDeclarationsResponse(declaration=encode_declaration(declaration)))

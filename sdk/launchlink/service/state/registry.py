@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from datetime import datetime, timezone
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
@@ -15,27 +12,24 @@ from launchlink.model.errors import (
     Replaced,
     SourcesMissing,
     TooLate,
-    Unavailable,
 )
-from launchlink.model.names import lineage
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import Conflict, clashes, has_taken, seal
 from launchlink.model.resolution import pending, unanswered
-from launchlink.model.restart import ask_alike, pending_of, with_declared
+from launchlink.model.restart import ask_alike, pending_of
 from launchlink.model.state import State
 from launchlink.model.view import Pending
 from launchlink.service.state import history
-from launchlink.service.state.limits import MAX_SOURCES, check_resolution, check_size, check_weight
+from launchlink.service.state.declared import Declared
+from launchlink.service.state.limits import check_resolution, check_size
 from launchlink.service.state.name_map import NameMap
-from launchlink.service.state.records import Change, DeclarationRecord, EngineRecord, sealed_in
+from launchlink.service.state.records import Change, EngineRecord, sealed_in
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.records import encoder
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.views import decode_view
-
-_WITHDRAWALS_KEPT = 10_000
 
 
 class FieldsNotLoaded(Exception):
@@ -48,16 +42,13 @@ class Registry:
     def __init__(self, epoch: str, everything: Change) -> None:
         self.epoch = epoch
         self.engines: NameMap[EngineRecord] = NameMap()
-        self._declarations: NameMap[dict[str, DeclarationRecord]] = NameMap()
+        self.declared = Declared(epoch, everything.revision)
         self.fields: dict[str, bytes] = {}
         """Packed, of live engines only. What is not here is read from the store."""
         self.unjudged: dict[str, int] = {}
         """The engines that `judge` must look at, each with the revision that made it so."""
-        self._behind: set[str] = (
-            set()
-        )  # Today's declarations ask for something else than they took.
-        self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
-        self._forgotten = everything.revision  # Withdrawals up to this one are not in there.
+        self._behind: set[str] = set()
+        """The engines for which today's declarations ask something else than those they took."""
         self._put(everything)
         self._review(everything.engines)
 
@@ -65,21 +56,13 @@ class Registry:
         self._put(change)
         declared = {name for name, _ in change.declarations}
         self._review({name for above in declared for name in self.engines.names_under(above)})
-        new = (
-            name for name, e in change.engines.items() if not (e and e.sequence and e.phase.live)
-        )
-        self._review(name for name in new if name in self._behind or self._is_stale(name))
+        # `report` keeps `pending` up to date itself. Attaching and ending need a review.
+        turned = (n for n, e in change.engines.items() if not (e and e.sequence and e.phase.live))
+        self._review(name for name in turned if name in self._behind or self._is_stale(name))
 
     def _put(self, change: Change) -> None:
         self.revision = change.revision
-        for (name, source), record in change.declarations.items():
-            sources = {**(self._declarations.get(name) or {}), source: record}
-            self._declarations.put(name, {s: r for s, r in sources.items() if r} or None)
-            self._withdrawn.pop((name, source), None)
-            if not record:
-                self._withdrawn[name, source] = change.revision
-        while len(self._withdrawn) > _WITHDRAWALS_KEPT:
-            self._forgotten = self._withdrawn.popitem(last=False)[1]
+        self.declared.apply(change)
         for name, engine in change.engines.items():
             self.engines.put(name, engine)
             if name in change.fields:
@@ -101,7 +84,7 @@ class Registry:
             if not (engine := self.engines.get(name)) or engine.phase.ended:
                 self.unjudged.pop(name, None)
                 continue
-            sealed, today = engine.sealed(), self._today(name)
+            sealed, today = engine.sealed(), self.declared.today(name)
             if not (engine.observes or ask_alike(sealed, today)):
                 self._behind.add(name)
             if name in self._behind or engine.stale or (engine.observes and sealed != today):
@@ -110,28 +93,8 @@ class Registry:
     def _is_stale(self, name: str) -> bool:
         return bool((engine := self.engines.get(name)) and engine.stale)
 
-    def _today(self, name: str) -> tuple[Declaration, ...]:
-        """What an engine of this name would take now."""
-        return seal(name, self._at(lineage(name)))
-
-    def declarations(self, name: str) -> list[Declaration]:
-        """Those at, above and below the name, oldest first."""
-        return self._at([*lineage(name)[:-1], *self._declarations.names_under(name)])
-
-    def _at(self, names: Iterable[str]) -> list[Declaration]:
-        records = (r for name in names for r in (self._declarations.get(name) or {}).values())
-        return [record.declaration for record in sorted(records, key=lambda r: r.revision)]
-
-    def declared(self, name: str, source: str) -> Declaration | None:
-        record = (self._declarations.get(name) or {}).get(source)
-        return record.declaration if record else None
-
-    def would_take(self, name: str, new: Declaration) -> tuple[Declaration, ...]:
-        """What an engine of this name would take, once this is declared."""
-        return with_declared(name, self._at(lineage(name)), new)
-
     def too_late_for(self, declaration: Declaration) -> list[str]:
-        unchanged = declaration == self.declared(declaration.name, declaration.source)
+        unchanged = declaration == self.declared.get(declaration.name, declaration.source)
         return [
             name
             for name, engine in self.engines.under(declaration.name).items()
@@ -145,61 +108,17 @@ class Registry:
     def declare(
         self, declaration: Declaration, next_start: bool, basis: pb.Basis, caller: str
     ) -> Change | None:
-        name, source = declaration.name, declaration.source
-        if found := clashes(declaration, self.declarations(name)):
-            raise Conflict(name, found)
+        if found := clashes(declaration, self.declared.around(declaration.name)):
+            raise Conflict(declaration.name, found)
         if not next_start and (started := self.too_late_for(declaration)):
-            raise TooLate(name, started)
-        if declaration == self.declared(name, source):
-            return None
-        if len({source, *(self._declarations.get(name) or {})}) > MAX_SOURCES:
-            raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")
-        now = datetime.fromtimestamp(round(time.time(), 3), timezone.utc)
-        record = DeclarationRecord(replace(declaration, declared_at=now), self.revision + 1)
-        self._check_reportable(record)
-        return self._set(name, source, record, basis, caller)
-
-    def _check_reportable(self, new: DeclarationRecord) -> None:
-        """Refuses a declaration if an engine at or below its name could not report all it took."""
-
-        def weight_at(name: str) -> int:
-            return sum(record.weight for record in (self._declarations.get(name) or {}).values())
-
-        top, source = new.declaration.name, new.declaration.source
-        replaced = (self._declarations.get(top) or {}).get(source)
-        if (added := new.weight - (replaced.weight if replaced else 0)) > 0:
-            for name in (top, *self._declarations.names_under(top)):
-                check_weight(name, added + sum(map(weight_at, lineage(name))))
-
-    def withdraw(self, name: str, source: str, basis: pb.Basis, caller: str) -> Change | None:
-        return self._set(name, source, None, basis, caller) if self.declared(name, source) else None
-
-    def _set(
-        self, name: str, source: str, record: DeclarationRecord | None, basis: pb.Basis, caller: str
-    ) -> Change:
-        held = (self._declarations.get(name) or {}).get(source)
-        changed = held.revision if held else self._withdrawn.get((name, source), self._forgotten)
-        if basis.epoch and (basis.epoch != self.epoch or basis.revision < changed):
-            raise Unavailable(f"a later write of {source} at {name} overtook this one")
-        new = encode_declaration(record.declaration) if record else None
-        entry = pb.DeclarationChange(
-            name=name,
-            revision=self.revision + 1,
-            changed_unix_ms=new.declared_unix_ms if new else round(time.time() * 1000),
-            source=source,
-            caller=caller,
-            declaration=new,
-            replaced=encode_declaration(held.declaration) if held else None,
-            replaced_revision=held.revision if held else 0,
-        )
-        past = [history.of_declaration(entry)]
-        return Change(self.revision + 1, {(name, source): record}, history=past)
+            raise TooLate(declaration.name, started)
+        return self.declared.put(declaration, basis, caller)
 
     def judge(self, name: str) -> Change | None:
         """Puts its `pending` and `stale` right or, if it only observes, its declarations."""
         if not (engine := self.engines.get(name)) or engine.phase.ended:
             return None
-        view, today = engine.view(), self._today(name)
+        view, today = engine.view(), self.declared.today(name)
         if engine.observes and engine.sealed() != today:  # It gives the receipts once it is told.
             del view.declarations[:], view.state.receipts[:]
             view.declarations.extend(map(encode_declaration, today))
@@ -215,7 +134,7 @@ class Registry:
         if holder and holder.incarnation == request.incarnation:
             self.holder(name, request.incarnation)  # An incarnation that has ended stays so.
             return None
-        declarations = self._at(lineage(name))
+        declarations = self.declared.covering(name)
         sealed = today = seal(name, declarations)
         if request.HasField("resume"):
             if holder and not self._outranks(request.resume, holder):
@@ -281,7 +200,7 @@ class Registry:
             check_resolution(packed)
         check_size(record.summary, fields, changes)
         if name in self._behind and not record.phase.ended:
-            _set_pending(view, pending_of(record.whole(fields), self._today(name)))
+            _set_pending(view, pending_of(record.whole(fields), self.declared.today(name)))
             record = self._record(view, changes, request.sequence)
         seen = decode_state(view.state)
         if seen.phase is Phase.LOST:

@@ -1,0 +1,116 @@
+"""The declarations that the service holds, and the change that a launcher's write makes to them."""
+
+from __future__ import annotations
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from launchlink.model.declarations import Declaration
+from launchlink.model.errors import InvalidInput, Unavailable
+from launchlink.model.names import lineage
+from launchlink.model.precedence import seal
+from launchlink.model.restart import with_declared
+from launchlink.service.state import history
+from launchlink.service.state.limits import MAX_SOURCES, check_weight
+from launchlink.service.state.name_map import NameMap
+from launchlink.service.state.records import Change, DeclarationRecord
+from launchlink.wire.declarations import encode_declaration
+from launchlink.wire.v1 import service_pb2 as pb
+
+_WITHDRAWALS_KEPT = 10_000
+
+
+class Declared:
+    def __init__(self, epoch: str, revision: int) -> None:
+        self._epoch = epoch
+        self._revision = revision
+        self._by_name: NameMap[dict[str, DeclarationRecord]] = NameMap()
+        self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
+        self._forgotten = revision  # Withdrawals up to this one are not in there.
+
+    def apply(self, change: Change) -> None:
+        self._revision = change.revision
+        for (name, source), record in change.declarations.items():
+            sources = {**self._sources(name), source: record}
+            self._by_name.put(name, {s: r for s, r in sources.items() if r} or None)
+            self._withdrawn.pop((name, source), None)
+            if not record:
+                self._withdrawn[name, source] = change.revision
+        while len(self._withdrawn) > _WITHDRAWALS_KEPT:
+            self._forgotten = self._withdrawn.popitem(last=False)[1]
+
+    def get(self, name: str, source: str) -> Declaration | None:
+        record = self._sources(name).get(source)
+        return record.declaration if record else None
+
+    def covering(self, name: str) -> list[Declaration]:
+        """Those at and above the name, oldest first."""
+        return self._at(lineage(name))
+
+    def around(self, name: str) -> list[Declaration]:
+        """Those at, above and below the name, oldest first."""
+        return self._at([*lineage(name)[:-1], *self._by_name.names_under(name)])
+
+    def today(self, name: str) -> tuple[Declaration, ...]:
+        """What an engine of this name would take now."""
+        return seal(name, self.covering(name))
+
+    def once(self, new: Declaration, name: str) -> tuple[Declaration, ...]:
+        """What an engine of this name would take, once `new` is declared."""
+        return with_declared(name, self.covering(name), new)
+
+    def put(self, declaration: Declaration, basis: pb.Basis, caller: str) -> Change | None:
+        name, source = declaration.name, declaration.source
+        if declaration == self.get(name, source):
+            return None
+        if len({source, *self._sources(name)}) > MAX_SOURCES:
+            raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")
+        now = datetime.fromtimestamp(round(time.time(), 3), timezone.utc)
+        record = DeclarationRecord(replace(declaration, declared_at=now), self._revision + 1)
+        self._check_reportable(record)
+        return self._change(name, source, record, basis, caller)
+
+    def withdraw(self, name: str, source: str, basis: pb.Basis, caller: str) -> Change | None:
+        return self._change(name, source, None, basis, caller) if self.get(name, source) else None
+
+    def _sources(self, name: str) -> dict[str, DeclarationRecord]:
+        return self._by_name.get(name) or {}
+
+    def _at(self, names: Iterable[str]) -> list[Declaration]:
+        records = (record for name in names for record in self._sources(name).values())
+        return [record.declaration for record in sorted(records, key=lambda r: r.revision)]
+
+    def _check_reportable(self, new: DeclarationRecord) -> None:
+        """Refuses a declaration if an engine at or below its name could not report all it took."""
+
+        def weight_at(name: str) -> int:
+            return sum(record.weight for record in self._sources(name).values())
+
+        top = new.declaration.name
+        replaced = self._sources(top).get(new.declaration.source)
+        if (added := new.weight - (replaced.weight if replaced else 0)) > 0:
+            for name in (top, *self._by_name.names_under(top)):
+                check_weight(name, added + sum(map(weight_at, lineage(name))))
+
+    def _change(
+        self, name: str, source: str, record: DeclarationRecord | None, basis: pb.Basis, caller: str
+    ) -> Change:
+        held, revision = self._sources(name).get(source), self._revision + 1
+        changed = held.revision if held else self._withdrawn.get((name, source), self._forgotten)
+        if basis.epoch and (basis.epoch != self._epoch or basis.revision < changed):
+            raise Unavailable(f"a later write of {source} at {name} overtook this one")
+        new = encode_declaration(record.declaration) if record else None
+        entry = pb.DeclarationChange(
+            name=name,
+            revision=revision,
+            changed_unix_ms=new.declared_unix_ms if new else round(time.time() * 1000),
+            source=source,
+            caller=caller,
+            declaration=new,
+            replaced=encode_declaration(held.declaration) if held else None,
+            replaced_revision=held.revision if held else 0,
+        )
+        return Change(revision, {(name, source): record}, history=[history.of_declaration(entry)])
