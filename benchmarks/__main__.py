@@ -9,7 +9,7 @@ from functools import partial
 import click
 from rich.console import Console
 
-from benchmarks import against_etcd, growth, hard_times, in_engines, sides, streams
+from benchmarks import against_etcd, growth, hard_times, in_engines, plans, sides, streams
 from launchlink.cli.output import table
 from tests.support import find_tool
 
@@ -30,6 +30,8 @@ GOALS = {
     "KV events a second, from 100 sources": ("/s", 0.6, 0.9),
     "Hashes of 32,000 tokens, as SGLang": ("ms", 1.5, 1),
     "Hashes of 32,000 tokens, as vLLM": ("ms", 1.5, 1),
+    "Ten plans of SGLang": ("s", 2, 1.5),
+    "Ten plans of vLLM": ("s", 2, 1.5),
     "10,000 engines: one report": ("ms", 1.5, 1),
     "10,000 engines: memory for each": ("kB", 1.5, 1),
     "10,000 engines: sync for each": ("µs", 1.5, 1),
@@ -74,6 +76,7 @@ MEASURES = {
     "kit": lambda _: in_engines.namespace_read(),
     "events": streams.events,
     "hashes": lambda _: streams.hashes(),
+    "plans": lambda _: plans.plans(),
     "delivery": _deliveries,
     "burst": partial(on_both_sides, against_etcd.burst),
     "writes": partial(on_both_sides, against_etcd.writes),
@@ -85,7 +88,7 @@ MEASURES = {
     "loop": lambda _: hard_times.crash_loop(),
     "herd": lambda _: hard_times.herds("SQLite") | hard_times.herds("etcd"),
 }
-ONCE = ("size", "declare", "dead", "loop", "herd")  # They take minutes, or do not vary.
+ONCE = ("plans", "size", "declare", "dead", "loop", "herd")  # They take minutes, or do not vary.
 
 
 def summarize(name, pairs):

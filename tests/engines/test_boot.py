@@ -107,6 +107,7 @@ def agrees_with_boot(plan, boot):
     }
     assert {"pp_max_micro_batch_size"} <= later and len(later) < 6
     differing = {difference.field for difference in diff(plan, boot, noise=True)}
+    differing -= {"$FLASHINFER_WORKSPACE_BASE"}  # `sglang serve` sets that itself.
     assert differing == {*later, "random_seed", "kv_events_config"}  # That has the boot's folder.
     assert plan.kv == replace(boot.kv, total_blocks=None, dtype=None)
 

@@ -27,7 +27,8 @@ BATCHES = {
         "no radix": f"llama-small --page-size 16 --disable-radix-cache {EVENTS}",
         "events": f"llama-small --page-size 16 {EVENTS}",
         "no events": "llama-small --page-size 16",
-        "variables": "SGLANG_NO_SUCH=1 NCCL_DEBUG=INFO SGLANG_API_KEY=S3CRET-S3CRET llama-small",
+        "variables": "SGLANG_NO_SUCH=1 SGL_ENABLE_JIT_DEEPGEMM=0 NCCL_DEBUG=INFO "
+        "SGLANG_API_KEY=S3CRET-S3CRET llama-small",
         "vision": "qwen3-vl",
         "mxfp4": "gpt-oss-mxfp4",
         "remote code": "remote-code --trust-remote-code",
@@ -102,7 +103,8 @@ def test_variables_are_recorded_without_secrets_and_a_dead_one_is_noticed(plans)
     plan = plans["variables"]
     assert plan.environment["NCCL_DEBUG"] == "INFO"
     assert "S3CRET" not in str(plan.to_json())
-    assert any("SGLANG_NO_SUCH" in notice for notice in plan.notices)
+    (notice,) = plan.notices
+    assert "SGLANG_NO_SUCH" in notice
     assert "$NCCL_DEBUG" in [difference.field for difference in diff(plan, plans["no events"])]
 
 

@@ -45,6 +45,7 @@ COMMANDS = {
     "heads": "llama-small -tp 7",
     "too large": "v3-small --gpu-memory-utilization 0.2",
     "dynamo": "python -m dynamo.vllm --model llama-small --dyn-tool-call-parser hermes",
+    "experts": "v3-small -dp 8 --enable-expert-parallel",
     "reasoning": "llama-small --reasoning-parser qwen3",
     "own code": "OWN --trust-remote-code",
     "seed": f"PYTHONHASHSEED=1 {events(**ON)}",
@@ -110,7 +111,7 @@ def test_a_variable_that_this_version_does_not_read_gets_a_notice(plans):
     assert "VLLM_ATTENTION_BACKEND" in notice
 
 
-@pytest.mark.parametrize("name", ["dynamo", "reasoning"])
+@pytest.mark.parametrize("name", ["dynamo", "reasoning", "experts"])
 def test_what_a_real_boot_would_take_resolves(plans, name):
     assert (plans[name].reason, plans[name].kv.event_block_size) == ("", 16)
 

@@ -175,7 +175,9 @@ def count_of(findings: Sequence[Finding], views: Sequence[View]) -> str:
 
 
 def _raw(view: View, key: str) -> str:
-    return "" if same(view[key], view.raw[key]) else show(view.raw[key], 20)
+    return (
+        "" if view.raw[key] is None or same(view[key], view.raw[key]) else show(view.raw[key], 20)
+    )
 
 
 def _remarks(view: View) -> list[str]:

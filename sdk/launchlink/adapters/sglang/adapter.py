@@ -50,7 +50,9 @@ class SglangAdapter:
             fields.explicit_fields(record, command or ""),
             local,
             effects.respells,
-            Variables(VARIABLES, ("SGLANG_", "SGL_"), dir(envs), sglang.__path__[0]),
+            Variables(
+                VARIABLES, ("SGLANG_", "SGL_"), _with_old_names(dir(envs)), sglang.__path__[0]
+            ),
         )
 
     def expand(
@@ -106,3 +108,8 @@ class SglangAdapter:
 
 def _entries(record: Any) -> list[Decision]:
     return list(getattr(record, "_resolved_overrides", None) or ())
+
+
+def _with_old_names(variables: Sequence[str]) -> set[str]:
+    """SGLang renames each SGL_NAME to SGLANG_NAME as it is imported."""
+    return {*variables, *(name.replace("SGLANG_", "SGL_", 1) for name in variables)}

@@ -161,6 +161,8 @@ class _OnMeta(TorchFunctionMode):  # type: ignore[misc]
         if type(device := kwargs.get("device")) is int or str(device).startswith("cuda"):
             kwargs["device"] = "meta"
         kwargs.pop("pin_memory", None)
+        if function is torch.Tensor.item and args[0].is_meta:  # As to log where experts are.
+            return 0
         if function is torch.Tensor.cuda:
             return args[0].to("meta")
         if function is torch.Tensor.to:
