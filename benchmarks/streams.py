@@ -6,25 +6,23 @@ import multiprocessing
 import sys
 import tempfile
 import time
-import timeit
 from pathlib import Path
 
 import msgspec
 import zmq
 
-from launchlink import AsyncClient, Client, EventSource, Hashing, KvDescription
-from launchlink.streams import Stored, block_hashes, kv_events
+from launchlink import AsyncClient, Client, EventSource
+from launchlink.streams import Stored, kv_events
 from launchlink.testing import embedded_service
 from tests.engines import harness
 from tests.streaming import described
 
 BATCHES = 100_000
-TOKENS = list(range(1000, 33_000))
 _STORED = {
     "type": "BlockStored",
     "block_hashes": [2**63 + n for n in range(4)],
     "parent_block_hash": 2**63,
-    "token_ids": TOKENS[:64],
+    "token_ids": list(range(1000, 1064)),
     "block_size": 16,
     "lora_id": None,
     "medium": "GPU",
@@ -34,7 +32,7 @@ _REMOVED = {"type": "BlockRemoved", "block_hashes": _STORED["block_hashes"], "me
 
 def events(turn):
     found = {}
-    for count, label in ((1, "1 source"), (100, "100 sources")):
+    for count, label in ((1, "1 socket"), (100, "100 sockets")):
         sides = [_ours, _bare][:: -1 if turn % 2 else 1]
         rates = {side: _rate(side, count) for side in sides}
         found[f"KV events a second, from {label}"] = rates[_ours], rates[_bare]
@@ -89,9 +87,10 @@ def _bare(endpoints, sent):
 def _ours(endpoints, sent):
     async def read(address):
         async with AsyncClient(address) as client, contextlib.aclosing(kv_events(client)) as stream:
-            await anext(stream)
+            while type(await anext(stream)) is not Stored:
+                pass
             sent.wait()
-            left, start = BATCHES, time.perf_counter()
+            left, start = BATCHES - 1, time.perf_counter()
             async for event in stream:
                 if type(event) is Stored and not (left := left - 1):
                     break
@@ -115,44 +114,8 @@ def hashes():
                 harness.vllm_environment(harness.VLLM_VERSIONS[-1], folder),
             ),
         ):
-            with harness.answering([python, "-m", __name__, kind], env, folder / "log") as ask:
+            with harness.answering(
+                [python, "-m", "benchmarks.hashing", kind], env, folder / "log"
+            ) as ask:
                 found[f"Hashes of 32,000 tokens, as {label}"] = tuple(ask())
     return found
-
-
-def _sglang():
-    from array import array
-
-    from sglang.srt.mem_cache.radix_cache import RadixKey
-    from sglang.srt.mem_cache.utils import get_hash_str, hash_str_to_int64
-
-    def theirs():
-        return list(map(hash_str_to_int64, get_hash_str(RadixKey(array("q", TOKENS)), None, 16)))
-
-    return Hashing("sglang", "sha256", 16, ""), theirs
-
-
-def _vllm():
-    from vllm import SamplingParams
-    from vllm.utils.hashing import sha256
-    from vllm.v1.core import kv_cache_utils as utils
-    from vllm.v1.request import Request
-
-    utils.init_none_hash(sha256)
-    request = Request("id", TOKENS, SamplingParams(), None)
-    hasher = utils.get_request_block_hasher(16, sha256)
-
-    def theirs():
-        return list(map(utils.maybe_convert_block_hash, hasher(request)))
-
-    return Hashing("vllm", "sha256", 16, utils.get_none_hash_seed()), theirs
-
-
-if __name__ == "__main__":
-    with contextlib.redirect_stdout(sys.stderr):
-        hashing, theirs = {"sglang": _sglang, "vllm": _vllm}[sys.argv[1]]()
-        kv = KvDescription(16, 16, 1, "bfloat16", hashing=hashing)
-        sides = (lambda: block_hashes(kv, TOKENS)), theirs
-        assert sides[0]() == sides[1]()
-        pairs = [[timeit.timeit(side, number=1) for side in sides] for _ in range(50)]
-    print(list(map(min, zip(*pairs, strict=True))))

@@ -72,18 +72,16 @@ def main(kind: str) -> None:
                 )
             print(f"\nplanned {index}", file=answers)
 
-    start(0)
-    while running:
-        finish()
-    if jobs[1:] and (folder / "modules").exists():
-        with _noting_variables() as more:
-            _import_all((folder / "modules").read_text().split())
-        read |= more
-    for index, job in list(enumerate(jobs))[1:]:
+    warm = False
+    for index, job in enumerate(jobs):
+        while len(running) >= min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE):
+            finish()
         if all((job.environment or {}).get(key) == first.get(key) for key in read):
-            while len(running) >= min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE):
-                finish()
             start(index)
+        if not warm and jobs[index + 2 :] and (folder / "modules").exists():
+            with _noting_variables() as more:
+                _import_all((folder / "modules").read_text().split())
+            read, warm = read | more, True
     while running:
         finish()
     os._exit(0)
