@@ -92,7 +92,8 @@ def boot(client, models, with_plugin):
     """Declares, and resolves up to publish. Gives the view, and what SGLang itself holds."""
 
     def boot(*wants, flags="", model="llama", gpu="h100", env=None, stand_ins=()):
-        launch = client.declare("engine", *wants, source="launcher")
+        # With force, the engine judges a second declaration too, and not the service.
+        launch = client.declare("engine", *wants, source="launcher", force=True)
         words = flags.split() if isinstance(flags, str) else flags
         words = ["--model-path", models[model], *words]
         real = with_plugin(gpu, words, {**launch.env, **(env or {})}, stand_ins)

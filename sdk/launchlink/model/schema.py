@@ -151,4 +151,4 @@ def _describe(annotation: Any) -> str:
         return f"a list, each item {_describe(arguments[0])}" if arguments else "a list"
     if origin is dict:
         return "a map"
-    return _NOUNS.get(origin, "a Python object, which cannot be declared")
+    return _NOUNS.get(origin, "a Python object (which cannot be declared)")
