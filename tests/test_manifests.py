@@ -175,6 +175,24 @@ def test_a_dynamo_graph_gives_its_workers_with_the_operators_flags():
     ]
 
 
+@pytest.mark.parametrize(
+    ("flags", "added"),
+    [
+        ("--tensor-parallel-size 8", "--nnodes 2 --node-rank 1"),
+        ("--tensor-parallel-size 2 --data-parallel-size 4", "--data-parallel-start-rank 2"),
+        ("--data-parallel-size 8 --enable-elastic-ep", None),
+        ("--tensor-parallel-size 4", None),
+    ],
+)
+def test_a_dynamo_graph_spreads_vllm_as_the_operator_does(flags, added):
+    main = {"args": [command := f"python3 -m dynamo.vllm {flags}"]}
+    service = {"multinode": {"nodeCount": 2}, "resources": {"limits": {"gpu": "4"}}}
+    spec = {"services": {"decode": {**service, "extraPodSpec": {"mainContainer": main}}}}
+    graph = {"kind": "DynamoGraphDeployment", "metadata": {"name": "g"}, "spec": spec}
+    follower = " ".join(read(json.dumps(graph))[1].command)
+    assert added in follower if added else follower == command
+
+
 def test_a_manifest_cannot_set_a_variable_that_runs_code():
     names = [
         "LD_PRELOAD",

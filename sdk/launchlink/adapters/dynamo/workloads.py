@@ -61,6 +61,8 @@ def _on_several_nodes(
     elif gpus and replica > gpus:
         added = f"--distributed-executor-backend mp --nnodes {nodes} --node-rank {rank}"
         added += f" --master-addr {leader} --master-port 29500" + " --headless" * rank
+    elif "--enable-elastic-ep" in command:  # The operator starts Ray instead.
+        added = ""
     elif gpus and replica * size("data") > gpus:
         local = gpus // replica
         added = f"--data-parallel-hybrid-lb --data-parallel-size-local {local}"
