@@ -109,7 +109,10 @@ def agrees_with_boot(plan, boot):
     differing = {difference.field for difference in diff(plan, boot, noise=True)}
     differing -= {"$FLASHINFER_WORKSPACE_BASE"}  # `sglang serve` sets that itself.
     assert differing == {*later, "random_seed", "kv_events_config"}  # That has the boot's folder.
-    assert plan.kv == replace(boot.kv, total_blocks=None, dtype=None)
+    unknown = {"endpoint": "ipc:///FOLDER/inproc-events"}
+    unknown["replay_endpoint"] = "ipc:///FOLDER/inproc-replay"
+    sockets = tuple(replace(source, **unknown) for source in boot.kv.sources)
+    assert plan.kv == replace(boot.kv, total_blocks=None, dtype=None, sources=sockets)
 
 
 def test_an_offline_engine_takes_snapshot_and_gms(version, client, folder):
@@ -178,6 +181,20 @@ def test_without_a_name_the_plugin_does_nothing(version, folder):
         assert state() == before
     """
     result = python(version, folder, code)
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_process_loads_little_until_it_resolves_an_engine(folder):
+    """Each of SGLang's children loads the plugin, and the slowest one delays the boot."""
+    code = """if True:
+        import os, sys
+        from sglang.srt.plugins import load_plugins
+        os.environ.update(LAUNCHLINK_ENGINE="a", LAUNCHLINK_MODE="observe")
+        load_plugins()
+        assert "launchlink.adapters.sglang.plugin" in sys.modules
+        assert not {"launchlink.model.secrets", "launchlink.wire"} & set(sys.modules)
+    """
+    result = python(harness.VERSIONS[-1], folder, code)
     assert result.returncode == 0, result.stderr
 
 

@@ -103,8 +103,8 @@ def test_variables_are_recorded_without_secrets_and_a_dead_one_is_noticed(plans)
     plan = plans["variables"]
     assert plan.environment["NCCL_DEBUG"] == "INFO"
     assert "S3CRET" not in str(plan.to_json())
-    (notice,) = plan.notices
-    assert "SGLANG_NO_SUCH" in notice
+    # SGLang takes its key only from a flag.
+    assert [notice.split()[2] for notice in plan.notices] == ["SGLANG_API_KEY", "SGLANG_NO_SUCH"]
     assert "$NCCL_DEBUG" in [difference.field for difference in diff(plan, plans["no events"])]
 
 

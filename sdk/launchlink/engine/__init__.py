@@ -4,6 +4,6 @@ from launchlink.engine.config import Config
 from launchlink.engine.kit import Engine
 from launchlink.engine.pipeline import Draft, Final, Pipeline, defaults
 from launchlink.engine.record import setting
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 
 __all__ = ["Config", "Draft", "Engine", "Final", "Pipeline", "Unsupported", "defaults", "setting"]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from launchlink.model.admission import Unsupported, unknown_field
-from launchlink.model.errors import InvalidInput
+from launchlink.model.admission import unknown_field
+from launchlink.model.errors import InvalidInput, Unsupported
 from launchlink.model.features import Feature
 from launchlink.runtime.adapter import Decision
 

@@ -7,17 +7,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import InvalidInput, LaunchlinkError
+from launchlink.model.errors import InvalidInput, Unsupported
 from launchlink.model.features import Feature
 from launchlink.model.resolution import Entry, Origin, Resolution, as_declared
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import Value, real, same, show
 
 NOT_ALLOWED = "not allowed remotely"
-
-
-class Unsupported(LaunchlinkError):
-    """Raised by an engine to reject a feature. The message becomes the receipt's reason."""
 
 
 # Given a feature and the fields as declared so far, the fields that it stands for.

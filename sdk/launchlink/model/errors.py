@@ -149,6 +149,10 @@ class BootRefused(LaunchlinkError):
         """Each is a `Receipt`."""
 
 
+class Unsupported(LaunchlinkError):
+    """Raised by an engine to reject a feature. The message becomes the receipt's reason."""
+
+
 class WrongPhase(LaunchlinkError):
     """An engine did something that its phase does not allow."""
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 from launchlink.model.features import KvEvents
 
 
@@ -47,6 +47,7 @@ def need(package: str) -> None:
 def event_endpoints(feature: KvEvents, ranks: int, folder: str) -> dict[str, str]:
     """Where rank 0 publishes and replays. Both engines derive the other ranks' from these."""
     if feature.port is None:
+        folder = folder or "/FOLDER"  # A plan has none, since each boot makes its own.
         # Most releases refuse to derive an ipc:// endpoint, but add a suffix to any with "inproc".
         return {
             "endpoint": f"ipc://{folder}/inproc-events",

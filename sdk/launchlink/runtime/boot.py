@@ -12,9 +12,9 @@ from dataclasses import replace
 from typing import Any
 
 from launchlink.model.acceptance import Acceptance
-from launchlink.model.admission import Admission, Unsupported
+from launchlink.model.admission import Admission
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import BootRefused, WrongPhase
+from launchlink.model.errors import BootRefused, Unsupported, WrongPhase
 from launchlink.model.features import FEATURES, Feature
 from launchlink.model.kv import KvDescription
 from launchlink.model.phases import Phase, check_transition

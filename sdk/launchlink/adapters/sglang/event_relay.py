@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from launchlink.adapters.sglang.main_process import main
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 from launchlink.runtime.hooks import Hook, Need, Original
 
 _PUBLISHER = "dynamo.sglang.publisher"

@@ -9,7 +9,7 @@ from importlib import metadata
 from typing import Any
 
 from launchlink.adapters.dynamo.switches import gms_v1
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 from launchlink.model.features import (
     Feature,
     ForwardPassMetrics,

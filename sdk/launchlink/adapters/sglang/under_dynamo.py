@@ -20,7 +20,7 @@ from launchlink.adapters.dynamo.switches import (
     takes_snapshot,
 )
 from launchlink.adapters.sglang import event_relay, features
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 from launchlink.model.features import (
     Feature,
     ForwardPassMetrics,

@@ -10,7 +10,7 @@ from typing import Any
 from vllm.platforms import current_platform
 
 from launchlink.adapters.dynamo.switches import METRICS_PORT, gms_v1
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 from launchlink.model.features import (
     Feature,
     ForwardPassMetrics,

@@ -19,7 +19,7 @@ from launchlink.adapters.dynamo.switches import (
 )
 from launchlink.adapters.vllm import features, fields
 from launchlink.adapters.vllm.adapter import VllmAdapter
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 from launchlink.model.features import Feature, ForwardPassMetrics, Snapshot
 from launchlink.model.values import same, to_value
 from launchlink.runtime.adapter import Decision, Input, Resolved

@@ -3,7 +3,7 @@ from dataclasses import asdict, fields
 import toy
 
 from launchlink import KvDescription, Snapshot
-from launchlink.model.admission import Unsupported
+from launchlink.model.errors import Unsupported
 from launchlink.model.schema import FieldSpec
 from launchlink.runtime.adapter import Input, Resolved
 from launchlink.runtime.hooks import Hook, Need
