@@ -24,6 +24,7 @@ class Wired:
                 harness.VLLM_PYTHON,
                 harness.vllm_environment(version, folder, dynamo=True),
             )
+            self.env["PYTHONPATH"] += os.pathsep + str(_with_triton(folder / "lent"))
         self._folder, self.python = folder, folder / "python"
         scripts = {tool: f'echo {tool} >> "$TRIPPED"; exit 1' for tool in TOOLS}
         # The dynamic linker tells which libraries are looked for, by native code too.
@@ -40,6 +41,14 @@ class Wired:
     def tripped(self):
         linked = "".join(log.read_text() for log in self._folder.glob("linker.*"))
         return {*(self._folder / "tripped").read_text().splitlines(), *DRIVERS.findall(linked)}
+
+
+def _with_triton(folder):
+    """Only the newest vLLM has it installed, since the others' boots on a CPU need none."""
+    folder.mkdir()
+    for part in harness.package(harness.VLLM_VERSIONS[-1], "vllm").glob("triton*"):
+        (folder / part.name).symlink_to(part)
+    return folder
 
 
 def planner(kind, version, gpu, models, folder, commands):

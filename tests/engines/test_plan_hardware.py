@@ -3,11 +3,14 @@
 `make test-releases` runs this file on every release. Else it takes the oldest and the newest.
 """
 
+import os
 import subprocess
+from unittest import mock
 
 import pytest
 
-from tests.engines import releases
+from launchlink.planning import CannotPlan, plan
+from tests.engines import harness, releases
 from tests.engines.planning import Wired, planner
 
 # The event block sizes of real engines on an H100, in the oldest and the newest vLLM.
@@ -39,6 +42,12 @@ def test_no_probe_reaches_the_machine(kind, version, models, tmp_path):
         }
         assert "mamba" in {group.kind for group in plans["next-small -tp 2"].kv.groups}
         assert plans["llama-small"].kv.hashing.algorithm == "sha256"
+
+
+def test_vllm_is_not_planned_for_a_gpu_without_triton(models, tmp_path):
+    env = harness.vllm_environment(harness.VLLM_VERSIONS[0], tmp_path)
+    with mock.patch.dict(os.environ, env), pytest.raises(CannotPlan, match="package triton"):
+        plan(["vllm", "serve", models["llama-small"]], gpu="h100", python=harness.VLLM_PYTHON)
 
 
 def test_the_tripwires_trip(tmp_path):

@@ -1,13 +1,13 @@
 """Makes this process see a GPU that is not there, and none that is.
 
-An engine asks in three ways: through torch, through NVML and with `nvidia-smi`. Some of its modules
-ask as they are imported. So all three are replaced before the engine is imported, and whatever the
-engine builds on them gets the same answer.
+An engine asks through torch, Triton, NVML and `nvidia-smi`. Some of its modules ask as they are
+imported. So all four are replaced before the engine is imported, and whatever the engine builds on
+them gets the same answer.
 """
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import os
 import re
 import subprocess
@@ -51,6 +51,7 @@ def pretend(kind: str, nvml_modules: tuple[str, ...] = ()) -> None:
         vars(torch.cuda).update(_cuda(gpu))
         vars(torch.accelerator).update(_accelerator(gpu))
         vars(torch.cpu)["_is_amx_tile_supported"] = _always(False)
+        _replace_tritons_driver()
 
 
 def _always(answer: object) -> Callable[..., Any]:
@@ -106,6 +107,24 @@ def _accelerator(gpu: Gpu) -> dict[str, Any]:
         "current_stream": anything("current_stream"),
         **dict.fromkeys(("set_device_index", "synchronize", "empty_cache"), _always(None)),
     }
+
+
+def _replace_tritons_driver() -> None:
+    if not importlib.util.find_spec("triton"):  # vLLM would go on, with another model runner.
+        raise ImportError("a plan for a GPU needs the package triton. Install it there")
+    gpu = torch.cuda.get_device_properties(0)
+    target = importlib.import_module("triton.backends.compiler").GPUTarget
+    driver = anything("driver")
+    driver.get_current_device = _always(0)
+    driver.get_current_target = _always(target("cuda", gpu.major * 10 + gpu.minor, gpu.warp_size))
+    driver.utils.get_device_properties = _always(
+        {
+            "max_shared_mem": gpu.shared_memory_per_block_optin,
+            "multiprocessor_count": gpu.multi_processor_count,
+            "warpSize": gpu.warp_size,
+        }
+    )
+    importlib.import_module("triton.runtime").driver.set_active(driver)
 
 
 def _nvml(name: str, gpu: Gpu | None) -> ModuleType:
