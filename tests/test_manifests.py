@@ -189,8 +189,9 @@ def test_a_dynamo_graph_spreads_vllm_as_the_operator_does(flags, added):
     service = {"multinode": {"nodeCount": 2}, "resources": {"limits": {"gpu": "4"}}}
     spec = {"services": {"decode": {**service, "extraPodSpec": {"mainContainer": main}}}}
     graph = {"kind": "DynamoGraphDeployment", "metadata": {"name": "g"}, "spec": spec}
-    follower = " ".join(read(json.dumps(graph))[1].command)
-    assert added in follower if added else follower == command
+    commands = [" ".join(job.command) for job in read(json.dumps(graph))]
+    assert len(commands) == (1 if "elastic" in flags else 2)
+    assert added in commands[1] if added else set(commands) == {command}
 
 
 def test_a_manifest_cannot_set_a_variable_that_runs_code():

@@ -44,7 +44,7 @@ class Wired:
 
 
 def _with_triton(folder):
-    """Only the newest vLLM has it installed, since the others' boots on a CPU need none."""
+    """Lends the Triton of the newest vLLM. The oldest ones boot on a CPU without it."""
     folder.mkdir()
     for part in harness.package(harness.VLLM_VERSIONS[-1], "vllm").glob("triton*"):
         (folder / part.name).symlink_to(part)

@@ -111,7 +111,7 @@ def _accelerator(gpu: Gpu) -> dict[str, Any]:
 
 def _replace_tritons_driver() -> None:
     if not importlib.util.find_spec("triton"):  # vLLM would go on, with another model runner.
-        raise ImportError("a plan for a GPU needs the package triton. Install it there")
+        raise ImportError("a plan for a GPU needs the package triton beside the engine")
     gpu = torch.cuda.get_device_properties(0)
     target = importlib.import_module("triton.backends.compiler").GPUTarget
     driver = anything("driver")

@@ -9,6 +9,7 @@ from typing import Any
 from launchlink.manifests.pods import Pod
 
 _NOT_WORKERS = ("frontend", "planner", "epp")
+_ELASTIC = "--enable-elastic-ep"
 
 
 def _graph(name: str, spec: Mapping[str, Any]) -> Iterator[Pod]:
@@ -25,7 +26,8 @@ def _graph(name: str, spec: Mapping[str, Any]) -> Iterator[Pod]:
             "env": [*spec.get("envs", ()), *spec.get("env", ()), *main.get("env", ())],
         }
         own, nodes = f"{name}/{part['name']}", int(part.get("multinode", {}).get("nodeCount", 1))
-        for rank in range(min(nodes, 2)):
+        # With elastic experts, the other nodes run Ray and no engine.
+        for rank in range(1 if _ELASTIC in str(main) else min(nodes, 2)):
             amend = partial(_on_several_nodes, f"{own.replace('/', '-')}.invalid", nodes, rank)
             pod_spec = {**pod, "containers": [main]}
             yield Pod(f"{own}/{rank}", pod_spec, {}, amend) if nodes > 1 else Pod(own, pod_spec)
@@ -61,7 +63,7 @@ def _on_several_nodes(
     elif gpus and replica > gpus:
         added = f"--distributed-executor-backend mp --nnodes {nodes} --node-rank {rank}"
         added += f" --master-addr {leader} --master-port 29500" + " --headless" * rank
-    elif "--enable-elastic-ep" in command:  # The operator starts Ray instead.
+    elif _ELASTIC in command:
         added = ""
     elif gpus and replica * size("data") > gpus:
         local = gpus // replica

@@ -9,6 +9,7 @@ from typing import Any
 import vllm
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.entrypoints.cli import serve
+from vllm.triton_utils import HAS_TRITON
 from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
@@ -31,6 +32,8 @@ from launchlink.runtime.workers.relay import Relay
 def plan_here(job: Job) -> View | CannotPlan:
     launch = launch_of(job.command)
     assert launch
+    if job.gpu not in (None, "cpu") and not HAS_TRITON:  # It would choose another model runner.
+        return CannotPlan("this build of vLLM does not use Triton. Plan with its build for CUDA")
 
     def parse() -> Steps:
         under_dynamo = launch.program == "dynamo.vllm"
