@@ -51,6 +51,8 @@ SERVER_OPTIONS: list[tuple[str, Any]] = [
     # By default gRPC drops calls at random once 1,000 wait to be accepted, whoever made them.
     ("grpc.server.max_pending_requests", 100_000),
     ("grpc.server.max_pending_requests_hard_limit", 100_000),
+    # It also cancels a call that has waited 30 s, whose caller would then queue again at the end.
+    ("grpc.server_max_unrequested_time_in_server", 3600),
 ]
 
 
