@@ -3,6 +3,7 @@
 import json
 import statistics
 import sys
+import traceback
 from collections import defaultdict
 from functools import partial
 
@@ -86,9 +87,11 @@ MEASURES = {
     "declare": lambda _: hard_times.declaration_above_many(),
     "dead": lambda _: hard_times.dead_pods(),
     "loop": lambda _: hard_times.crash_loop(),
-    "herd": lambda _: hard_times.herds("SQLite") | hard_times.herds("etcd"),
+    "herd": lambda _: hard_times.herds("SQLite"),
+    "etcd-herd": lambda _: hard_times.herds("etcd"),
 }
-ONCE = ("plans", "size", "declare", "dead", "loop", "herd")  # They take minutes, or do not vary.
+# These take minutes, or do not vary.
+ONCE = ("plans", "size", "declare", "dead", "loop", "herd", "etcd-herd")
 
 
 def summarize(name, pairs):
@@ -127,18 +130,24 @@ def main(rounds, only, as_json):
         raise click.ClickException("the benchmarks need etcd: run `make tools`")
     if only and "sglang" not in only and not sides.VIEW.exists():
         in_engines.sglang()
-    found = defaultdict(list)
+    found, failed = defaultdict(list), []
     for turn in range(rounds):
         for name in (name for name in only or MEASURES if not (turn and name in ONCE)):
             print(f"round {turn + 1} of {rounds}: {name}", file=sys.stderr)
-            for figure, pair in MEASURES[name](turn).items():
-                found[figure].append(pair)
+            try:
+                for figure, pair in MEASURES[name](turn).items():
+                    found[figure].append(pair)
+            except Exception:  # The other parts' figures still count.
+                traceback.print_exc()
+                failed.append(name)
     rows = [summarize(name, found[name]) for name in GOALS if name in found]
     if as_json:
         print(json.dumps(rows, indent=2))
     else:
         headers = ["MEASURE", "LAUNCHLINK", "BASELINE", "RATIO", "SPREAD", "MUST", "AIM", "REACHED"]
         Console(width=130).print(table(headers, map(cells, rows)))
+    if failed:
+        raise click.ClickException(f"these parts failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
