@@ -78,6 +78,22 @@ def test_two_servers_cannot_share_a_port():
         asyncio.run(bind_twice())
 
 
+async def test_a_call_keeps_its_place_while_the_service_is_starved():
+    server = grpc.aio.server(options=SERVER_OPTIONS)
+    port = server.add_insecure_port("127.0.0.1:0")
+    await server.start()
+    try:
+        with grpc.insecure_channel(f"127.0.0.1:{port}", CHANNEL_OPTIONS) as channel:
+            calls = [channel.unary_unary("/no/method").future(b"", timeout=100) for _ in range(5)]
+            # This blocks the server's loop for longer than gRPC's own limit of 30 s.
+            with pytest.raises(grpc.FutureTimeoutError):
+                calls[-1].result(32)
+            codes = {await asyncio.to_thread(call.code) for call in calls}
+    finally:
+        await server.stop(None)
+    assert codes == {grpc.StatusCode.UNIMPLEMENTED}
+
+
 def test_a_proxy_variable_captures_nothing():
     with (
         socket.create_server(("127.0.0.1", 0)) as proxy,
