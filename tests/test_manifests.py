@@ -181,6 +181,7 @@ def test_a_dynamo_graph_gives_its_workers_with_the_operators_flags():
         ("--tensor-parallel-size 8", "--nnodes 2 --node-rank 1"),
         ("--tensor-parallel-size 2 --data-parallel-size 4", "--data-parallel-start-rank 2"),
         ("--data-parallel-size 8 --enable-elastic-ep", None),
+        ("--tensor-parallel-size 8 --enable-elastic-ep", "--nnodes 2 --node-rank 1"),
         ("--tensor-parallel-size 4", None),
     ],
 )
@@ -190,7 +191,7 @@ def test_a_dynamo_graph_spreads_vllm_as_the_operator_does(flags, added):
     spec = {"services": {"decode": {**service, "extraPodSpec": {"mainContainer": main}}}}
     graph = {"kind": "DynamoGraphDeployment", "metadata": {"name": "g"}, "spec": spec}
     commands = [" ".join(job.command) for job in read(json.dumps(graph))]
-    assert len(commands) == (1 if "elastic" in flags else 2)
+    assert len(commands) == (1 if "elastic" in flags and not added else 2)
     assert added in commands[1] if added else set(commands) == {command}
 
 

@@ -119,7 +119,8 @@ def _job_of(
     if paths := sorted(k for k, value in own.items() if value.startswith("/") or _FILE.search(k)):
         assumed.append(f"that paths in its container change nothing: {', '.join(paths)}")
     own = {name: value for name, value in own.items() if name not in paths}
-    command = pod.amend(words, count) if pod.amend else words
+    if not (command := pod.amend(words, count) if pod.amend else words):
+        return None
     return Job(
         command,
         "",

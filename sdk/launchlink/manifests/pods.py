@@ -13,8 +13,11 @@ class Pod(NamedTuple):
     spec: Mapping[str, Any]
     variables: Mapping[str, str] = {}
     """What its controller sets."""
-    amend: Callable[[list[str], int | None], list[str]] | None = None
-    """What its controller makes of the engine's command, given the pod's count of GPUs."""
+    amend: Callable[[list[str], int | None], list[str] | None] | None = None
+    """What its controller makes of the engine's command, given the pod's count of GPUs.
+
+    That is None where it runs no engine in this pod.
+    """
 
 
 def pods_of(workload: Mapping[str, Any]) -> Iterator[Pod] | None:

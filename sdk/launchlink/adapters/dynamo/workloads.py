@@ -9,7 +9,6 @@ from typing import Any
 from launchlink.manifests.pods import Pod
 
 _NOT_WORKERS = ("frontend", "planner", "epp")
-_ELASTIC = "--enable-elastic-ep"
 
 
 def _graph(name: str, spec: Mapping[str, Any]) -> Iterator[Pod]:
@@ -26,8 +25,7 @@ def _graph(name: str, spec: Mapping[str, Any]) -> Iterator[Pod]:
             "env": [*spec.get("envs", ()), *spec.get("env", ()), *main.get("env", ())],
         }
         own, nodes = f"{name}/{part['name']}", int(part.get("multinode", {}).get("nodeCount", 1))
-        # With elastic experts, the other nodes run Ray and no engine.
-        for rank in range(1 if _ELASTIC in str(main) else min(nodes, 2)):
+        for rank in range(min(nodes, 2)):
             amend = partial(_on_several_nodes, f"{own.replace('/', '-')}.invalid", nodes, rank)
             pod_spec = {**pod, "containers": [main]}
             yield Pod(f"{own}/{rank}", pod_spec, {}, amend) if nodes > 1 else Pod(own, pod_spec)
@@ -49,7 +47,7 @@ def _as_beta(service: Mapping[str, Any]) -> dict[str, Any]:
 
 def _on_several_nodes(
     leader: str, nodes: int, rank: int, command: list[str], gpus: int | None
-) -> list[str]:
+) -> list[str] | None:
     """With the flags that the operator adds. For vLLM, those for the backend mp."""
 
     def size(kind: str) -> int:
@@ -63,8 +61,8 @@ def _on_several_nodes(
     elif gpus and replica > gpus:
         added = f"--distributed-executor-backend mp --nnodes {nodes} --node-rank {rank}"
         added += f" --master-addr {leader} --master-port 29500" + " --headless" * rank
-    elif _ELASTIC in command:
-        added = ""
+    elif "--enable-elastic-ep" in command:  # The other nodes run Ray and no engine.
+        return None if rank else command
     elif gpus and replica * size("data") > gpus:
         local = gpus // replica
         added = f"--data-parallel-hybrid-lb --data-parallel-size-local {local}"
