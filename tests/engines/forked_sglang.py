@@ -46,6 +46,8 @@ def pause_and_resume():
         manager.pause_generation(PauseGenerationReqInput(mode="retract"))
     )
     engine.loop.run_until_complete(manager.continue_generation(ContinueGenerationReqInput()))
+    # It releases memory only when idle, which a flush can wait for.
+    assert engine.loop.run_until_complete(manager.flush_cache(timeout_s=100)).success
     engine.release_memory_occupation(["kv_cache"])
     engine.resume_memory_occupation(["kv_cache"])
 

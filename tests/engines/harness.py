@@ -194,6 +194,14 @@ def get(port, path):
         return response.read()
 
 
+def until_idle(port, key=None):
+    """SGLang answers a request before its scheduler is idle, and until then refuses to release
+    memory or load weights. Only a flush of its cache can wait for that."""
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    url = f"http://127.0.0.1:{port}/flush_cache?timeout=100"
+    DIRECT.open(urllib.request.Request(url, headers=headers), timeout=120).close()
+
+
 def grpc_health(port):
     with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
         answer = HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=120)

@@ -63,6 +63,7 @@ def test_two_ranks_and_the_changes_that_follow(version, client, folder):
         assert explained.source == "update_server_args"
 
         shutil.copytree(harness.MODEL, folder / "new")
+        harness.until_idle(port, "admin-key")
         admin("/update_weights_from_disk", model_path=str(folder / "new"), weight_version="2")
         view_with("served_model_name", str(folder / "new"))  # The schedulers report before this.
         updated = view_with("weight_version", "2")

@@ -71,6 +71,7 @@ def test_a_pause_and_released_memory_are_standby(version, client, folder):
     with serving(version, launch, folder, "memory_saver", enable_memory_saver=True) as port:
         view = launch.ready(timeout=BOOT)
         check_pauses(launch, client, port)
+        harness.until_idle(port, "admin-key")
         admin(port, "/release_memory_occupation", {"tags": ["kv_cache", "weights"]})
         standby(client, "its memory is released")
         admin(port, "/resume_memory_occupation", {"tags": ["weights"]})
