@@ -189,3 +189,11 @@ def write_models(folder):
         (folder / name).mkdir()
         (folder / name / "config.json").write_text(json.dumps(config))
     return {name: str(folder / name) for name in configs}
+
+
+def write_model_with_own_code(folder):
+    folder.mkdir()
+    config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "mine.py").write_text("raise SystemExit('it ran')")
+    return str(folder)

@@ -8,6 +8,7 @@ from unittest import mock
 
 from launchlink.planning import Job, plan_all
 from tests.engines import harness
+from tests.engines.models import write_model_with_own_code
 
 TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi", "rocminfo", "nvcc", "hl-smi", "npu-smi", "xpu-smi")
 DRIVERS = re.compile(r"find library=(lib(?:cuda\.|nvidia|amdhip|amd_smi|ze_loader)\S*)")
@@ -37,6 +38,9 @@ class Wired:
             (folder / name).chmod(0o755)
         (folder / "tripped").touch()
         self.env |= {"TRIPPED": str(folder / "tripped"), "PATH": f"{folder}:{self.env['PATH']}"}
+        # transformers copies a model's code here. Being on the path must not make that installed.
+        self.env["HF_MODULES_CACHE"] = str(folder / "copied")
+        self.env["PYTHONPATH"] += os.pathsep + self.env["HF_MODULES_CACHE"]
 
     def tripped(self):
         linked = "".join(log.read_text() for log in self._folder.glob("linker.*"))
@@ -53,7 +57,7 @@ def _with_triton(folder):
 
 def planner(kind, version, gpu, models, folder, commands):
     """Plans each command. A model's name stands for its folder, and NAME=VALUE may come first."""
-    jobs = []
+    jobs, models = [], {**models, "own-code": write_model_with_own_code(folder / "own")}
     for name, command in commands.items():
         words = shlex.split(command)
         variables = dict(w.split("=", 1) for w in words if re.match(r"[A-Z0-9_]+=", w))

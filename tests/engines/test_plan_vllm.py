@@ -47,7 +47,7 @@ COMMANDS = {
     "dynamo": "python -m dynamo.vllm --model llama-small --dyn-tool-call-parser hermes",
     "experts": "v3-small -dp 8 --enable-expert-parallel",
     "reasoning": "llama-small --reasoning-parser qwen3",
-    "own code": "OWN --trust-remote-code",
+    "own code": "own-code --trust-remote-code",
     "seed": f"PYTHONHASHSEED=1 {events(**ON)}",
 }
 
@@ -56,14 +56,8 @@ COMMANDS = {
 def plans(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plans")
     (copy := folder / "copy").symlink_to(models["llama-small"])
-    (own := folder / "own").mkdir()
-    config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}
-    (own / "config.json").write_text(json.dumps(config))
-    (own / "mine.py").write_text("raise SystemExit('it ran')")
     commands = {
-        name: command.replace("OWN", str(own))
-        .replace("COPY", str(copy))
-        .replace("DRAFT", str(copy))
+        name: command.replace("COPY", str(copy)).replace("DRAFT", str(copy))
         for name, command in COMMANDS.items()
     }
     return planner("vllm", releases.DYNAMO_PIN["vllm"], "h100", models, folder, commands)

@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from launchlink.extensions import modules_named
+from launchlink.planning.installed import InstalledCode
 from launchlink.planning.job import CannotPlan, Job, is_an_engines
 
 _MOST_AT_ONCE = 8
@@ -48,6 +49,7 @@ def main(kind: str) -> None:
     first = _use(jobs[0], kind)
     with _noting_variables() as read:
         planner = load_planner(kind, jobs[0].gpu)
+    installed = InstalledCode()
     running: dict[int, int] = {}
 
     def start(index: int) -> None:
@@ -56,9 +58,9 @@ def main(kind: str) -> None:
             try:
                 _use(jobs[index], kind)
                 if not jobs[index].trusted:
-                    _run_only_installed_code()
+                    installed.refuse_other_code()
                 (folder / str(index)).write_bytes(pickle.dumps(planner.plan_here(jobs[index])))
-                (folder / "modules").write_text(" ".join(sys.modules))
+                (folder / "modules").write_text(" ".join(installed.modules()))
             finally:
                 os._exit(0)
         running[process] = index
@@ -85,31 +87,6 @@ def main(kind: str) -> None:
     while running:
         finish()
     os._exit(0)
-
-
-def _run_only_installed_code() -> None:
-    """A flag can name a Python file, and a model can bring its own."""
-    packages = (vars(m).get("__file__") for name, m in list(sys.modules.items()) if "." not in name)
-    editable = (
-        os.path.dirname(str(file)) for file in packages if str(file).endswith("__init__.py")
-    )
-    roots = tuple(
-        {os.path.join(os.path.realpath(root), "") for root in (*sys.path, *editable) if root}
-    )
-
-    def refuse_others(event: str, arguments: tuple[Any, ...]) -> None:
-        file = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
-        if (
-            file
-            and os.path.isfile(file)
-            and not any(f(file).startswith(roots) for f in (os.path.abspath, os.path.realpath))
-        ):
-            raise CannotPlan(
-                f"it needs the code in {os.path.basename(file)}, and a manifest's plan runs only "
-                "installed packages. If you trust that code, plan the command itself"
-            )
-
-    sys.addaudithook(refuse_others)
 
 
 def _use(job: Job, kind: str) -> Mapping[str, str]:

@@ -1,0 +1,75 @@
+"""Tells installed code from a file that a flag names, or that a model brings."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from launchlink.planning.job import CannotPlan
+
+# transformers copies a model's code into this package, and some people put it on PYTHONPATH.
+_MODELS_CODE = "transformers_modules"
+
+
+class InstalledCode:
+    """The modules and packages on Python's path. Make it before a job can add to that path.
+
+    To lie below a folder on the path is not enough, since models and the hub's cache may too.
+    """
+
+    def __init__(self) -> None:
+        self._path = {place for folder in sys.path if folder for place in _spellings(folder)}
+        # An editable package need not be on the path.
+        self._imported = {
+            place.parent
+            for name, file in _files_of_modules().items()
+            if "." not in name and file.endswith("__init__.py")
+            for place in _spellings(file)
+        }
+
+    def modules(self) -> list[str]:
+        """Those of its modules that this process has imported."""
+        return [name for name, file in _files_of_modules().items() if self._has(file)]
+
+    def refuse_other_code(self) -> None:
+        """From now on, this process raises CannotPlan where it would run any other file."""
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            file = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
+            if file and os.path.isfile(file) and not self._has(file):
+                raise CannotPlan(
+                    f"it needs the code in {os.path.basename(file)}, and a manifest's plan runs "
+                    "only installed packages. If you trust that code, plan the command itself"
+                )
+
+        sys.addaudithook(audit)
+
+    def _has(self, file: str) -> bool:
+        return _MODELS_CODE not in file.split(os.sep) and any(
+            place in self._imported or (place.parent in self._path and _is_module(place))
+            for path in _spellings(file)
+            for place in (path, *path.parents)
+        )
+
+
+def _is_module(place: Path) -> bool:
+    """A plain folder counts only once it has been imported, as a namespace package."""
+    return (
+        place.is_file()
+        or (place / "__init__.py").exists()
+        or str(place) in getattr(sys.modules.get(place.name), "__path__", ())
+    )
+
+
+def _spellings(path: str) -> Iterator[Path]:
+    yield Path(os.path.abspath(path))
+    yield Path(os.path.realpath(path))
+
+
+def _files_of_modules() -> dict[str, str]:
+    # Not by getattr, which would make a lazy module load.
+    files = {n: getattr(m, "__dict__", {}).get("__file__") for n, m in sys.modules.copy().items()}
+    return {name: file for name, file in files.items() if isinstance(file, str)}
