@@ -191,9 +191,20 @@ def write_models(folder):
     return {name: str(folder / name) for name in configs}
 
 
-def write_model_with_own_code(folder):
-    folder.mkdir()
-    config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}
-    (folder / "config.json").write_text(json.dumps(config))
-    (folder / "mine.py").write_text("raise SystemExit('it ran')")
-    return str(folder)
+def write_models_with_own_code(folder):
+    """Each is also a package. If any of their files runs, it leaves the file `ran` in `folder`."""
+    configs = {
+        "own_config": {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}},
+        "own_layers": {
+            **PLANNED["llama-small"],
+            "architectures": ["MineForCausalLM"],
+            "auto_map": {"AutoModel": "mine.Model", "AutoModelForCausalLM": "mine.Model"},
+        },
+    }
+    mark = f"open({str(folder / 'ran')!r}, 'w').close()\n"
+    for name, config in configs.items():
+        (folder / name).mkdir(parents=True)
+        (folder / name / "config.json").write_text(json.dumps(config))
+        (folder / name / "mine.py").write_text(f"{mark}import {name}")
+        (folder / name / "__init__.py").write_text(mark)
+    return {name: str(folder / name) for name in configs}

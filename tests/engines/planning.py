@@ -8,7 +8,7 @@ from unittest import mock
 
 from launchlink.planning import Job, plan_all
 from tests.engines import harness
-from tests.engines.models import write_model_with_own_code
+from tests.engines.models import write_models_with_own_code
 
 TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi", "rocminfo", "nvcc", "hl-smi", "npu-smi", "xpu-smi")
 DRIVERS = re.compile(r"find library=(lib(?:cuda\.|nvidia|amdhip|amd_smi|ze_loader)\S*)")
@@ -38,9 +38,6 @@ class Wired:
             (folder / name).chmod(0o755)
         (folder / "tripped").touch()
         self.env |= {"TRIPPED": str(folder / "tripped"), "PATH": f"{folder}:{self.env['PATH']}"}
-        # transformers copies a model's code here. Being on the path must not make that installed.
-        self.env["HF_MODULES_CACHE"] = str(folder / "copied")
-        self.env["PYTHONPATH"] += os.pathsep + self.env["HF_MODULES_CACHE"]
 
     def tripped(self):
         linked = "".join(log.read_text() for log in self._folder.glob("linker.*"))
@@ -57,7 +54,7 @@ def _with_triton(folder):
 
 def planner(kind, version, gpu, models, folder, commands):
     """Plans each command. A model's name stands for its folder, and NAME=VALUE may come first."""
-    jobs, models = [], {**models, "own-code": write_model_with_own_code(folder / "own")}
+    jobs, models = [], models | write_models_with_own_code(folder / "own")
     for name, command in commands.items():
         words = shlex.split(command)
         variables = dict(w.split("=", 1) for w in words if re.match(r"[A-Z0-9_]+=", w))
@@ -66,7 +63,11 @@ def planner(kind, version, gpu, models, folder, commands):
             words = [kind, "serve", *words]
         jobs.append(Job(words, name, gpu, environment=variables, trusted=False))
     wired = Wired(kind, version, folder)
+    # On the path, the models and the folder that transformers copies their code to look installed.
+    wired.env["HF_MODULES_CACHE"] = str(folder / "own")
+    wired.env["PYTHONPATH"] += f"{os.pathsep}{folder / 'own'}"
     with mock.patch.dict(os.environ, wired.env):
         plans = {job.name: result for job, result in plan_all(jobs, python=wired.python)}
     assert not wired.tripped(), wired.tripped()
+    assert not (folder / "own" / "ran").exists(), "a model's own code ran"
     return plans

@@ -32,7 +32,7 @@ BATCHES = {
         "vision": "qwen3-vl",
         "mxfp4": "gpt-oss-mxfp4",
         "remote code": "remote-code --trust-remote-code",
-        "own code": "own-code --trust-remote-code",
+        "own code": "own_config --trust-remote-code",
         "dynamo": f"{DYNAMO} --dyn-tool-call-parser hermes --page-size 16",
         "dynamo's refusal": f"{DYNAMO} --dyn-tool-call-parser hermes --tool-call-parser qwen",
         "no hub": "nobody/no-such-model",
@@ -142,4 +142,5 @@ def test_what_a_real_boot_would_refuse_fails(plans, name, reason):
 
 
 def test_a_job_that_is_not_trusted_runs_no_code_of_its_models(plans):
+    assert isinstance(plans["own code"], CannotPlan)
     assert "it needs the code in mine.py" in str(plans["own code"])

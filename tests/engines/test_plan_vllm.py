@@ -5,6 +5,7 @@ import json
 import pytest
 
 from launchlink.compare import check, diff
+from launchlink.planning import CannotPlan
 from tests.engines import releases
 from tests.engines.planning import planner
 
@@ -47,7 +48,8 @@ COMMANDS = {
     "dynamo": "python -m dynamo.vllm --model llama-small --dyn-tool-call-parser hermes",
     "experts": "v3-small -dp 8 --enable-expert-parallel",
     "reasoning": "llama-small --reasoning-parser qwen3",
-    "own code": "own-code --trust-remote-code",
+    "own config": "own_config --trust-remote-code",
+    "own layers": "own_layers --trust-remote-code",
     "seed": f"PYTHONHASHSEED=1 {events(**ON)}",
 }
 
@@ -110,8 +112,10 @@ def test_what_a_real_boot_would_take_resolves(plans, name):
     assert (plans[name].reason, plans[name].kv.event_block_size) == ("", 16)
 
 
-def test_a_job_that_is_not_trusted_runs_no_code_of_its_models(plans):
-    assert "it needs the code in mine.py" in str(plans["own code"])
+@pytest.mark.parametrize("name", ["own config", "own layers"])
+def test_a_job_that_is_not_trusted_runs_no_code_of_its_models(plans, name):
+    assert isinstance(plans[name], CannotPlan)
+    assert "it needs the code in mine.py" in str(plans[name])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ class Pod(NamedTuple):
     amend: Callable[[list[str], int | None], list[str] | None] | None = None
     """What its controller makes of the engine's command, given the pod's count of GPUs.
 
-    That is None where it runs no engine in this pod.
+    It returns None where the controller runs no engine in this pod.
     """
 
 

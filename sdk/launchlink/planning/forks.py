@@ -18,6 +18,9 @@ from types import ModuleType
 from typing import Any
 
 from launchlink.extensions import modules_named
+from launchlink.model.phases import Phase
+from launchlink.model.view import View
+from launchlink.planning import models
 from launchlink.planning.installed import InstalledCode
 from launchlink.planning.job import CannotPlan, Job, is_an_engines
 
@@ -26,7 +29,7 @@ _MOST_AT_ONCE = 8
 
 def load_planner(kind: str, gpu: str | None) -> ModuleType:
     """Pretends the GPU, and only then imports the engine."""
-    from launchlink.planning import hardware, models, stubs
+    from launchlink.planning import hardware, stubs
 
     commands = modules_named("commands")[kind]
     if gpu:
@@ -57,9 +60,8 @@ def main(kind: str) -> None:
         if not (process := os.fork()):
             try:
                 _use(jobs[index], kind)
-                if not jobs[index].trusted:
-                    installed.refuse_other_code()
-                (folder / str(index)).write_bytes(pickle.dumps(planner.plan_here(jobs[index])))
+                result = _plan(planner, jobs[index], installed)
+                (folder / str(index)).write_bytes(pickle.dumps(result))
                 (folder / "modules").write_text(" ".join(installed.modules()))
             finally:
                 os._exit(0)
@@ -87,6 +89,15 @@ def main(kind: str) -> None:
     while running:
         finish()
     os._exit(0)
+
+
+def _plan(planner: ModuleType, job: Job, installed: InstalledCode) -> View | CannotPlan:
+    if not job.trusted:
+        installed.refuse_other_code()
+        models.refuse_own_code(installed.refuse)
+    result: View | CannotPlan = planner.plan_here(job)
+    resolved = isinstance(result, View) and result.phase is not Phase.FAILED
+    return result if resolved else installed.refusal or result
 
 
 def _use(job: Job, kind: str) -> Mapping[str, str]:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from launchlink.planning.job import CannotPlan
 
@@ -17,10 +17,12 @@ _MODELS_CODE = "transformers_modules"
 class InstalledCode:
     """The modules and packages on Python's path. Make it before a job can add to that path.
 
-    To lie below a folder on the path is not enough, since models and the hub's cache may too.
+    Other files in the path's folders do not count: models and the hub's cache can be there too.
     """
 
     def __init__(self) -> None:
+        self.refusal: CannotPlan | None = None
+        """Kept here, since an engine may swallow the error or wrap it in its own."""
         self._path = {place for folder in sys.path if folder for place in _spellings(folder)}
         # An editable package need not be on the path.
         self._imported = {
@@ -32,22 +34,26 @@ class InstalledCode:
 
     def modules(self) -> list[str]:
         """Those of its modules that this process has imported."""
-        return [name for name, file in _files_of_modules().items() if self._has(file)]
+        return [name for name, file in _files_of_modules().items() if file in self]
 
     def refuse_other_code(self) -> None:
         """From now on, this process raises CannotPlan where it would run any other file."""
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             file = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
-            if file and os.path.isfile(file) and not self._has(file):
-                raise CannotPlan(
-                    f"it needs the code in {os.path.basename(file)}, and a manifest's plan runs "
-                    "only installed packages. If you trust that code, plan the command itself"
-                )
+            if file and os.path.isfile(file) and file not in self:
+                self.refuse(file)
 
         sys.addaudithook(audit)
 
-    def _has(self, file: str) -> bool:
+    def refuse(self, file: str) -> NoReturn:
+        self.refusal = CannotPlan(
+            f"it needs the code in {file}, and a manifest's plan runs only installed packages. "
+            "If you trust that code, plan the command itself"
+        )
+        raise self.refusal
+
+    def __contains__(self, file: str) -> bool:
         return _MODELS_CODE not in file.split(os.sep) and any(
             place in self._imported or (place.parent in self._path and _is_module(place))
             for path in _spellings(file)
@@ -70,6 +76,6 @@ def _spellings(path: str) -> Iterator[Path]:
 
 
 def _files_of_modules() -> dict[str, str]:
-    # Not by getattr, which would make a lazy module load.
+    # From __dict__, since a module's __getattr__ may import.
     files = {n: getattr(m, "__dict__", {}).get("__file__") for n, m in sys.modules.copy().items()}
     return {name: file for name, file in files.items() if isinstance(file, str)}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from launchlink.planning.job import CannotPlan
 
@@ -43,6 +44,19 @@ def prefer_built_in_code() -> None:
         return False if has_local_code else decide(trusted, name, has_local_code, *args, **kwargs)
 
     vars(dynamic_module_utils)["resolve_trust_remote_code"] = resolve
+
+
+def refuse_own_code(refuse: Callable[[str], NoReturn]) -> None:
+    """Calls `refuse` with the file's name, where transformers would fetch a model's own code.
+
+    Refusing to run that file would be too late: transformers first imports what the file imports.
+    """
+    from transformers import dynamic_module_utils
+
+    def fetch(_: object, module_file: str, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse(module_file)
+
+    vars(dynamic_module_utils)["get_cached_module_file"] = fetch
 
 
 def least_bytes(model: str, revision: str | None, quantization: str | None) -> int | None:
