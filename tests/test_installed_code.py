@@ -76,7 +76,7 @@ def test_any_other_file_is_refused_even_below_a_folder_on_the_path(run, statemen
 
 
 def test_a_models_code_is_not_among_the_modules_that_later_jobs_share(run):
-    done = run(SCRIPT.format(f"import package, {MODELS_CODE}; print(*installed.modules())"))
+    done = run(SCRIPT.format(f"import package, {MODELS_CODE}; print(*installed.new_modules())"))
     shared = done.stdout.splitlines()[-1].split()
     assert "package" in shared
     assert not [name for name in shared if name.startswith("transformers_modules")]

@@ -62,7 +62,8 @@ def main(kind: str) -> None:
                 _use(jobs[index], kind)
                 result = _plan(planner, jobs[index], installed)
                 (folder / str(index)).write_bytes(pickle.dumps(result))
-                (folder / "modules").write_text(" ".join(installed.modules()))
+                if not (modules := folder / "modules").exists():
+                    modules.write_text(" ".join(installed.new_modules()))
             finally:
                 os._exit(0)
         running[process] = index

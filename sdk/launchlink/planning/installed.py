@@ -24,17 +24,19 @@ class InstalledCode:
         self.refusal: CannotPlan | None = None
         """Kept here, since an engine may swallow the error or wrap it in its own."""
         self._path = {place for folder in sys.path if folder for place in _spellings(folder)}
+        self._at_first = _files_of_modules()
         # An editable package need not be on the path.
-        self._imported = {
+        self._packages = {
             place.parent
-            for name, file in _files_of_modules().items()
+            for name, file in self._at_first.items()
             if "." not in name and file.endswith("__init__.py")
             for place in _spellings(file)
         }
 
-    def modules(self) -> list[str]:
-        """Those of its modules that this process has imported."""
-        return [name for name, file in _files_of_modules().items() if file in self]
+    def new_modules(self) -> list[str]:
+        """Those of its modules that this process has imported since."""
+        files = _files_of_modules()
+        return [name for name in files if name not in self._at_first and files[name] in self]
 
     def refuse_other_code(self) -> None:
         """From now on, this process raises CannotPlan where it would run any other file."""
@@ -55,7 +57,7 @@ class InstalledCode:
 
     def __contains__(self, file: str) -> bool:
         return _MODELS_CODE not in file.split(os.sep) and any(
-            place in self._imported or (place.parent in self._path and _is_module(place))
+            place in self._packages or (place.parent in self._path and _is_module(place))
             for path in _spellings(file)
             for place in (path, *path.parents)
         )
