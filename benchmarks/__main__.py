@@ -91,7 +91,7 @@ MEASURES = {
     "etcd-herd": lambda _: hard_times.herds("etcd"),
 }
 # These take minutes, or do not vary.
-ONCE = ("plans", "size", "declare", "dead", "loop", "herd", "etcd-herd")
+ONCE = ("size", "declare", "dead", "loop", "herd", "etcd-herd")
 
 
 def summarize(name, pairs):

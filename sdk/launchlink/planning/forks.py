@@ -81,12 +81,12 @@ def main(kind: str) -> None:
     for index, job in enumerate(jobs):
         while len(running) >= min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE):
             finish()
-        if all((job.environment or {}).get(key) == first.get(key) for key in read):
-            start(index)
-        if not warm and jobs[index + 2 :] and (folder / "modules").exists():
+        if not warm and jobs[index + 1 :] and (folder / "modules").exists():
             with _noting_variables() as more:
                 _import_all((folder / "modules").read_text().split())
             read, warm = read | more, True
+        if all((job.environment or {}).get(key) == first.get(key) for key in read):
+            start(index)
     while running:
         finish()
     os._exit(0)
