@@ -1,5 +1,6 @@
 apiVersion: v2
 name: launchlink
 description: The service between launchers and inference engines.
-version: 0.1.0
-appVersion: 0.1.0
+# `make generate` sets both to `launchlink.__version__`.
+version: 0.3.0
+appVersion: 0.3.0

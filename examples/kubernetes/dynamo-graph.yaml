@@ -40,7 +40,7 @@ spec:
             - {name: launchlink, mountPath: /var/run/launchlink}
         initContainers:
           - name: launchlink-plugin
-            image: registry.example.com/launchlink:0.1.0
+            image: registry.example.com/launchlink:TAG
             command: [launchlink, copy-plugin, /opt/launchlink-plugin]
             resources:
               limits: {cpu: "1", memory: 256Mi}

@@ -3,6 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING
 
+# The build reads it here, and `make generate` copies it into the Helm chart.
+__version__ = "0.3.0"
+
 if TYPE_CHECKING:
     from launchlink.client import (
         AsyncClient,

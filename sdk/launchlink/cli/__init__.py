@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from launchlink import __version__
 from launchlink.cli import compare, completion, copy_plugin, declare, events, plan, read, run, serve
 from launchlink.cli.output import say
 from launchlink.model.errors import InvalidInput, LaunchlinkError
@@ -31,6 +32,6 @@ class _Commands(click.Group):
         *(events.events, plan.plan, compare.diff, compare.check, completion.completion),
     ],
 )
-@click.version_option(package_name="launchlink")
+@click.version_option(__version__)
 def main() -> None:
     """Declare what an inference engine must run with, and read what it really runs with."""

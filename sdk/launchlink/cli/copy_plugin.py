@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from launchlink import __version__
 from launchlink.cli.output import say
 from launchlink.model.errors import InvalidInput
 
@@ -22,11 +23,11 @@ def copy_plugin(folder: Path) -> None:
     It copies no other package, so the engine keeps its own grpcio and protobuf.
     """
     installed = metadata.distribution("launchlink")
-    info = folder / f"launchlink-{installed.version}.dist-info"
+    info = folder / f"launchlink-{__version__}.dist-info"
     try:
         shutil.copytree(_PACKAGE, folder / "launchlink", dirs_exist_ok=True)
         info.mkdir(exist_ok=True)
-        heading = f"Metadata-Version: 2.1\nName: launchlink\nVersion: {installed.version}\n"
+        heading = f"Metadata-Version: 2.1\nName: launchlink\nVersion: {__version__}\n"
         (info / "METADATA").write_text(heading)
         (info / "entry_points.txt").write_text(installed.read_text("entry_points.txt") or "")
     except OSError as error:

@@ -14,10 +14,7 @@ from launchlink.wire.address import find_address
 from launchlink.wire.credentials import Credentials
 
 TIMEOUT = 30.0
-NOT_HANDED_ON = (
-    f"Its launcher sets {DECLARATION}: pass that on to the engine's process, where launchlink "
-    "must be newer than 0.1.0"
-)
+NOT_HANDED_ON = f"Its launcher sets {DECLARATION}: pass that on to the engine's process"
 
 
 @dataclass(frozen=True)
