@@ -397,3 +397,31 @@ def test_no_text_under_an_unknown_key_leaves_a_free_form_option(secret, wrappers
 def test_harmless_values_stay_beside_a_secret(secret, name, shape, fields):
     clean = seen(**fields, option=shape(name, secret), extra={"x": "/data/keys"})
     assert {key: clean[key] for key in fields} == to_value(fields)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["test-llama", "llama3-8b", "key=7", "me:A1b2C3d4@v2", "s3://models/run-8f3a2c91/token=A1b2C3"],
+)
+def test_a_name_that_callers_are_told_stays_though_a_secret_reads_the_same(name):
+    redactor = Redactor()
+    redactor.learn({"S3_KEY": "run-8f3a2c91"})
+    redactor.fields({"api_key": ["test", "llama3"]})
+    assert redactor.public_name(name) == name
+    for fields in ({"served_model_name": [name, "b"]}, {"weight_version": name}):
+        assert redactor.fields(fields) == require(**fields).values == fields
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://me:S3?CRET@host/m", "https://<redacted>@host/m"),
+        ("https://host/m?v=1&sig=S3CRET", "https://host/m?v=1&sig=<redacted>"),
+        ("https://host/m?t=hf_0123456789", "https://host/m?t=<redacted>"),
+    ],
+)
+def test_a_url_that_serves_as_a_name_loses_its_credentials(url, expected):
+    redactor = Redactor()
+    redactor.learn({"HF_TOKEN": "hf_0123456789"})
+    assert redactor.public_name(url) == redactor.public_name(expected) == expected
+    assert seen(redactor, served_model_name=url) == {"served_model_name": expected}

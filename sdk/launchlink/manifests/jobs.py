@@ -11,7 +11,7 @@ from launchlink.extensions import modules_named
 from launchlink.manifests import shell
 from launchlink.manifests.documents import objects_in
 from launchlink.manifests.pods import Pod, name_of, pods_of
-from launchlink.model.secret_names import is_secret_name
+from launchlink.model.secrets import is_secret_name
 from launchlink.planning.gpus import GPUS
 from launchlink.planning.job import Job, is_an_engines, launch_of
 

@@ -31,6 +31,7 @@ _INNOCENT = re.compile(
     r"|pad|unk|sep|cls|mask|special|image|video|audio|think|thinking|draft|per|first|last|next|max"
     r"|min|num|forward|backward|single|multi|eod|call|vision) $"
 )
+_PUBLIC = ("served model name", "served model names", "weight version")
 _BETWEEN_WORDS = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[A-Za-z])(?=\d)|(?<=\d)(?=[A-Za-z])"
 )
@@ -53,6 +54,11 @@ def doubtful_word(name: str) -> str:
     """The `key` or `token` of a name that has no surer word, so that its value must tell."""
     words = _words(name[-_LONGEST:])
     return "" if _STRONG.search(words) else str(["", *_WEAK.findall(words)][-1])
+
+
+def is_public_name(name: str) -> bool:
+    """Whether what goes under this name is told to the engine's callers."""
+    return _words(name[-_LONGEST:]).endswith(_PUBLIC)
 
 
 def names_headers(name: str) -> bool:

@@ -10,18 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from launchlink.model.schema import FieldSpec
-from launchlink.model.secret_names import is_secret_name, names_headers
-from launchlink.model.secret_text import (
-    MASK,
+from launchlink.model.secrets.guesses import (
     SWITCHES,
-    Known,
-    given_away,
     is_secret,
-    masked,
     surely,
     unless_argument,
     unless_words,
 )
+from launchlink.model.secrets.known import Known
+from launchlink.model.secrets.labels import after_labels
+from launchlink.model.secrets.logins import in_logins, in_urls
+from launchlink.model.secrets.names import is_public_name, is_secret_name, names_headers
+from launchlink.model.secrets.spans import MASK, Find, Span, masked
 from launchlink.model.values import (
     Masked,
     Redacted,
@@ -110,12 +110,26 @@ class Redactor:
         text, spans = valid_text(text), []
         # What only looks like a secret in prose is hidden there, but is not remembered.
         quoted = Known()
-        for span, secret in given_away(text):
+        for span, secret in _given_away(text):
             spans.append(span)
             quoted.add_with_parts(secret)
         for known in (self._known, self._suspected, quoted):
             spans += known.spans(text)
         return masked(text, [*spans, *self._known.words(text)])
+
+    def public_name(self, name: str) -> str:
+        """A name that the engine tells its callers, such as a model's or a LoRA's.
+
+        Callers must spell it right, so it stays even if a secret reads the same. Only a URL loses
+        anything: its login, and the secrets among its parameters.
+        """
+        name = valid_text(name)
+        if "://" not in name:
+            return name
+        location = re.split("[?;#]", name, maxsplit=1)[0]
+        spans: list[Span] = [*(span for span, _ in after_labels(name)), *self._known.spans(name)]
+        in_parameters = [(start, end) for start, end in spans if start > len(location)]
+        return masked(name, [*in_parameters, *(span for span, _ in in_urls(name))])
 
     def _field(self, name: str, value: Value) -> Value:
         if value is None or isinstance(value, bool):
@@ -151,7 +165,7 @@ class Redactor:
         if (document := _parse_json(value)) is not None:
             clean = self._clean(name, document, place)
             return value if same(clean, document) else json.dumps(clean, default=lambda _: MASK)
-        text = self._text(value)
+        text = self._public(value) if is_public_name(name) else self._text(value)
         return self._suspect(value) if place.hides(name, value) else text
 
     def _map(self, value: dict[Scalar, Value], place: _Place) -> Value:
@@ -197,11 +211,16 @@ class Redactor:
 
     def _text(self, text: str) -> str:
         spans = []
-        for span, secret in given_away(text):
+        for span, secret in _given_away(text):
             spans.append(span)
             self._remember(secret)
             self._suspect(text[slice(*span)])
         return masked(text, [*spans, *self._known.spans(text)])
+
+    def _public(self, name: str) -> str:
+        if self.public_name(name) != name:
+            self._text(name)  # Learns the secret, which may recur.
+        return self.public_name(name)
 
     def _secret(self, value: Value, name: str = "") -> Value:
         self.found = True
@@ -230,6 +249,12 @@ def holds_secret(name: str, value: Value) -> bool:
     redactor = Redactor()
     redactor.fields({name: value})
     return redactor.found
+
+
+def _given_away(text: str) -> Iterator[Find]:
+    if not text.isidentifier():  # As most keys and values are.
+        yield from after_labels(text)
+        yield from in_logins(text)
 
 
 def _as_text(value: Value) -> str:
