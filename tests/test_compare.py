@@ -210,12 +210,11 @@ def test_an_unknown_kind_is_checked_for_its_ports_and_its_router():
 
 def test_an_installed_adapter_brings_its_rules_and_no_engine_is_imported(folder):
     files = {
-        "mine/__init__.py": "",
-        "mine/rules.py": "from launchlink.compare import Rules\n"
+        "mine.py": "from launchlink.support.record import Rules, Support\n"
         "class Mine(Rules): per_process_fields = 'slot'\n"
-        "RULES = Mine()",
+        "SUPPORT = Support(rules=Mine())",
         "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1",
-        "mine-1.dist-info/entry_points.txt": "[launchlink.adapters]\nmine = mine",
+        "mine-1.dist-info/entry_points.txt": "[launchlink.adapters]\nmine = mine:SUPPORT",
         **{f"{engine}.py": "raise SystemExit('imported')" for engine in ("sglang", "vllm")},
         **{
             f"{n}.json": json.dumps(view("a", kind="mine", slot=n, port=n).to_json())

@@ -7,9 +7,10 @@ import json
 import os
 import urllib.parse
 
-from launchlink.extensions import modules_named
 from launchlink.model.errors import InvalidInput, LaunchlinkError
 from launchlink.model.view import View
+from launchlink.support.installed import supported
+from launchlink.support.record import Endpoint
 
 _MAX_ANSWER = 16 << 20
 _PATIENCE = 30.0
@@ -22,7 +23,7 @@ def is_url(target: str) -> bool:
 def from_document(document: object, name: str, url: str | None = None) -> View | None:
     """None if no adapter knows it for its engine's."""
     try:
-        views = (m.view_of(document, name, url) for m in modules_named("server_info").values())
+        views = (each.view_of(document, name, url) for each in _endpoints().values())
         return next(filter(None, views), None)
     except (ArithmeticError, TypeError) as error:
         raise InvalidInput(f"{name} has a value of the wrong type: {error}") from None
@@ -36,23 +37,31 @@ def fetch(target: str) -> View:
         raise InvalidInput(f"bad URL: {error}") from None
     host, why = parts.netloc.rpartition("@")[2], ""
     connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    for engine in modules_named("server_info").values():
-        base = parts.path.rstrip("/").removesuffix(engine.PATH).removesuffix("/v1")
-        url, key = f"{parts.scheme}://{host}{base}", os.environ.get(engine.KEY_VARIABLE)
+    for kind, endpoint in _endpoints().items():
+        base = parts.path.rstrip("/").removesuffix(endpoint.path).removesuffix("/v1")
+        url, key = f"{parts.scheme}://{host}{base}", os.environ.get(endpoint.key_variable)
         try:
             server = connect(host, timeout=_PATIENCE)
             server.request(
-                "GET", base + engine.PATH, headers={"Authorization": f"Bearer {key}"} if key else {}
+                "GET",
+                base + endpoint.path,
+                headers={"Authorization": f"Bearer {key}"} if key else {},
             )
             with server.getresponse() as answer:
                 body = answer.read(_MAX_ANSWER)
             document = json.loads(body) if answer.status == http.HTTPStatus.OK else None
         except (OSError, ValueError, RecursionError, http.client.HTTPException) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__
-            raise LaunchlinkError(f"cannot read {url}{engine.PATH}: {cause}") from None
+            raise LaunchlinkError(f"cannot read {url}{endpoint.path}: {cause}") from None
         if view := from_document(document, url, url):
             return view
         denied = answer.status in (http.HTTPStatus.UNAUTHORIZED, http.HTTPStatus.FORBIDDEN)
-        why = f"{url}{engine.PATH} answered {answer.status}"
-        why += f". Put its key in {engine.KEY_VARIABLE}" if denied else ", and not as SGLang does"
+        why = f"{url}{endpoint.path} answered {answer.status}"
+        why += (
+            f". Put its key in {endpoint.key_variable}" if denied else f", and not as {kind} does"
+        )
     raise LaunchlinkError(why)
+
+
+def _endpoints() -> dict[str, Endpoint]:
+    return {kind: each.endpoint for kind, each in supported().items() if each.endpoint}

@@ -15,7 +15,6 @@ from launchlink.adapters.sglang.plan import command_for
 from launchlink.cli import options, render
 from launchlink.cli.output import busy, print_json, print_lines, print_table, say
 from launchlink.client import Client
-from launchlink.extensions import modules_named
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.precedence import seal
@@ -23,6 +22,7 @@ from launchlink.model.view import View
 from launchlink.planning import CannotPlan, Job, plan_all
 from launchlink.planning.gpus import KINDS
 from launchlink.planning.job import launch_of
+from launchlink.support.installed import plannable
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -86,7 +86,7 @@ def plan(
         )
         for job, at in zip(jobs, names, strict=True)
     ]
-    engines = modules_named("commands")
+    engines = plannable()
     python = dict(_pair(p) if p.partition("=")[0] in engines else ("", p) for p in pythons)
     if manifests:
         raise SystemExit(_plan_fleet(jobs, unread, python, as_json))

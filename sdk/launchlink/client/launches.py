@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from launchlink.client.calls import Call, exited, exited_unattached
-from launchlink.extensions import modules_named
 from launchlink.model.client_errors import NotTaken
 from launchlink.model.declarations import DECLARATION, Declaration
 from launchlink.model.errors import NameInUse
@@ -17,6 +16,7 @@ from launchlink.model.precedence import Conflict, clashes, has_taken, seal
 from launchlink.model.resolution import unanswered
 from launchlink.model.restart import ask_alike, with_declared
 from launchlink.model.view import View
+from launchlink.support.installed import launch_variables
 from launchlink.wire.declarations import declaration_to_text
 from launchlink.wire.v1 import service_pb2 as pb
 
@@ -27,9 +27,8 @@ def new_launch_id() -> str:
 
 def environment(declaration: Declaration, address: str, launch_id: str) -> dict[str, str]:
     """The variables that every launch gives its engine."""
-    adapters = modules_named("launching").values()
     return {
-        **{k: v for adapter in adapters for k, v in adapter.environment(declaration).items()},
+        **launch_variables(declaration),
         "LAUNCHLINK_ADDRESS": address,
         "LAUNCHLINK_ENGINE": declaration.name,
         "LAUNCHLINK_LAUNCH": launch_id,

@@ -9,10 +9,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from launchlink.compare.findings import Finding, disagreement, grouped
 from launchlink.compare.rules import is_per_process, rules_of, shared_part
 from launchlink.compare.transfers import check_transfers
 from launchlink.model.errors import InvalidInput
+from launchlink.model.findings import Finding, disagreement, grouped
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Origin, Outcome
 from launchlink.model.values import Value

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 
-from launchlink.compare.findings import Finding
+from launchlink.model.findings import Finding
 from launchlink.model.kv import KvDescription
 from launchlink.model.view import View
 from launchlink.streams import Stored, Unreadable, offers

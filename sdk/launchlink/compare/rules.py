@@ -1,83 +1,23 @@
-"""What `check` and `diff` ask of an adapter about its engine."""
+"""Asks each view's own adapter, since one comparison may span several kinds of engine."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterable
 
-from launchlink.compare.findings import Finding
-from launchlink.extensions import modules_named
-from launchlink.model.places import Transfer
-from launchlink.model.values import Untyped, Value
+from launchlink.model.values import Value
 from launchlink.model.view import View
-
-PREFILL_DECODE = "prefill-decode"
-
-
-class Rules:
-    """An adapter subclasses this in its module `rules`, and keeps an instance there as `RULES`.
-
-    That module must not import the engine. The defaults read no field, so they are true of any
-    engine, and one of an unknown kind gets them.
-    """
-
-    per_process_fields: ClassVar[str] = ""
-    """A regular expression for what differs in any healthy fleet. A map's key is `field.key`,
-    and a variable `$NAME`."""
-    per_process_keys: ClassVar[Mapping[str, Sequence[str]]] = {}
-    """Such keys, by the field that holds them in a map or in JSON text."""
-    per_node_fields: ClassVar[str] = ""
-    """A regular expression for what else may differ between the nodes of one engine."""
-    node_rank_field: ClassVar[str] = ""
-    """The field that numbers an engine's nodes from 0. It is needed with `rendezvous`."""
-
-    def model(self, view: View) -> str | None:
-        """The name of the model that it serves. Prefills and decodes are paired by it."""
-        return None
-
-    def role(self, view: View) -> str:
-        """One of "aggregated", "prefill" and "decode"."""
-        return view.capacity.role if view.capacity else "aggregated"
-
-    def rendezvous(self, view: View) -> Hashable | None:
-        """Where the nodes of one engine meet. None for an engine on a single node."""
-        return None
-
-    def event_format(self, view: View) -> Value:
-        """Workers of one model must agree on it, whatever their kinds."""
-        return "default"
-
-    def transfer(self, view: View) -> Transfer | None:
-        """What its fields tell of `view.transfer`, for a view that lacks it."""
-        return None
-
-    def mismatches(self, prefills: Sequence[View], decodes: Sequence[View]) -> Iterable[Finding]:
-        """What else keeps these from transferring a KV cache. Either side may be empty."""
-        return ()
-
-    def is_per_process(self, view: View, path: str) -> bool:
-        """Override this where the name of a field does not settle it."""
-        key, _, inner = path.partition(".")
-        listed = inner in self.per_process_keys.get(key, ())
-        return listed or bool(re.fullmatch(self.per_process_fields, path))
+from launchlink.support.installed import support_of
+from launchlink.support.rules import Rules
 
 
 def rules_of(view: View) -> Rules:
-    module = modules_named("rules").get(view.kind)
-    return module.RULES if module else Rules()
+    return support_of(view.kind).rules
 
 
 def is_per_process(path: str, views: Iterable[View]) -> bool:
-    """Whether each of these says so, by its own rules."""
+    """Whether each of these says so."""
     return all(rules_of(view).is_per_process(view, path) for view in views)
 
 
 def shared_part(view: View, key: str) -> Value:
-    """The field's value, less its per-process keys."""
-    value: Value = view[key]
-    if own := rules_of(view).per_process_keys.get(key):
-        option = Untyped(value).parsed if isinstance(value, str) else value
-        if isinstance(option, dict):
-            return {k: v for k, v in option.items() if k not in own}
-    return value
+    return rules_of(view).shared_part(view, key)

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from launchlink.compare.findings import Finding, disagreement, grouped
-from launchlink.compare.rules import PREFILL_DECODE, rules_of
+from launchlink.compare.rules import rules_of
+from launchlink.model.findings import Finding, disagreement, grouped
 from launchlink.model.places import Transfer
 from launchlink.model.values import Value
 from launchlink.model.view import View
+from launchlink.support.rules import PREFILL_DECODE
 
 _MUST = "Prefill and decode must agree on it, or no KV cache can be transferred"
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
-from launchlink.extensions import modules_named
 from launchlink.manifests import shell
 from launchlink.manifests.documents import objects_in
-from launchlink.manifests.pods import Pod, name_of, pods_of
+from launchlink.manifests.pods import name_of, pods_of
 from launchlink.model.secrets import is_secret_name
 from launchlink.planning.gpus import GPUS
 from launchlink.planning.job import Job, is_an_engines, launch_of
+from launchlink.support.installed import plannable
+from launchlink.support.record import Pod
 
 # Nobody knows these before the pod runs, and no rule of an engine depends on them.
 _FIELDS = {"status.podIP": "192.0.2.1", "status.hostIP": "192.0.2.2"}
@@ -101,7 +102,7 @@ def _job_of(
     if not engines:
         why = "its command starts no engine that plan can read"
         opaque = not given or any(word.endswith(".sh") for word in given)
-        its_image = any(kind in container.get("image", "") for kind in modules_named("commands"))
+        its_image = any(kind in container.get("image", "") for kind in plannable())
         return (
             Unread("", why) if count or _mentions_engine(given) or (opaque and its_image) else None
         )
@@ -182,8 +183,8 @@ def _namespace(thing: Mapping[str, Any]) -> str:
     return str(thing.get("metadata", {}).get("namespace", ""))
 
 
-def _entry_point(container: Mapping[str, Any]) -> list[str]:
-    images = (vars(module).get("IMAGES", {}) for module in modules_named("commands").values())
+def _entry_point(container: Mapping[str, Any]) -> Sequence[str]:
+    images = (engine.images for engine in plannable().values())
     image = container.get("image", "")
     return next((words for known in images for name, words in known.items() if name in image), [])
 
@@ -196,5 +197,5 @@ def _gpu_of(pod: Pod) -> str | None:
 
 def _mentions_engine(part: object) -> bool:
     text = re.sub(r'["\',\s]+', " ", json.dumps(part))
-    known = modules_named("commands").values()
-    return any(word in text for m in known for word in (*m.PROGRAMS, *vars(m).get("IMAGES", ())))
+    known = plannable().values()
+    return any(word in text for engine in known for word in (*engine.programs, *engine.images))

@@ -2,35 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from launchlink.extensions import modules_named
-
-
-class Pod(NamedTuple):
-    name: str
-    spec: Mapping[str, Any]
-    variables: Mapping[str, str] = {}
-    """What its controller sets."""
-    amend: Callable[[list[str], int | None], list[str] | None] | None = None
-    """What its controller makes of the engine's command, given the pod's count of GPUs.
-
-    It returns None where the controller runs no engine in this pod.
-    """
+from launchlink.support.installed import supported
+from launchlink.support.record import Pod
 
 
-def pods_of(workload: Mapping[str, Any]) -> Iterator[Pod] | None:
+def pods_of(workload: Mapping[str, Any]) -> Iterable[Pod] | None:
     """None for a kind that is not known to make pods."""
     read = {
         "Pod": lambda name, spec: iter([Pod(name, spec)]),
         **dict.fromkeys(["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"], _template),
         "LeaderWorkerSet": _leader_worker_set,
-        **{
-            kind: read
-            for m in modules_named("workloads").values()
-            for kind, read in m.KINDS.items()
-        },
+        **{kind: read for each in supported().values() for kind, read in each.workloads.items()},
     }.get(workload["kind"])
     return read(name_of(workload), workload.get("spec", {})) if read else None
 

@@ -11,37 +11,40 @@ import gc
 import importlib
 import os
 import pickle
+import pkgutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from launchlink.extensions import modules_named
 from launchlink.model.phases import Phase
 from launchlink.model.view import View
 from launchlink.planning import models
 from launchlink.planning.installed import InstalledCode
 from launchlink.planning.job import CannotPlan, Job, is_an_engines
+from launchlink.support.installed import plannable
+
+Planner = Callable[[Job], View | CannotPlan]
 
 _MOST_AT_ONCE = 8
 
 
-def load_planner(kind: str, gpu: str | None) -> ModuleType:
+def load_planner(kind: str, gpu: str | None) -> Planner:
     """Pretends the GPU, and only then imports the engine."""
     from launchlink.planning import hardware, stubs
 
-    commands = modules_named("commands")[kind]
+    engine = plannable()[kind]
     if gpu:
-        hardware.pretend(gpu, commands.NVML_MODULES)
-        os.environ.update(commands.device_variables(gpu))
+        hardware.pretend(gpu, engine.nvml_modules)
+        os.environ.update(engine.device_variables(gpu))
     if gpu not in (None, "cpu"):
         hardware.node.kernels = stubs.stub_kernels(
-            kind, commands.KERNEL_MODULES, commands.KERNEL_PACKAGES
+            kind, engine.kernel_modules, engine.kernel_packages
         )
-        stubs.stub_operators(commands.OPERATORS)
+        stubs.stub_operators(engine.operators)
     models.prefer_built_in_code()
-    return importlib.import_module(f"{commands.__package__}.planner")
+    planner: Planner = pkgutil.resolve_name(engine.planner)
+    return planner
 
 
 def main(kind: str) -> None:
@@ -92,11 +95,11 @@ def main(kind: str) -> None:
     os._exit(0)
 
 
-def _plan(planner: ModuleType, job: Job, installed: InstalledCode) -> View | CannotPlan:
+def _plan(planner: Planner, job: Job, installed: InstalledCode) -> View | CannotPlan:
     if not job.trusted:
         installed.refuse_other_code()
         models.refuse_own_code(installed.refuse)
-    result: View | CannotPlan = planner.plan_here(job)
+    result = planner(job)
     resolved = isinstance(result, View) and result.phase is not Phase.FAILED
     return result if resolved else installed.refusal or result
 
@@ -106,7 +109,7 @@ def _use(job: Job, kind: str) -> Mapping[str, str]:
         del os.environ[key]
     os.environ.update(environment := job.environment or {})
     if job.gpu:
-        os.environ.update(modules_named("commands")[kind].device_variables(job.gpu))
+        os.environ.update(plannable()[kind].device_variables(job.gpu))
     return environment
 
 

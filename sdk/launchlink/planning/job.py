@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from launchlink.extensions import modules_named
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
+from launchlink.support.installed import plannable
 
 
 class CannotPlan(InvalidInput):
@@ -46,7 +46,7 @@ class Launch(NamedTuple):
 
     kind: str
     program: str
-    """One of that adapter's `commands.PROGRAMS`."""
+    """One of that adapter's `Planning.programs`."""
     flags: list[str]
 
 
@@ -58,8 +58,8 @@ def launch_of(command: Sequence[str]) -> Launch | None:
             del words[1]
         words = words[2:] if words[1:2] == ["-m"] else words[1:]
     words[:1] = map(os.path.basename, words[:1])
-    for kind, commands in modules_named("commands").items():
-        for program in commands.PROGRAMS:
+    for kind, engine in plannable().items():
+        for program in engine.programs:
             if words[: len(start := program.split())] == start:
                 return Launch(kind, program, words[len(start) :])
     return None
@@ -67,5 +67,5 @@ def launch_of(command: Sequence[str]) -> Launch | None:
 
 def is_an_engines(variable: str) -> bool:
     """Whether this variable can change a plan. No other is taken from a manifest."""
-    patterns = [commands.VARIABLES for commands in modules_named("commands").values()]
+    patterns = [engine.variables for engine in plannable().values()]
     return bool(re.fullmatch("|".join([*patterns, "LAUNCHLINK_ALLOW"]), variable))

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from launchlink.extensions import modules_named
 from launchlink.model.declarations import Declaration, Fields
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
@@ -19,6 +18,7 @@ from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 from launchlink.planning.gpus import KINDS
 from launchlink.planning.job import CannotPlan, Job, is_an_engines, launch_of
+from launchlink.support.installed import launch_variables
 
 Python = str | os.PathLike[str] | None
 
@@ -84,7 +84,7 @@ def _in_one_process(
         replace(
             job,
             command=list(map(str, job.command)),
-            environment=_as_run_sets(job)
+            environment=(launch_variables(job.declaration) if job.declaration else {})
             | dict(own if job.environment is None else job.environment),
         )
         for job in jobs
@@ -124,12 +124,6 @@ def _in_one_process(
             why = f"cannot run {python}: {error.strerror}"
     if not answered:
         yield from ((index, CannotPlan(why)) for index in range(len(jobs)))
-
-
-def _as_run_sets(job: Job) -> dict[str, str]:
-    """The variables that `run` would add for the declaration."""
-    adapters = modules_named("launching").values() if job.declaration else ()
-    return {k: v for each in adapters for k, v in each.environment(job.declaration).items()}
 
 
 def _why(kind: str, python: str, log: str, job: Job) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from typing import Any
 
-from launchlink.extensions import modules_named
 from launchlink.model.errors import CannotHash, InvalidInput
 from launchlink.model.kv import KvDescription
 from launchlink.streams.events import BlockHash
+from launchlink.support.installed import support_of
 
 
 def block_hashes(
@@ -27,7 +28,7 @@ def block_hashes(
     """
     if not (kv and (hashing := kv.hashing)):
         raise CannotHash("the view does not say how this engine hashes; see its phase and notices")
-    if not (scheme := modules_named("hashes").get(hashing.scheme)):
+    if not (formula := support_of(hashing.scheme).block_hashes):
         raise CannotHash(f"no installed adapter knows the hashing scheme {hashing.scheme}")
     sizes: dict[int | None, int] = {each.index: each.block_size for each in kv.groups}
     sizes[None] = kv.event_block_size
@@ -44,7 +45,7 @@ def block_hashes(
     if isinstance(tokens, str | bytes) or not isinstance(salt, str | None):
         raise InvalidInput("block_hashes takes token ids, and a salt that is text")
     try:
-        chain: list[BlockHash] = scheme.chain(kv, hashing, tokens, salt, key)
+        chain: list[Any] = formula(kv, hashing, tokens, salt, key)
     except (struct.error, OverflowError, TypeError, UnicodeEncodeError) as error:
         raise InvalidInput(f"token ids must be from 0 to 2^32, and a salt text: {error}") from None
     return chain[links - 1 :: links]

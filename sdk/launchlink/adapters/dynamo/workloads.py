@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from launchlink.manifests.pods import Pod
+from launchlink.support.record import Pod
 
 _NOT_WORKERS = ("frontend", "planner", "epp")
 
 
-def _graph(name: str, spec: Mapping[str, Any]) -> Iterator[Pod]:
+def pods_of_graph(name: str, spec: Mapping[str, Any]) -> Iterator[Pod]:
     """Of a worker on several nodes, its leader and its first follower."""
     services = [{"name": key, **_as_beta(each)} for key, each in spec.get("services", {}).items()]
     for part in (*services, *spec.get("components", ())):
@@ -71,6 +71,3 @@ def _on_several_nodes(
     else:
         added = ""
     return [*command, *added.split()]
-
-
-KINDS = {"DynamoGraphDeployment": _graph}

@@ -10,8 +10,8 @@ import sglang
 
 from launchlink.adapters.dynamo.switches import is_worker
 from launchlink.adapters.sglang import effects
-from launchlink.adapters.sglang.commands import VARIABLES
 from launchlink.adapters.sglang.raw_reads import raw_reads_of
+from launchlink.adapters.variables import OF_SGLANG
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.features import Feature
 from launchlink.model.places import Node
@@ -51,7 +51,7 @@ class SglangAdapter:
             local,
             effects.respells,
             Variables(
-                VARIABLES, ("SGLANG_", "SGL_"), _with_old_names(dir(envs)), sglang.__path__[0]
+                OF_SGLANG, ("SGLANG_", "SGL_"), _with_old_names(dir(envs)), sglang.__path__[0]
             ),
         )
 

@@ -6,12 +6,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from launchlink.adapters.variables import PER_PROCESS
-from launchlink.compare import Finding, Rules
-from launchlink.compare.findings import disagreement
-from launchlink.compare.rules import PREFILL_DECODE, shared_part
+from launchlink.model.findings import Finding, disagreement
 from launchlink.model.places import Transfer
 from launchlink.model.values import Value
 from launchlink.model.view import View
+from launchlink.support.rules import PREFILL_DECODE, Rules
 
 _EQUAL = ("page_size", "disaggregation_decode_allocation_policy")
 _WIDTH = ("tp_size", "attn_dp_size")
@@ -54,7 +53,7 @@ class SglangRules(Rules):
         return str(view.fields.get("dist_init_addr"))
 
     def event_format(self, view: View) -> Value:
-        option = shared_part(view, "kv_events_config") if "kv_events_config" in view else None
+        option = self.shared_part(view, "kv_events_config") if "kv_events_config" in view else None
         return option.get("format", "default") if isinstance(option, dict) else "default"
 
     def is_per_process(self, view: View, path: str) -> bool:
@@ -123,6 +122,3 @@ def _shared_draft(view: View) -> str | None:
 
 def _shapes(views: Sequence[View], *keys: str) -> list[View]:
     return list({tuple(view.fields.get(key) for key in keys): view for view in views}.values())
-
-
-RULES = SglangRules()

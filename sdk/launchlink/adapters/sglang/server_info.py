@@ -15,9 +15,6 @@ from launchlink.model.values import shown
 from launchlink.model.view import View
 from launchlink.runtime.adapter_tools import passed
 
-PATH = "/server_info"
-KEY_VARIABLE = "SGLANG_API_KEY"
-
 # The rest of the document is its resolved arguments.
 _NOT_FIELDS = """
     internal_states version launch_command kv_events startup_time frontend status

@@ -7,8 +7,8 @@ from typing import Any
 
 import vllm
 
+from launchlink.adapters.variables import OF_VLLM
 from launchlink.adapters.vllm import effects
-from launchlink.adapters.vllm.commands import VARIABLES
 from launchlink.adapters.vllm.placement import node_of
 from launchlink.model.features import Feature
 from launchlink.runtime.adapter import Decision, Input, Resolved
@@ -50,7 +50,7 @@ class VllmAdapter:
         schema = fields.schema_of(self._args)
         self._keys = list(schema)
         raw, explicit = fields.raw_of(self._args), fields.explicit_fields(self._args)
-        variables = Variables(VARIABLES, ("VLLM_",), envs.environment_variables, vllm.__path__[0])
+        variables = Variables(OF_VLLM, ("VLLM_",), envs.environment_variables, vllm.__path__[0])
         return Input(
             schema,
             raw,

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 from launchlink.adapters.variables import PER_PROCESS
 from launchlink.adapters.vllm.connectors import is_enforced, name_of, peer_connector, role_of
-from launchlink.compare import Rules
 from launchlink.model.places import Transfer
 from launchlink.model.view import View
+from launchlink.support.rules import Rules
 
 
 class VllmRules(Rules):
@@ -52,6 +52,3 @@ class VllmRules(Rules):
         if is_enforced(peer):
             terms |= {"vllm_version": view.version, "model": view["model"]}
         return Transfer(name_of(peer), terms)
-
-
-RULES = VllmRules()

@@ -1,8 +1,9 @@
 from launchlink.compare import Rules
+from launchlink.support.record import Support
 
 
 class ToyRules(Rules):
     per_process_fields = r"port"
 
 
-RULES = ToyRules()
+SUPPORT = Support(rules=ToyRules())

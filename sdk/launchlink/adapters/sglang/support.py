@@ -1,0 +1,26 @@
+"""What launchlink knows of SGLang where that is not installed."""
+
+from launchlink.adapters.sglang import hashes, server_info
+from launchlink.adapters.sglang.rules import SglangRules
+from launchlink.adapters.variables import OF_SGLANG
+from launchlink.support.record import Endpoint, Planning, Support
+
+_KERNELS = """
+    sgl_kernel flashinfer deep_gemm deep_ep flash_attn flash_mla cuda cutlass quack tilelang
+    humming nvidia torch_memory_saver
+"""
+
+SUPPORT = Support(
+    rules=SglangRules(),
+    block_hashes=hashes.chain,
+    endpoint=Endpoint("/server_info", "SGLANG_API_KEY", server_info.view_of),
+    planning=Planning(
+        programs=("sglang serve", "sglang.launch_server", "dynamo.sglang"),
+        planner=f"{__package__}.planner:plan_here",
+        variables=OF_SGLANG,
+        device_variables=lambda gpu: {} if gpu == "cpu" else {"SGLANG_USE_CPU_ENGINE": "0"},
+        kernel_modules=_KERNELS.split(),
+        kernel_packages="flash|sglang-kernel|deep-|cutlass|quack|tilelang|humming|memory_saver",
+        operators=("sgl_kernel",),
+    ),
+)
