@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from functools import partial
-from typing import Any
 
 from launchlink.model.errors import AccessDenied, NotFound, Rejected, Replaced, ServiceError
 from launchlink.model.names import check_word, covers
@@ -18,16 +17,16 @@ from launchlink.service.rpc.interceptor import Methods, Reply, Send
 from launchlink.service.rpc.past import PastHandlers
 from launchlink.service.rpc.reader import Reader
 from launchlink.service.rpc.sessions import Link, Session
-from launchlink.service.rpc.unary_report import REPORT, as_in_a_session
 from launchlink.service.security.access import Grant, Role
 from launchlink.service.state import limits
 from launchlink.service.state.maintenance import Maintenance
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
-from launchlink.service.stores import Store
+from launchlink.service.state.store import Store
 from launchlink.service.telemetry.log import note
 from launchlink.wire import rpc
 from launchlink.wire.declarations import check_declaration, encode_declaration
+from launchlink.wire.packing import FAST, pack
 from launchlink.wire.records import encoder
 from launchlink.wire.status import encode_clash
 from launchlink.wire.v1 import service_pb2 as pb
@@ -56,7 +55,7 @@ class Handlers:
             rpc.REPORT_EXIT: (Role.LAUNCHER, self.report_exit),
             rpc.ATTACH: (Role.ENGINE, self.attach),
             rpc.SESSION: (Role.ENGINE, self.session),
-            REPORT: (Role.ENGINE, self.report),
+            rpc.REPORT: (Role.ENGINE, self.report),
             rpc.RENEW: (Role.ENGINE, self.renew),
             rpc.GET: (Role.READER, self.get),
             rpc.WATCH: (Role.READER, self.watch),
@@ -178,12 +177,15 @@ class Handlers:
         session = Session(self._mirror, name, incarnation, grant)
         await session.serve(link, partial(self._report, name, incarnation))
 
-    async def report(self, request: Any, grant: Grant) -> Reply:
+    async def report(self, request: pb.ReportRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
         with contextlib.suppress(Replaced):  # Even a report that is refused shows that it lives.
             self._mirror.registry.holder(name, request.incarnation)
             self._mirror.leases.renew(name)
-        await self._report(name, request.incarnation, as_in_a_session(request))
+        # Equal fields must give equal bytes, or they would be stored again with each report.
+        fields = pack(request.resolution.SerializeToString(deterministic=True), FAST)
+        report = pb.SessionRequest(sequence=request.sequence, state=request.state, fields=fields)
+        await self._report(name, request.incarnation, report)
         return pb.ReportResponse(lease_ms=self._lease_ms)
 
     async def _report(self, name: str, incarnation: str, request: pb.SessionRequest) -> None:
@@ -194,8 +196,7 @@ class Handlers:
         # If the mirror is behind, the engine attaches or reports again, which does no harm.
         engine = self._mirror.registry.holder(grant.check_name(request.name), request.incarnation)
         self._mirror.leases.renew(request.name)
-        sequence = engine.sequence if engine.phase.live else 0
-        return pb.RenewResponse(lease_ms=self._lease_ms, sequence=sequence)
+        return pb.RenewResponse(lease_ms=self._lease_ms, sequence=engine.acknowledged)
 
     async def get(self, request: pb.GetRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)

@@ -114,7 +114,8 @@ def _parse(method: rpc.Rpc[Any, Any], payload: bytes) -> Any:
     try:
         return method.request.FromString(payload)
     except DecodeError:
-        raise InvalidInput(f"the request is not a {method.request.__name__}") from None
+        kind = method.request.__name__
+        raise InvalidInput(f"the request is not a {kind}, or is nested too deeply") from None
 
 
 def _serialize(reply: Reply) -> bytes:

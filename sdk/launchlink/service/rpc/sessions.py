@@ -49,7 +49,7 @@ class Session:
         leases.open(name, self)
         cut = True
         try:
-            greeting = pb.SessionResponse(sequence=engine.sequence if engine.phase.live else 0)
+            greeting = pb.SessionResponse(sequence=engine.acknowledged)
             greeting.declarations.extend(engine.view().declarations if engine.observes else ())
             await link.write(greeting)
             while (request := await link.read()) is not None:

@@ -99,6 +99,11 @@ class EngineRecord:
         return decode_view(service_pb2.GetResponse.FromString(self.full(fields)).view)
 
     @property
+    def acknowledged(self) -> int:
+        """The last report that it need not send again. One that was found lost must repeat it."""
+        return self.sequence if self.phase.live else 0
+
+    @property
     def holds_name(self) -> bool:
         return self.phase.live and not self.detached
 
