@@ -26,7 +26,7 @@ from launchlink.service.security.listeners import Security, claim, listen
 from launchlink.service.security.rotating import Rotating
 from launchlink.service.state.maintenance import Maintenance
 from launchlink.service.state.mirror import Mirror
-from launchlink.service.stores import Store
+from launchlink.service.state.store import Store
 from launchlink.service.stores.sqlite import SqliteStore
 from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire import rpc
@@ -117,7 +117,7 @@ class Service:
             tls = Rotating(
                 "TLS", partial(read_current_pems, files.client_ca, files.key, files.cert)
             )
-        metrics = Metrics(mirror)
+        metrics = Metrics(mirror.census)
         maintenance = Maintenance(self.store, mirror, metrics, self._retention)
         interceptor = Interceptor(bearers, mirror, metrics)
 

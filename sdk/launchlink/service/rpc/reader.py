@@ -10,7 +10,7 @@ from launchlink.service.rpc.interceptor import Reply, Send
 from launchlink.service.state.fanout import Watcher
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import EngineRecord
-from launchlink.service.stores import Store
+from launchlink.service.state.store import Store
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 

@@ -6,6 +6,7 @@ from launchlink.service.state.leases import Leases
 from launchlink.service.state.records import Change, EngineRecord
 from launchlink.service.state.registry import Registry
 from launchlink.service.telemetry.log import note
+from launchlink.service.telemetry.metrics import Census
 
 
 class Mirror:
@@ -25,6 +26,11 @@ class Mirror:
         self.leases.forget_replicas()
         self.start_over()
         note("loaded", epoch=epoch, revision=everything.revision)
+
+    def census(self) -> Census:
+        engines = [self.doubted.get(name, e) for name, e in self.registry.engines.items()]
+        stale = sum(engine.stale and engine.phase.live for engine in engines)
+        return Census([engine.phase for engine in engines], stale, self.registry.revision)
 
     def check_present(self) -> None:
         if self.absence:

@@ -12,7 +12,7 @@ from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import FieldsNotLoaded, Registry
-from launchlink.service.stores import Store
+from launchlink.service.state.store import Store
 from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire.rpc import MAX_VIEW
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import socket
 import threading
-from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -23,16 +23,23 @@ from prometheus_client.registry import Collector
 
 from launchlink.model.errors import ServiceError
 from launchlink.model.phases import Phase
-from launchlink.service.state.mirror import Mirror
 from launchlink.wire.address import host_and_port
+
+
+class Census(NamedTuple):
+    """The fleet, as readers see it now."""
+
+    phases: Sequence[Phase]
+    stale: int
+    revision: int
 
 
 class Metrics(Collector):
     """No label holds a caller's text, so none can grow without bound or give a name away."""
 
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, census: Callable[[], Census]) -> None:
         self.healthy = True
-        self._mirror = mirror
+        self._census = census
         self._all = kept = CollectorRegistry()
         self.requests = Counter(
             "launchlink_requests", "Calls that ended.", ["method", "code"], registry=kept
@@ -50,16 +57,13 @@ class Metrics(Collector):
         ProcessCollector(registry=kept)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        registry = self._mirror.registry
-        engines = [self._mirror.doubted.get(name, e) for name, e in registry.engines.items()]
-        phases = Tally(engine.phase for engine in engines)
+        phases, stale, revision = self._census()
         by_phase = GaugeMetricFamily("launchlink_engines", "Engines, by phase.", labels=["phase"])
         for phase in (p for p in Phase if p is not Phase.UNKNOWN):
-            by_phase.add_metric([phase.value], phases[phase])
+            by_phase.add_metric([phase.value], phases.count(phase))
         yield by_phase
-        stale = sum(engine.stale and engine.phase.live for engine in engines)
         yield GaugeMetricFamily("launchlink_stale_engines", "Live engines that are stale.", stale)
-        yield GaugeMetricFamily("launchlink_revision", "The last change.", registry.revision)
+        yield GaugeMetricFamily("launchlink_revision", "The last change.", revision)
         yield GaugeMetricFamily("launchlink_healthy", "1 while the store works.", self.healthy)
 
     @contextlib.contextmanager
