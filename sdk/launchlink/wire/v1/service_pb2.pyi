@@ -177,15 +177,21 @@ class PreviewRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     DECLARATION_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
     @property
     def declaration(self) -> launchlink.wire.v1.declaration_pb2.Declaration: ...
+    @property
+    def after(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.declaration_pb2.Declaration]:
+        """Judge it as if these had been declared first, in this order. Release 0.2.0 ignores them."""
+
     def __init__(
         self,
         *,
         declaration: launchlink.wire.v1.declaration_pb2.Declaration | None = ...,
+        after: collections.abc.Iterable[launchlink.wire.v1.declaration_pb2.Declaration] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["declaration", b"declaration"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["declaration", b"declaration"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "declaration", b"declaration"]) -> None: ...
 
 global___PreviewRequest = PreviewRequest
 
