@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
+from launchlink.model.endings import ended
 from launchlink.model.errors import (
     LaunchlinkError,
     Unauthenticated,
@@ -95,4 +95,4 @@ class Follower:
         if view is None or view.phase.ended:
             return []
         reason = "the service no longer knows this engine"
-        return [replace(view, phase=Phase.STOPPED, reason=reason, kv=None, metrics=())]
+        return [ended(view, Phase.STOPPED, reason)]

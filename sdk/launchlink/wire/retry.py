@@ -1,16 +1,30 @@
-"""When to try a call again."""
+"""How long to wait, and when to try a call again."""
 
 import math
 import random
 import time
 
-from launchlink.model.errors import LaunchlinkError, Overloaded, Unreachable
+from launchlink.model.errors import InvalidInput, LaunchlinkError, Overloaded, Unreachable
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
-_FOR_EVER = 1e8  # Much beyond this, a deadline overflows in gRPC.
+_FOR_EVER = 1e8  # Much beyond this, a deadline overflows in gRPC and in locks.
 # Engines seed the global generator, and would all come back at the same moment.
 _jitter = random.SystemRandom()
+
+
+def check_seconds(seconds: float, what: str = "timeout") -> float:
+    """A caller's time limit. One that no timer could hold becomes infinite."""
+    if not (isinstance(seconds, int | float) and seconds >= 0):
+        raise InvalidInput(f"{what} must be a number of seconds, not {seconds!r}")
+    return math.inf if seconds > _FOR_EVER else seconds
+
+
+def as_timeout(seconds: float | None) -> float | None:
+    """For a lock, a queue, a future or asyncio, which take None for no limit."""
+    if seconds is None or seconds > _FOR_EVER:
+        return None
+    return check_seconds(max(seconds, 0))
 
 
 class Retry:
