@@ -73,10 +73,12 @@ class Cluster:
             self._fault = str(error) or type(error).__name__
             return
         self._fault = ""
-        with contextlib.suppress(OSError):  # Then the next start needs the API server.
+        try:
             self._kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             (new := self._kept.with_suffix(".new")).write_text(text)
             new.replace(self._kept)
+        except OSError as error:  # Then the next start needs the API server.
+            note("not-kept", what="the cluster's keys", cause=str(error))
 
     async def keep_refreshing(self) -> None:
         while True:

@@ -35,5 +35,8 @@ class Store(Protocol):
     async def trim_history(self, kind: Kind, most: int, before: float) -> None:
         """Drops the oldest entries beyond that many, and those from before that time."""
 
+    async def purge(self) -> None:
+        """Drops what is left of replaced and removed records, as far as it can. It is slow."""
+
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         """Tells other replicas that this one lives, and whom it now hears or has lost."""

@@ -59,10 +59,10 @@ class EtcdStore:
                 with contextlib.suppress(Refused):
                     await self.claim((), ())
             except ServiceError as error:
-                remedy = ". Compact and defragment it, and disarm its alarm" * (
-                    "space" in str(error)
-                )
-                raise ServiceError(f"cannot open {self}: {error}{remedy}") from None
+                why = f"cannot open {self}: {error}"
+                if "space" in str(error):
+                    why += ". Compact and defragment it, and disarm its alarm"
+                raise ServiceError(why) from None
             following = asyncio.create_task(self._follow())
             stack.push_async_callback(asyncio.wait, [following])
             stack.callback(following.cancel)
@@ -74,7 +74,9 @@ class EtcdStore:
             writes, before = dict(keys.encode(change)), Head.decode(self._head)
             head = before.next(change.revision, writes, self._seen, self._beside)
             self._beside = 0
-            writes[HEAD], mark = head.encode(), before.mark * (head.mark != before.mark)
+            writes[HEAD] = head.encode()
+            if head.mark != before.mark:
+                mark = before.mark
         # An attempt that was written but not answered fails the next one's comparison. The change
         # is then decided again, and found to be made.
         try:
@@ -109,7 +111,9 @@ class EtcdStore:
         return found.value if found else b""
 
     async def trim_history(self, kind: Kind, most: int, before: float) -> None:
-        folders = [keys.history_folder(kind), *[keys.PAST_VIEWS] * (kind is Kind.ENGINES)]
+        folders = [keys.history_folder(kind)]
+        if kind is Kind.ENGINES:
+            folders.append(keys.PAST_VIEWS)
         while True:
             oldest, count = await self._peer.get_page(folders[0], most=_TRIM_AT_ONCE)
             old = [
@@ -120,6 +124,9 @@ class EtcdStore:
             await self._peer.delete_all([folder + key for key in old for folder in folders])
             if len(old) < _TRIM_AT_ONCE:
                 return
+
+    async def purge(self) -> None:
+        await self._peer.compact(self._seen)
 
     async def _scan(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
         key = ""

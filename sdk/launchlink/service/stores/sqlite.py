@@ -123,14 +123,21 @@ class SqliteStore:
 
     async def trim_history(self, kind: Kind, most: int, before: float) -> None:
         query = (
-            "SELECT rowid FROM history WHERE kind = ?1 AND at < ?2 UNION SELECT * FROM"
+            "SELECT rowid FROM history WHERE kind = ?1 AND at < ?2 UNION ALL SELECT * FROM"
             " (SELECT rowid FROM history WHERE kind = ?1 ORDER BY revision DESC LIMIT -1 OFFSET ?3)"
+            f" LIMIT {_PAGE}"
         )
-        old = [row for (row,) in await self._ask(query, kind.value, before, most)]
-        for start in range(0, len(old), _PAGE):
-            some = old[start : start + _PAGE]
-            await self._ask(f"DELETE FROM history WHERE rowid IN {_marks(some)}", *some)
+        while await self._ask(query, kind.value, before, most):
+            # It selects again, since a purge in between may number the rows anew.
+            await self._ask(
+                f"DELETE FROM history WHERE rowid IN ({query})", kind.value, before, most
+            )
             await asyncio.sleep(0)
+
+    async def purge(self) -> None:
+        await self._ask("VACUUM")
+        await self._ask("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._witness(self._mirror.registry.revision)
 
     async def _ask(self, query: str, *values: object) -> list[Any]:
         """Not on a thread, which a caller that hangs up would leave running."""
@@ -153,6 +160,8 @@ class SqliteStore:
         touched = path.stat().st_ctime
         self._db = sqlite3.connect(path, check_same_thread=False)
         opened.callback(self._db.close)
+        # Statement journals, sorts and VACUUM would each need a writable temporary folder.
+        self._db.execute("PRAGMA temp_store = MEMORY")
         self._is_new()  # Refuses a stranger's file before anything is put beside it.
         if not (lock := try_lock(path.with_name(f"{path.name}.lock"))):
             raise ServiceError(f"another service is using the store {path}")
