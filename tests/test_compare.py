@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 
 from launchlink import Capacity, EventSource, InvalidInput, KvDescription, Phase, View, require
-from launchlink.cli.json_stream import documents
+from launchlink.cli.json_files import documents
 from launchlink.compare import check, diff, view_from_json
 from launchlink.model.resolution import Entry
 from launchlink.model.values import same, to_json
@@ -347,7 +347,12 @@ def test_a_file_that_is_no_view_is_refused(folder, content, message):
 
 @pytest.mark.parametrize(
     ("start", "item", "message"),
-    [("[", "{},", "not a saved view"), ("[[", "[],", "at most 16 MiB"), ('["', "abc", "16 MiB")],
+    [
+        ("[", "{},", "lists and objects"),
+        ("[[", "[],", "lists and objects"),
+        ('["', "abc", "not JSON"),
+        ("[[", "0,", "not JSON"),
+    ],
 )
 def test_a_huge_file_is_refused_within_bounded_memory(folder, start, item, message):
     (file := folder / "huge.json").write_text(start + item * 30_000_000 + "{}]")
@@ -356,6 +361,6 @@ def test_a_huge_file_is_refused_within_bounded_memory(folder, start, item, messa
 
 
 @pytest.mark.parametrize("form", [json.dumps, lambda items: "\n".join(map(json.dumps, items))])
-def test_a_file_is_read_in_parts_as_it_would_be_whole(form):
+def test_an_array_and_lines_give_the_same_documents(form):
     items = [{"n": number, "text": "x" * (number % 40)} for number in range(500)]
-    assert list(documents(form(items), limit=70)) == items
+    assert list(documents(form(items).encode())) == items

@@ -62,7 +62,7 @@ def _is_json(content: bytes) -> bool:
 
 
 class _Loader(yaml.BaseLoader):
-    """Not libyaml's, which refuses files that release 0.1.0 reads, such as `{a:[1]}`."""
+    """Not libyaml's, which refuses declaration files that people have, such as `{a:[1]}`."""
 
     _depth = 0
 

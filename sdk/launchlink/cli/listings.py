@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from launchlink.cli.json_stream import documents
+from launchlink.cli.json_files import documents
 from launchlink.model.declarations import Declaration, prefer, require
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES
@@ -19,7 +19,7 @@ _IGNORED = {"declared_at", "env"}
 def listed_in(content: bytes, label: str) -> list[Declaration] | None:
     """None if it is no listing."""
     try:
-        found = list(documents(content.decode(json.detect_encoding(content)), 2 * len(content)))
+        found = list(documents(content))
     except (ValueError, RecursionError):
         return None
     if content.strip() == b"[]":

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import click
 
-from launchlink.cli.json_stream import documents
+from launchlink.cli.json_files import documents
 from launchlink.cli.outside import fetch, from_document, is_url
 from launchlink.client import Client
 from launchlink.model.errors import InvalidInput
@@ -17,7 +17,6 @@ from launchlink.model.view import View
 from launchlink.model.view_json import view_from_json
 
 MAX_FILE = 256 << 20
-_MAX_VIEW = 16 << 20
 _MAX_VIEWS = 200_000
 
 
@@ -59,11 +58,9 @@ def _read_views(path: str) -> list[View]:
         if len(content) > MAX_FILE:
             raise InvalidInput(f"a file of views has at most {MAX_FILE >> 20} MiB")
         views: list[View] = []
-        for document in documents(content.decode(json.detect_encoding(content)), _MAX_VIEW):
-            views.append(
-                from_document(document, path + f"#{len(views) + 1}" * bool(views))
-                or view_from_json(document)
-            )
+        for document in documents(content):
+            name = f"{path}#{len(views) + 1}" if views else path
+            views.append(from_document(document, name) or view_from_json(document))
             if len(views) > _MAX_VIEWS:
                 raise InvalidInput(f"a file has at most {_MAX_VIEWS} views")
         if not views:

@@ -29,7 +29,7 @@ def decode_word(kind: type[W], number: int) -> W:
 
 
 def check_word_known(kind: type[Word], number: int) -> None:
-    """For the service, which must pass on no value that would make a reader of 0.1.0 raise."""
+    """For the service, which decides by these words, and so cannot take one that it lacks."""
     if number not in _words(kind):
         raise InvalidInput(f"unknown {kind.__name__.lower()} {number}")
 
