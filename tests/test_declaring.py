@@ -22,10 +22,10 @@ from launchlink import (
     require,
 )
 from launchlink.engine import Engine, Pipeline, setting
-from launchlink.model.acceptance import Acceptance
+from launchlink.model.declarable import Declarable
 from launchlink.model.schema import FieldSpec
 from launchlink.testing import ScriptedEngine
-from launchlink.wire.acceptance import decode_acceptance, encode_acceptance
+from launchlink.wire.declarable import decode_declarable, encode_declarable
 from tests.commands import as_json, launchlink
 from tests.model.test_values import values
 from tests.support import EXAMPLE_ENGINE, PATIENCE
@@ -134,7 +134,7 @@ def test_the_service_takes_a_value_if_the_engine_does(annotation, value):
         return True
 
     own = FieldSpec("", annotation, minimum=0)
-    theirs = decode_acceptance(encode_acceptance(Acceptance({"x": own}, {})), ["x"]).fields["x"]
+    theirs = decode_declarable(encode_declarable(Declarable({"x": own}, {}))).fields["x"]
     assert fits(theirs) == fits(own)
 
 

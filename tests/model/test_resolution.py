@@ -15,7 +15,7 @@ from launchlink import (
     prefer,
     require,
 )
-from launchlink.model.admission import Admission
+from launchlink.model.checker import Checker, Expansion
 from launchlink.model.phases import check_transition
 from launchlink.model.precedence import seal
 from launchlink.model.resolution import MAX_RUNTIME_HISTORY, Entry, Resolution, unanswered
@@ -28,9 +28,9 @@ SCHEMA = dict.fromkeys(RAW, FieldSpec("all", int | None, remote=True))
 
 def resolve(declarations, rules=(), explicit=(), local=(), raw=RAW):
     start = Resolution(raw, frozenset(explicit), tuple(local))
-    admission = Admission(SCHEMA, (), lambda feature, fields: {"c": 9})
-    admitted = admission.admit(start, seal("x/y/z", declarations))
-    return replace(admitted.extended(rules), complete=True)
+    checker = Checker(SCHEMA, lambda feature, fields: Expansion({"c": 9}))
+    entries = checker.entries(start, seal("x/y/z", declarations))
+    return replace(start.extended([*entries, *rules]), complete=True)
 
 
 def at(name, source, *wants):

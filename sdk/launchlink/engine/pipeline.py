@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from launchlink.model.admission import unknown_field
 from launchlink.model.errors import InvalidInput, Unsupported
 from launchlink.model.features import Feature
+from launchlink.model.hints import unknown_field
 from launchlink.runtime.adapter import Decision
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from launchlink.model.errors import InvalidInput
@@ -27,7 +28,7 @@ from launchlink.model.values import (
 
 MAX_FIELDS = 1000
 # `start` and `run` hand a declaration over in this variable, and also list it in LAUNCHLINK_EXPECT.
-# So an engine that does not get it, or is too old to read it, stops.
+# So an engine that does not get it stops.
 DECLARATION = "LAUNCHLINK_DECLARATION"
 
 
@@ -93,6 +94,17 @@ class Declaration:
     def empty(self) -> bool:
         """It only says that its source has nothing to ask, for an engine that expects it."""
         return not (self.features or self.require or self.prefer)
+
+    @cached_property
+    def fields(self) -> Mapping[str, Value]:
+        """Those that it requires or prefers."""
+        return {**self.prefer, **self.require}
+
+    @cached_property
+    def spelling(self) -> str:
+        """Equal only if no engine could tell two apart. To `==`, 2 and 2.0 are the same."""
+        fields = sorted(self.require.items()), sorted(self.prefer.items())
+        return repr((self.name, self.source, self.features, fields))
 
     def __eq__(self, other: object) -> bool:
         return (

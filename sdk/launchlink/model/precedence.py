@@ -1,15 +1,75 @@
-"""Which of the declarations that cover one engine wins, and when two conflict."""
+"""Which of the declarations that cover one engine wins, and when two conflict.
+
+`rank` is the only statement of precedence. A boot, `pending` and the search for conflicts all
+call it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import LaunchlinkError, listed
 from launchlink.model.names import covers, lineage
+from launchlink.model.resolution import Entry, Origin, RejectionCode, Resolution, as_declared
 from launchlink.model.values import Untyped, Value, same, show
+
+
+def rank(entries: Sequence[Entry], spoken_for: Collection[str] = ()) -> list[Entry]:
+    """Orders entries so that the strongest writes last, and marks the fields that each yields.
+
+    Within one source the narrower name wins, even if it only prefers. Between sources a requirement
+    beats a preference, then the narrower name wins, and then the entry that is given later. A
+    preference also yields the fields that are `spoken_for`.
+    """
+    broadest_first = sorted(entries, key=lambda entry: len(entry.name))
+    narrowest = {(e.source, key): e.name for e in broadest_first for key in e.fields}
+    ranked = []
+    for entry in sorted(broadest_first, key=lambda entry: entry.origin is Origin.REQUIRE):
+        yielded = frozenset(
+            key
+            for key in entry.fields
+            if narrowest[entry.source, key] != entry.name
+            or (entry.origin is Origin.PREFER and key in spoken_for)
+        )
+        ranked.append(replace(entry, yielded=yielded) if yielded else entry)
+    return ranked
+
+
+def laid_over(start: Resolution, entries: Sequence[Entry]) -> list[Entry]:
+    """Ranked for one engine, whose operator's flags and local entries are in `start`.
+
+    A requirement is rejected if it contradicts a local entry or an earlier requirement.
+    """
+    needs = {key: entry for entry in start.entries for key in entry.written}
+    laid = []
+    for entry in rank(entries, start.explicit | needs.keys()):
+        if entry.origin is Origin.REQUIRE:
+            contradictions = {
+                key: (
+                    RejectionCode.CONTRADICTION,
+                    f"contradicts {other.source}, which needs {show(other.fields[key])}",
+                )
+                for key, value in entry.written.items()
+                if (other := needs.get(key)) and not same(other.fields[key], value)
+            }
+            entry = entry.rejecting(contradictions)
+            needs |= dict.fromkeys(entry.written, entry)
+        laid.append(entry)
+    return laid
+
+
+def wishes(declaration: Declaration) -> list[Entry]:
+    """Its entries with no engine at hand: a feature stands for its options, as `kind.option`."""
+    entries = [entry for entry in as_declared(declaration) if not entry.feature]
+    for feature in declaration.features:
+        given = vars(feature).items()  # Empty text leaves an option to the engine.
+        options = {f"{feature.kind}.{key}": value for key, value in given if value != ""}
+        entries.append(
+            Entry(declaration.source, options, Origin.REQUIRE, declaration.name, feature.kind)
+        )
+    return entries
 
 
 @dataclass(frozen=True)
@@ -62,53 +122,49 @@ def clashes(new: Declaration, existing: Sequence[Declaration]) -> list[Clash]:
     Below it, a name differs from its parent only in the fields that are declared at that name. So
     only those are looked at there, which keeps the work linear.
     """
-    before: dict[str, list[_Claims]] = {}
+    before: dict[str, list[Entry]] = {}
     for declaration in existing:
-        before.setdefault(declaration.name, []).append(_claims(declaration))
-    ours, beside = _claims(new), before.get(new.name, [])
-    after = {**before, new.name: [*(c for c in beside if c.source != new.source), ours]}
-    touched = {key for c in (*beside, ours) if c.source == new.source for key in c.fields}
+        before.setdefault(declaration.name, []).extend(wishes(declaration))
+    ours, beside = wishes(new), before.get(new.name, [])
+    after = {**before, new.name: [*(e for e in beside if e.source != new.source), *ours]}
+    touched = {key for e in (*beside, *ours) if e.source == new.source for key in e.fields}
     found: dict[tuple[str, str, str, str], Clash] = {}
     for name in sorted(name for name in after if covers(new.name, name)):
-        named = touched if name == new.name else {key for c in after[name] for key in c.fields}
+        named = touched if name == new.name else {key for e in after[name] for key in e.fields}
         if not (keys := named & touched):
             continue
-        then, now = ([c for n in lineage(name) for c in at.get(n, ())] for at in (before, after))
-        for key in sorted(keys):
-            # A withdrawal can uncover a disagreement. That one is not this declaration's doing.
-            known = _clashes_in(key, new.source, then)
-            for clash in _clashes_in(key, new.source, now):
-                if clash not in known:
-                    found[key, clash.ours.name, clash.theirs.source, clash.theirs.name] = clash
+        then, now = (
+            _clashes_of(new.source, keys, (e for n in lineage(name) for e in at.get(n, ())))
+            for at in (before, after)
+        )
+        # A withdrawal can uncover a disagreement. That one is not this declaration's doing.
+        found |= {place: clash for place, clash in now.items() if then.get(place) != clash}
     return list(found.values())
 
 
-class _Claims(NamedTuple):
-    source: str
-    fields: dict[str, Claim | None]
-    """None for a preference, which takes the place of its source's broader requirement."""
-
-
-def _claims(declaration: Declaration) -> _Claims:
-    source, name = declaration.source, declaration.name
-    required = {key: Claim(source, name, value) for key, value in _requirements(declaration)}
-    return _Claims(source, {**dict.fromkeys(declaration.prefer), **required})
-
-
-def _clashes_in(key: str, source: str, broadest_first: Iterable[_Claims]) -> list[Clash]:
-    held = {c.source: c.fields[key] for c in broadest_first if key in c.fields}
-    if not (ours := held.pop(source, None)):
-        return []
-    return [Clash(key, ours, c) for c in held.values() if c and not _agree(ours.value, c.value)]
+def _clashes_of(
+    source: str, keys: set[str], entries: Iterable[Entry]
+) -> dict[tuple[str, str, str, str], Clash]:
+    """Where this source's requirements of these fields disagree with others, at one name."""
+    relevant = [
+        Entry(e.source, {key: e.fields[key] for key in shared}, e.origin, e.name)
+        for e in entries
+        if (shared := e.fields.keys() & keys)
+    ]
+    claims: dict[str, dict[str, Claim]] = {}
+    for entry in rank(relevant):
+        if entry.origin is Origin.REQUIRE:
+            for key, value in entry.written.items():
+                claims.setdefault(key, {})[entry.source] = Claim(entry.source, entry.name, value)
+    return {
+        (key, ours.name, theirs.source, theirs.name): Clash(key, ours, theirs)
+        for key, by_source in sorted(claims.items())
+        if (ours := by_source.pop(source, None))
+        for theirs in by_source.values()
+        if not _agree(ours.value, theirs.value)
+    }
 
 
 def _agree(a: Value, b: Value) -> bool:
     """`0.5` and `0.50` do. If the field turns out to take text, the engine rejects one."""
     return same(a, b) or (isinstance(a, Untyped) and same(a.parsed, b))
-
-
-def _requirements(declaration: Declaration) -> Iterator[tuple[str, Value]]:
-    yield from declaration.require.items()
-    for feature in declaration.features:
-        options = vars(feature).items()  # Empty text leaves an option to the engine.
-        yield from ((f"{feature.kind}.{key}", value) for key, value in options if value != "")

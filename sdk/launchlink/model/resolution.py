@@ -39,6 +39,18 @@ class Outcome(Word):
     UNKNOWN = "unknown"  # An outcome of a newer release.
 
 
+class RejectionCode(Word):
+    """Records hold it as text, so that a code of a newer release gets through."""
+
+    UNKNOWN_FIELD = "unknown_field"
+    UNKNOWN_FEATURE = "unknown_feature"
+    SECRET = "secret"
+    NOT_ALLOWED = "not_allowed"
+    BAD_VALUE = "bad_value"
+    UNSUPPORTED = "unsupported"
+    CONTRADICTION = "contradiction"
+
+
 @dataclass(frozen=True)
 class Entry:
     """The values that one source or rule laid over the operator's input."""
@@ -54,6 +66,8 @@ class Entry:
     """Fields that are not written, each with the reason."""
     respelled: frozenset[str] = frozenset()
     """Fields whose value is the one before it, in the engine's own spelling or unit."""
+    codes: Mapping[str, str] = field(default_factory=dict)
+    """The code of each rejection."""
 
     __eq__ = same_record
 
@@ -66,6 +80,14 @@ class Entry:
     def writes(self, key: str) -> bool:
         """Whether it sets this field, and does not only name it."""
         return key in self.fields and key not in self.yielded and key not in self.rejected
+
+    def rejecting(self, rejections: Mapping[str, tuple[str, str]]) -> Entry:
+        """With these fields rejected too, each given with its code and its reason."""
+        if not rejections:
+            return self
+        codes = {key: str(code) for key, (code, _) in rejections.items()}
+        reasons = {key: reason for key, (_, reason) in rejections.items()}
+        return replace(self, rejected={**self.rejected, **reasons}, codes={**self.codes, **codes})
 
 
 @dataclass(frozen=True)
@@ -98,6 +120,8 @@ class Receipt:
     """If rejected: why."""
     replaced: Value = None
     """The operator's explicit value, if this declaration displaced one."""
+    code: str = ""
+    """If rejected: why, as a word for programs, such as "not_allowed"."""
 
     __eq__ = same_record
 
@@ -184,7 +208,7 @@ class Resolution:
         at_runtime = winner(self.steps(key)).origin is Origin.RUNTIME
         return entry.origin is Origin.REQUIRE and entry.writes(key) and not at_runtime
 
-    def _in_effect(self, key: str, declared: Value) -> bool:
+    def in_effect(self, key: str, declared: Value) -> bool:
         """Whether the field has this value, in the flag's spelling and unit or in the engine's."""
         as_flag = held = self.raw[key]
         for entry in (entry for entry in self.entries if entry.writes(key)):
@@ -194,6 +218,13 @@ class Resolution:
             held = value
         # A number in another unit may equal the declared one only by chance.
         return same(as_flag, declared) or (isinstance(held, str) and same(held, declared))
+
+    def overruled(self, key: str) -> bool:
+        """Whether the engine's rules changed the value that they were given."""
+        at_boot = tuple(entry for entry in self.entries if entry.origin is not Origin.RUNTIME)
+        given = [e.fields[key] for e in at_boot if e.origin.declared and e.writes(key)]
+        value = given[-1] if given else self.raw[key]
+        return not replace(self, entries=at_boot).in_effect(key, value)
 
     def _declared(self) -> list[tuple[Entry, str]]:
         return [(e, key) for e in self.entries if e.origin.declared for key in sorted(e.fields)]
@@ -205,11 +236,12 @@ class Resolution:
             entry.source, entry.name, key, entry.origin, shown(declared), entry.feature
         )
         if key in entry.rejected:
-            return replace(receipt, outcome=Outcome.REJECTED, reason=entry.rejected[key])
+            reason, code = entry.rejected[key], entry.codes.get(key, "")
+            return replace(receipt, outcome=Outcome.REJECTED, reason=reason, code=code)
         if not self.complete:
             return receipt
         effective = shown(self.fields[key])
-        if not self._in_effect(key, declared):
+        if not self.in_effect(key, declared):
             holder = winner(self.steps(key))
             unset = holder.origin is Origin.OPERATOR and key not in self.explicit
             by = "default" if unset else holder.source

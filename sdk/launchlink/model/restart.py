@@ -1,14 +1,17 @@
-"""What a restart would change, judged by values and not by who declared them."""
+"""What a restart would change, judged by values and not by who declared them.
+
+The boot is replayed twice, up to the engine's rules: with the declarations that the engine took,
+and with today's. The rules cannot be run here, so they are assumed to decide as they did.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from launchlink.model.declarable import Declarable, next_boot
 from launchlink.model.declarations import Declaration
-from launchlink.model.precedence import seal
-from launchlink.model.resolution import Outcome
+from launchlink.model.precedence import rank, seal, wishes
+from launchlink.model.resolution import Entry, Origin, Resolution
 from launchlink.model.values import Opaque, Untyped, Value, same, show
 from launchlink.model.view import Pending, View
 
@@ -16,98 +19,108 @@ _MAX_PENDING = 100
 _MAX_TEXT = 200
 
 
-class _Wish(NamedTuple):
-    value: Value
-    source: str
-    required: bool
-    is_feature: bool = False
-
-
-def ask_alike(a: Sequence[Declaration], b: Sequence[Declaration]) -> bool:
-    """Whether any engine would boot alike with either. Each has the weakest first."""
-    return a == b or not _differences(a, b)
-
-
 def with_declared(
     name: str, others: Sequence[Declaration], new: Declaration
 ) -> tuple[Declaration, ...]:
     """What an engine of this name would take, once `new` has replaced its source's own."""
-    kept = (d for d in others if (d.name, d.source) != (new.name, new.source))
-    return seal(name, others if new in others else [*kept, new])
+    if any(new.spelling == other.spelling for other in others):  # Then it keeps its place.
+        return seal(name, others)
+    return seal(name, [*(d for d in others if (d.name, d.source) != (new.name, new.source)), new])
 
 
-def pending_of(view: View, today: Sequence[Declaration]) -> tuple[Pending, ...]:
-    """If the engine took `today` in place of what it has. Without its fields, any change counts."""
-    then, now = list(view.declarations), list(today)
-    if own := view.launch_declaration:
-        then.append(own)
-        now.append(_unless_contradicted(own, today))
-    for sealed in (then, now):
-        sealed.sort(key=lambda declaration: len(declaration.name))
-    changes = (_change(view, key, *wishes) for key, wishes in _differences(then, now).items())
-    return tuple(filter(None, changes))[:_MAX_PENDING]
+def ask_alike(a: Sequence[Declaration], b: Sequence[Declaration]) -> bool:
+    """Whether the same values and features win in both, for one who knows nothing of the engine."""
+
+    def asked(sealed: Sequence[Declaration]) -> Value:
+        ranked = rank([entry for declaration in sealed for entry in wishes(declaration)])
+        features: Value = dict.fromkeys(entry.feature for entry in ranked if entry.feature)
+        return [features, {key: [e.origin, e.fields[key]] for key, e in _writers(ranked).items()}]
+
+    return a == b or same(asked(a), asked(b))
 
 
-def _unless_contradicted(own: Declaration, today: Sequence[Declaration]) -> Declaration:
-    """A restart could not keep a requirement of its own that a standing one contradicts."""
-    others = _winners([d for d in today if d.source != own.source or d.name == own.name])
-    taken = {key for key, wish in others.items() if wish.required}
-    return replace(own, require={k: v for k, v in own.require.items() if k not in taken})
+def pending_of(
+    view: View, declarable: Declarable | None, today: Sequence[Declaration]
+) -> tuple[Pending, ...]:
+    """If the engine took `today` in place of what it has."""
+    if view.mode == "observe":
+        return ()
+    old, new = (next_boot(view, declarable, sealed) for sealed in (view.declarations, today))
+    history = tuple(view.history if view.fields else old)
+    changes = {c.field: c for c in _field_changes(view, history, _writers(old), _writers(new))}
+    for entry, key in _newly_rejected(old, new):  # The next boot would stop.
+        now = view.fields.get(key, view.raw.get(key))
+        changes.setdefault(key, Pending(key, now, entry.fields[key], entry.source))
+    writers = _writers(new)
+    for change in _feature_changes(view, today):
+        kind = change.field
+        keys = {key for entry in (*old, *new) if entry.feature == kind for key in entry.fields}
+        # An option may act outside the fields, as through a variable.
+        has_options = isinstance(change.now, dict) or isinstance(change.next, dict)
+        if has_options or not keys or not keys.isdisjoint(changes):
+            for key in keys:
+                if key not in writers or writers[key].feature == kind:
+                    changes.pop(key, None)  # The feature stands for it.
+            changes[kind] = change
+    listed = (changes[key] for key in sorted(changes)[:_MAX_PENDING])
+    return tuple(Pending(c.field, _cut(c.now), _cut(c.next), c.source) for c in listed)
 
 
-def _differences(
-    a: Sequence[Declaration], b: Sequence[Declaration]
-) -> dict[str, tuple[_Wish | None, _Wish | None]]:
-    then, now = _winners(a), _winners(b)
-    pairs = {key: (then.get(key), now.get(key)) for key in sorted(then | now)}
-    return {
-        key: (old, new)
-        for key, (old, new) in pairs.items()
-        if not (old and new and old.required == new.required and same(old.value, new.value))
-    }
+def _writers(entries: Iterable[Entry]) -> dict[str, Entry]:
+    """The entry that has the last word on each field."""
+    return {key: entry for entry in entries for key in entry.written}
 
 
-def _winners(sealed: Sequence[Declaration]) -> dict[str, _Wish]:
-    """Within a source the narrower name wins. Else a requirement does, and then the later."""
-    wishes: dict[tuple[str, str], _Wish] = {}
-    for d in sealed:
-        own = {key: _Wish(value, d.source, False) for key, value in d.prefer.items()}
-        own |= {key: _Wish(value, d.source, True) for key, value in d.require.items()}
-        for feature in d.features:
-            options: Value = {key: value for key, value in vars(feature).items() if value}
-            own[feature.kind] = _Wish(options or True, d.source, True, is_feature=True)
-        for key, wish in own.items():
-            wishes.pop((d.source, key), None)  # So that it comes last.
-            wishes[d.source, key] = wish
-    ranked = sorted(wishes.items(), key=lambda item: item[1].required)
-    return {key: wish for (_, key), wish in ranked}
+def _field_changes(
+    view: View, history: tuple[Entry, ...], old: Mapping[str, Entry], new: Mapping[str, Entry]
+) -> Iterator[Pending]:
+    keys = old.keys() | new.keys()
+    running = Resolution({key: view.raw.get(key) for key in keys}, entries=history)
+    for key in keys:
+        was, will = (w[key].fields[key] if key in w else running.raw[key] for w in (old, new))
+        if same(was, will):
+            # If a rule set a preference aside, it would stop a boot that requires the same.
+            required = key in new and new[key].origin is Origin.REQUIRE
+            if not (required and running.overruled(key)):
+                continue
+        if running.in_effect(key, will):
+            continue
+        if key in new:
+            yield Pending(key, running.fields[key], will, new[key].source)
+        elif key in view.explicit:
+            yield Pending(key, running.fields[key], will, "operator")
+        elif not running.overruled(key):
+            yield Pending(key, running.fields[key], None, "default")
 
 
-def _change(view: View, key: str, old: _Wish | None, new: _Wish | None) -> Pending | None:
-    if any(wish and wish.is_feature for wish in (old, new)):
-        return _if_other(key, old.value if old else False, new or _Wish(False, "nobody", True))
-    if key not in view.fields:
-        return (
-            _if_other(key, old and old.value, new) if new else _to_default(key, old and old.value)
-        )
-    now, raw = view.fields[key], view.raw[key]
-    applied = [r.declared for r in view.receipts if (r.field, r.outcome) == (key, Outcome.APPLIED)]
-    was_required = bool(old and old.required)
-    if key in view.explicit and not (new and new.required):  # No preference beats the flag.
-        return _if_other(key, now, _Wish(raw, "operator", True)) if was_required else None
-    if new:  # The engine may hold the same value in its own spelling.
-        return (
-            None if any(same(new.value, value) for value in applied) else _if_other(key, now, new)
-        )
-    return _to_default(key, now) if (was_required or applied) and not same(raw, now) else None
+def _newly_rejected(old: Sequence[Entry], new: Sequence[Entry]) -> list[tuple[Entry, str]]:
+    before = {(entry.name, entry.source, key) for entry in old for key in entry.rejected}
+    return [(e, key) for e in new for key in e.rejected if (e.name, e.source, key) not in before]
 
 
-def _if_other(key: str, now: Value, wish: _Wish) -> Pending | None:
-    return None if same(now, wish.value) else Pending(key, _cut(now), _cut(wish.value), wish.source)
+def _feature_changes(view: View, today: Sequence[Declaration]) -> Iterator[Pending]:
+    """A feature's value is False, True, or its options."""
+    own = [view.launch_declaration] if view.launch_declaration else []
+    old, new = (_features([*sealed, *own]) for sealed in (view.declarations, today))
+    for kind in sorted(old.keys() | new.keys()):
+        (was, _), (will, source) = (each.get(kind, (False, "nobody")) for each in (old, new))
+        if was != will:
+            yield Pending(kind, was, will, source)
 
 
-def _to_default(key: str, now: Value) -> Pending:
-    return Pending(key, _cut(now), None, "default")
+def _features(declarations: Sequence[Declaration]) -> dict[str, tuple[Value, str]]:
+    """By kind, the options that win, and the strongest source that asks for the feature."""
+    ranked = rank([entry for d in declarations for entry in wishes(d) if entry.feature])
+    writers = _writers(ranked)
+    found: dict[str, tuple[Value, str]] = {}
+    for kind, source in {entry.feature: entry.source for entry in ranked}.items():
+        options: Value = {
+            key.removeprefix(f"{kind}."): entry.fields[key]
+            for key, entry in writers.items()
+            if entry.feature == kind and entry.fields[key] is not None
+        }
+        found[kind] = options or True, source
+    return found
 
 
 def _cut(value: Value) -> Value:

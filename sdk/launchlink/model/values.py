@@ -212,7 +212,9 @@ def same(a: Value, b: Value) -> bool:
     if isinstance(a, Mapping) and isinstance(b, Mapping):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, Untyped) and isinstance(b, Untyped):
-        return same(a.apparent, b.apparent)
+        # A field that takes text tells `2` from `2.0`. The layout of JSON means nothing.
+        is_json = isinstance(a.parsed, list | dict)
+        return a.text == b.text or (is_json and repr(a.parsed) == repr(b.parsed))
     if isinstance(a, Untyped):
         return a.text == b or same(a.parsed, b)
     if isinstance(b, Untyped):

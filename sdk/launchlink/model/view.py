@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from launchlink.model.admission import unknown_field
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import NoSuchField
+from launchlink.model.hints import unknown_field
 from launchlink.model.names import respelled
 from launchlink.model.phases import Phase
 from launchlink.model.record_json import json_writer

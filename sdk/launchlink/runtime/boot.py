@@ -5,31 +5,26 @@ Everything that enters passes the redactor, so `state` and `resolution` are safe
 
 from __future__ import annotations
 
-import contextlib
-import copy
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from launchlink.model.acceptance import Acceptance
-from launchlink.model.admission import Admission
+from launchlink.model.declarable import Declarable
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import BootRefused, Unsupported, WrongPhase
-from launchlink.model.features import FEATURES, Feature
+from launchlink.model.errors import BootRefused, WrongPhase
 from launchlink.model.kv import KvDescription
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.places import Server, Transfer
-from launchlink.model.resolution import Entry, Origin, Receipt, Resolution, pending
+from launchlink.model.resolution import Entry, Origin, Resolution
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
 from launchlink.model.state import MAX_REASON, State
-from launchlink.model.values import Value, real, same, shown, valid_text
+from launchlink.model.values import Value, same, shown, valid_text
 from launchlink.runtime.adapter import Decision, Input, Resolved
+from launchlink.runtime.taken import Expand, Taken
 from launchlink.runtime.workers.messages import Listening, Loras, Message, Override
 from launchlink.runtime.workers.ranks import Rank, Serving
 from launchlink.runtime.workers.tracker import WorkerTracker
-
-Expand = Callable[[Feature, Mapping[str, Any], bool], Mapping[str, Any]]
 
 _MAX_NOTICES = 50
 
@@ -49,20 +44,15 @@ class Boot:
         self.schema: Mapping[str, FieldSpec] = given.schema
         self.workers = WorkerTracker()
         self._respells = given.respells
-        self._features = given.features
         self.redactor = Redactor(given.schema)
         self.redactor.learn(environment)
         self.redactor.fields({"flags": list(command)})  # Some secrets are flags, and no field.
         fields = self.redactor.fields(given.raw)
         read, dead = given.variables.split(environment) if given.variables else ({}, [])
         raw = Resolution(fields, frozenset(given.explicit), environment=self._shown(read))
-        self.resolution = self._start = raw.extended(self._entries(given.local, Origin.LOCAL))
+        self.resolution = raw.extended(self._entries(given.local, Origin.LOCAL))
         self.state = replace(state, launch_declaration=own and self._hidden(own))
-        self.sealed: tuple[Declaration, ...] = ()
-        self._allowed = allowed
-        self._own = own
-        self._admitted = False
-        self._observed: tuple[Entry, ...] = ()
+        self._taken = Taken(state.kind, given, self.resolution, self.redactor, allowed, own)
         self._serving = Serving()
         self._open = False  # It takes requests, except while a worker has paused.
         self._declared: Mapping[str, Value] = {}  # What declared fields resolved to.
@@ -74,8 +64,11 @@ class Boot:
     @property
     def declarations(self) -> tuple[Declaration, ...]:
         """The declarations from the service and from whoever started this engine, weakest first."""
-        taken = (*self.sealed, self._own) if self._own else self.sealed
-        return tuple(sorted(taken, key=lambda declaration: len(declaration.name)))
+        return self._taken.declarations
+
+    @property
+    def sealed(self) -> tuple[Declaration, ...]:
+        return self._taken.sealed
 
     @property
     def bound(self) -> bool:
@@ -87,45 +80,22 @@ class Boot:
         return self.state.phase in (Phase.RESOLVING, Phase.RESOLVED)
 
     def take(self, sealed: Iterable[Declaration]) -> None:
-        self.sealed, self._admitted, self._observed = tuple(sealed), False, ()
+        self._taken.take(sealed)
         self._update(self.resolution)
 
-    def acceptance(self, expand: Expand) -> Acceptance:
-        """What it would accept from a launcher, so that the service can refuse a mistake."""
-        fields = {
-            key: spec
-            for key, spec in self.schema.items()
-            if spec.remote or spec.secret or key in self._allowed
-        }
-        admission = self._admission(expand, False, {})
-        values = {key: real(value) for key, value in self._start.fields.items()}
-        rejected: dict[str, str] = {}
-        for kind, feature in FEATURES.items():
-            if self._features is None:
-                with contextlib.suppress(Exception):  # Then only a boot with it can tell.
-                    rejected |= admission.expanded(Declaration("", ""), feature(), values).rejected
-            elif feature not in self._features:
-                rejected[kind] = f"not supported here: {self.state.kind} has no such feature"
-        return Acceptance(fields, rejected)
+    def declarable(self, expand: Expand) -> Declarable:
+        return self._taken.declarable(expand)
 
     def admit(self, expand: Expand) -> list[Decision]:
         """What to write for the launchers, in order. Raises BootRefused for any rejection."""
-        entries, made = self._admit(expand, apply=True)
-        self._update(self._start.extended(entries))
+        resolution, decisions = self._taken.apply(expand)
+        self._update(resolution)
         self.enforce()
-        written = (
-            {
-                key: made[entry.feature, key] if entry.feature else copy.deepcopy(real(value))
-                for key, value in entry.written.items()
-            }
-            for entry in entries
-        )
-        return [(e.source, fields) for e, fields in zip(entries, written, strict=True) if fields]
+        return decisions
 
     def observe(self, expand: Expand) -> None:
         """In place of `admit`: the declarations get receipts, and write nothing."""
-        entries, _ = self._admit(expand, apply=False)
-        self._observed = tuple(replace(e, yielded=frozenset(e.fields)) for e in entries)
+        self._taken.observe(expand)
         self._update()
 
     def resolved(self, resolved: Resolved | None) -> None:
@@ -204,38 +174,6 @@ class Boot:
         reason = self.redactor.message(self.workers.crash or failure)[:MAX_REASON]
         self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason, detached=False)
 
-    def _admit(
-        self, expand: Expand, apply: bool
-    ) -> tuple[tuple[Entry, ...], dict[tuple[str, str], Any]]:
-        """The declarations' entries, and the engine's own object for each field of a feature.
-
-        An entry holds only the view of a value, which for a class is its name.
-        """
-        objects: dict[Feature, Mapping[str, Any]] = {}
-        admitted = self._admission(expand, apply, objects).admit(self._start, self.declarations)
-        self._admitted = True
-        # Where two declarations have one feature, their fields agree, or one is rejected.
-        made = {(f.kind, key): value for f in objects for key, value in objects[f].items()}
-        return admitted.entries[len(self._start.entries) :], made
-
-    def _admission(
-        self, expand: Expand, apply: bool, objects: dict[Feature, Mapping[str, Any]]
-    ) -> Admission:
-        """It keeps in `objects` what each feature expands to."""
-
-        def expand_once(feature: Feature, fields: Mapping[str, Value]) -> Mapping[str, Value]:
-            try:
-                plain = {key: real(value) for key, value in fields.items()}
-                objects[feature] = objects.get(feature) or expand(feature, plain, apply)
-            except Unsupported as error:
-                raise Unsupported(self.redactor.message(str(error))) from None
-            return self.redactor.fields(objects[feature])
-
-        own = {**self._own.prefer, **self._own.require} if self._own else {}
-        features = self._own.features if self._own else ()
-        hide = self.redactor.fields
-        return Admission(self.schema, self._allowed, expand_once, hide, own, features)
-
     def _shown(self, variables: Mapping[str, str]) -> dict[str, str]:
         clean = ((name, shown(value)) for name, value in self.redactor.fields(variables).items())
         return {name: value if isinstance(value, str) else "<redacted>" for name, value in clean}
@@ -277,15 +215,6 @@ class Boot:
                 self.decide(source, fields)
         self._update()
 
-    def _receipts(self) -> tuple[Receipt, ...]:
-        if not self._admitted:
-            return tuple(
-                replace(r, declared=shown(self.redactor.fields({r.field: r.declared})[r.field]))
-                for r in pending(self.declarations)
-            )
-        observed = self._observed
-        return (self.resolution.extended(observed) if observed else self.resolution).receipts
-
     def _completed(self, server: Server) -> Server:
         """Both engines keep these two as fields, which follow a weight update."""
         named, version = (
@@ -322,7 +251,7 @@ class Boot:
         state = replace(
             self.state,
             **changes,
-            receipts=self._receipts(),
+            receipts=self._taken.receipts(self.resolution),
             kv=serving.kv and self._without_secrets(serving.kv),
             metrics=serving.metrics,
             capacity=serving.capacity,

@@ -71,7 +71,7 @@ class Driver:
                 error
             )
             self.boot = self._new_boot(Input({}, {}), settings, own)
-        self._acceptance = self.boot.acceptance(self._expand) if settings else None
+        self._declarable = self.boot.declarable(self._expand) if settings else None
         self._reporter = self._new_reporter(settings)
         sealed = self._reporter.attach()
         with self._changing() as boot:
@@ -280,7 +280,7 @@ class Driver:
         namespaces = {key: spec.namespace for key, spec in self.boot.schema.items()}
         try:
             return reporter_for(
-                settings, self.boot.state, namespaces, self._observe, self._acceptance
+                settings, self.boot.state, namespaces, self._observe, self._declarable
             )
         except Exception as error:  # The engine's own gRPC or protobuf may be too old.
             if self.boot.state.mode == "enforce":

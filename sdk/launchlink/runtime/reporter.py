@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from launchlink.model.acceptance import Acceptance
+from launchlink.model.declarable import Declarable
 from launchlink.model.declarations import Declaration
 from launchlink.model.resolution import Resolution
 from launchlink.model.state import State
@@ -48,11 +48,11 @@ def reporter_for(
     state: State,
     namespaces: Mapping[str, str],
     on_declarations: OnDeclarations,
-    acceptance: Acceptance | None,
+    declarable: Declarable | None,
 ) -> Reporter:
     if not settings:
         return Reporter()
     # Not at the top: a plan, and an engine that does not attach, load no gRPC.
     from launchlink.runtime.service_reporter import ServiceReporter
 
-    return ServiceReporter(settings, state, namespaces, on_declarations, acceptance)
+    return ServiceReporter(settings, state, namespaces, on_declarations, declarable)

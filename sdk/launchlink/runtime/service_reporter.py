@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 
-from launchlink.model.acceptance import Acceptance
+from launchlink.model.declarable import Declarable
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
     AccessDenied,
@@ -68,12 +68,12 @@ class ServiceReporter(Reporter):
         state: State,
         namespaces: Mapping[str, str],
         on_declarations: OnDeclarations = lambda _: None,
-        acceptance: Acceptance | None = None,
+        declarable: Declarable | None = None,
     ) -> None:
         self._settings = settings
         self._observes = state.mode == "observe"
         self._on_declarations = on_declarations
-        self._encoder = ResolutionEncoder(namespaces, acceptance)
+        self._encoder = ResolutionEncoder(namespaces, declarable)
         self._request = pb.AttachRequest(
             name=settings.name,
             incarnation=secrets.token_hex(16),

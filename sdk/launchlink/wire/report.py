@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from launchlink.model.acceptance import Acceptance
+from launchlink.model.declarable import Declarable
 from launchlink.model.resolution import Entry, Resolution
-from launchlink.wire.acceptance import encode_acceptance
+from launchlink.wire.declarable import encode_declarable
 from launchlink.wire.packing import FAST, SMALL, pack
 from launchlink.wire.state import encode_entry
 from launchlink.wire.v1 import service_pb2 as pb
@@ -35,8 +35,8 @@ def drop_long_text(request: pb.SessionRequest, refusal: Exception) -> None:
 class ResolutionEncoder:
     """For one boot. Messages that are joined are merged, so each part can be kept as its own."""
 
-    def __init__(self, namespaces: Mapping[str, str], acceptance: Acceptance | None = None) -> None:
-        self._acceptance = acceptance
+    def __init__(self, namespaces: Mapping[str, str], declarable: Declarable | None = None) -> None:
+        self._declarable = declarable
         self._namespaces = namespaces
         self._packed: Resolution | None = None
         self._fields = b""
@@ -50,7 +50,7 @@ class ResolutionEncoder:
             parts = [self._field(resolution, key) for key in resolution.raw]
             variables = view_pb2.Resolution(environment=resolution.environment)
             parts.append(variables.SerializeToString(deterministic=True))
-            self._fields = pack(b"".join([*parts, self._accepted]), SMALL)
+            self._fields = pack(b"".join([*parts, self._encoded_declarable]), SMALL)
         then, now = self._packed.fields, resolution.fields
         changed = [self._field(resolution, k) for k in resolution.raw if now[k] is not then[k]]
         self._entries = {id(e): self._entries.get(id(e)) or _entry(e) for e in resolution.entries}
@@ -58,8 +58,8 @@ class ResolutionEncoder:
         return self._fields, pack(b"".join([*changed, *history]), FAST)
 
     @cached_property
-    def _accepted(self) -> bytes:
-        message = encode_acceptance(self._acceptance) if self._acceptance else None
+    def _encoded_declarable(self) -> bytes:
+        message = encode_declarable(self._declarable) if self._declarable else None
         return view_pb2.Resolution(acceptance=message).SerializeToString(deterministic=True)
 
     def _field(self, resolution: Resolution, key: str) -> bytes:

@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from dataclasses import replace
 from itertools import islice
 
-from launchlink.model.acceptance import rejections
+from launchlink.model.declarable import next_boot, rejections
 from launchlink.model.declarations import Declaration
 from launchlink.model.preview import Effect
-from launchlink.model.restart import pending_of
-from launchlink.model.values import same
+from launchlink.model.resolution import RejectionCode
 from launchlink.service.rpc.reader import Reader
 from launchlink.service.state.history import Kind
-from launchlink.service.state.registry import Registry
-from launchlink.service.stores import Store
-from launchlink.wire.acceptance import decode_acceptance
+from launchlink.service.state.registry import Registry, pending_in
+from launchlink.service.state.store import Store
+from launchlink.wire.declarable import declarable_in
 from launchlink.wire.packing import unpack
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
@@ -33,10 +31,15 @@ async def rejected_by_all(
 ) -> dict[str, str]:
     """The latest engine's reason, by field or feature. Only what is newly declared is judged."""
     news, found = _news(declared, registry.declared.get(declared.name, declared.source)), None
-    if not news.empty:
+    if news:
         async with contextlib.aclosing(_known(registry, reader, store, declared.name)) as engines:
             async for message in engines:
-                own = _rejections(registry, declared, news, message)
+                # What it contradicts may be gone by the next start.
+                own = {
+                    key: why
+                    for key, (code, why) in _rejections(registry, declared, message).items()
+                    if key in news and code != RejectionCode.CONTRADICTION
+                }
                 found = own if found is None else {k: why for k, why in found.items() if k in own}
                 if not found:
                     break
@@ -74,37 +77,27 @@ async def effects(
     too_late = set(registry.too_late_for(declared))
     live = [name for name, e in registry.engines.under(declared.name).items() if e.phase.live]
     async for message in reader.whole(live):
-        name, known = message.name, bool(message.resolution.fields)
-        pending = pending_of(decode_view(message), registry.declared.once(declared, name))
-        rejected = _rejections(registry, declared, declared, message) if known else {}
+        name = message.name
+        pending = pending_in(message, registry.declared.once(declared, name))
+        rejected = {key: why for key, (_, why) in _rejections(registry, declared, message).items()}
         yield Effect(name, name in too_late, pending, rejected)
 
 
 def _rejections(
-    registry: Registry, declared: Declaration, part: Declaration, message: view_pb2.View
-) -> dict[str, str]:
-    resolution, acceptance = message.resolution, None
-    if resolution.HasField("acceptance"):
-        acceptance = decode_acceptance(resolution.acceptance, [*part.require, *part.prefer])
-    taken = registry.declared.once(declared, message.name)
-    beside = {key for each in taken for key in (*each.require, *each.prefer)}
-    return rejections(part, decode_view(message), acceptance, beside)
+    registry: Registry, declared: Declaration, message: view_pb2.View
+) -> dict[str, tuple[str, str]]:
+    sealed = registry.declared.once(declared, message.name)
+    return rejections(declared, next_boot(decode_view(message), declarable_in(message), sealed))
 
 
-def _news(declared: Declaration, before: Declaration | None) -> Declaration:
-    if not before:
-        return declared
-    held = {**before.prefer, **before.require}
-    require, prefer = (
-        {
-            key: value
-            for key, value in fields.items()
-            if not (key in held and same(held[key], value))
-        }
-        for fields in (declared.require, declared.prefer)
-    )
-    features = tuple(feature for feature in declared.features if feature not in before.features)
-    return replace(declared, features=features, require=require, prefer=prefer)
+def _news(declared: Declaration, before: Declaration | None) -> set[str]:
+    """The fields and the kinds of features that it does not just repeat."""
+    fields, features = (before.fields, before.features) if before else ({}, ())
+    held = {key: repr(value) for key, value in fields.items()}
+    return {
+        *(key for key, value in declared.fields.items() if held.get(key) != repr(value)),
+        *(feature.kind for feature in declared.features if feature not in features),
+    }
 
 
 def _latest_first(registry: Registry, prefix: str) -> Iterator[str]:

@@ -64,7 +64,7 @@ class Declared:
 
     def put(self, declaration: Declaration, basis: pb.Basis, caller: str) -> Change | None:
         name, source = declaration.name, declaration.source
-        if declaration == self.get(name, source):
+        if (held := self.get(name, source)) and held.spelling == declaration.spelling:
             return None
         if len({source, *self._sources(name)}) > MAX_SOURCES:
             raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")

@@ -14,9 +14,9 @@ from launchlink.service.state import history
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
+from launchlink.service.state.store import Store
 from launchlink.service.state.strain import Strain
 from launchlink.service.state.writer import GROUP, Writer
-from launchlink.service.stores import Store
 from launchlink.service.telemetry.log import note, note_fault
 from launchlink.service.telemetry.metrics import Metrics
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from launchlink.model.declarations import Declaration
+from launchlink.model.endings import UNTIL_IT_ENDS
 from launchlink.model.errors import (
     InvalidInput,
     NameInUse,
@@ -24,6 +25,7 @@ from launchlink.service.state.declared import Declared
 from launchlink.service.state.limits import check_resolution, check_size
 from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, EngineRecord, sealed_in
+from launchlink.wire.declarable import declarable_in
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.records import encoder
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
@@ -48,7 +50,7 @@ class Registry:
         self.unjudged: dict[str, int] = {}
         """The engines that `judge` must look at, each with the revision that made it so."""
         self._behind: set[str] = set()
-        """The engines for which today's declarations ask something else than those they took."""
+        """The engines for which today's declarations are not those that they took."""
         self._put(everything)
         self._review(everything.engines)
 
@@ -84,10 +86,9 @@ class Registry:
             if not (engine := self.engines.get(name)) or engine.phase.ended:
                 self.unjudged.pop(name, None)
                 continue
-            sealed, today = engine.sealed(), self.declared.today(name)
-            if not (engine.observes or ask_alike(sealed, today)):
+            if not _spelled_alike(engine.sealed(), self.declared.today(name)):
                 self._behind.add(name)
-            if name in self._behind or engine.stale or (engine.observes and sealed != today):
+            if name in self._behind or engine.stale:
                 self.unjudged[name] = self.revision
 
     def _is_stale(self, name: str) -> bool:
@@ -102,31 +103,32 @@ class Registry:
             and not engine.observes
             and not has_taken(engine.sealed(), declaration)
             # A restored engine may have taken the same under another name.
-            and (not unchanged or name in self._behind)
+            and not (unchanged and ask_alike(engine.sealed(), self.declared.today(name)))
         ]
 
     def declare(
         self, declaration: Declaration, next_start: bool, basis: pb.Basis, caller: str
     ) -> Change | None:
+        change = self.declared.put(declaration, basis, caller)
         if found := clashes(declaration, self.declared.around(declaration.name)):
             raise Conflict(declaration.name, found)
         if not next_start and (started := self.too_late_for(declaration)):
             raise TooLate(declaration.name, started)
-        return self.declared.put(declaration, basis, caller)
+        return change
 
     def judge(self, name: str) -> Change | None:
         """Puts its `pending` and `stale` right or, if it only observes, its declarations."""
         if not (engine := self.engines.get(name)) or engine.phase.ended:
             return None
         view, today = engine.view(), self.declared.today(name)
-        if engine.observes and engine.sealed() != today:  # It gives the receipts once it is told.
+        if _spelled_alike(engine.sealed(), today):
+            _set_pending(view, ())
+        elif engine.observes:  # It gives the receipts once it is told.
             del view.declarations[:], view.state.receipts[:]
             view.declarations.extend(map(encode_declaration, today))
             view.state.receipts.extend(encode_state(State(receipts=pending(today))).receipts)
-        elif name in self._behind:
-            _set_pending(view, pending_of(engine.whole(self._fields_of(name, engine)), today))
         else:
-            _set_pending(view, ())
+            _set_pending(view, pending_in(_whole(engine, self._fields_of(name, engine)), today))
         return None if view == engine.view() else self._amended(engine, view)
 
     def attach(self, request: pb.AttachRequest) -> Change | None:
@@ -159,8 +161,8 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(state),
         )
-        if sealed != today:
-            _set_pending(view, pending_of(decode_view(view), today))
+        if not _spelled_alike(sealed, today):
+            _set_pending(view, pending_in(view, today))
         return self._first(view)
 
     def namesakes(self, name: str, prefixes: Iterable[str]) -> list[str]:
@@ -199,8 +201,8 @@ class Registry:
         for packed in (*new_fields.values(), changes):
             check_resolution(packed)
         check_size(record.summary, fields, changes)
-        if name in self._behind and not record.phase.ended:
-            _set_pending(view, pending_of(record.whole(fields), self.declared.today(name)))
+        if name in self._behind and not (record.observes or record.phase.ended):
+            _set_pending(view, pending_in(_whole(record, fields), self.declared.today(name)))
             record = self._record(view, changes, request.sequence)
         seen = decode_state(view.state)
         if seen.phase is Phase.LOST:
@@ -270,11 +272,21 @@ class Registry:
         now = time.time()
         view.revision, view.updated_unix_ms = self.revision + 1, round(now * 1000)
         if decode_word(Phase, view.state.phase).ended:
-            view.state.ClearField("kv")  # Nobody should dial an engine that has ended.
-            view.state.ClearField("metrics")
-            view.state.ClearField("server")
-            view.state.ClearField("not_ready_because")
+            for part in UNTIL_IT_ENDS:
+                view.state.ClearField(part)  # type: ignore[arg-type]
         return EngineRecord.of(view, changes, sequence, now)
+
+
+def pending_in(view: view_pb2.View, today: Sequence[Declaration]) -> tuple[Pending, ...]:
+    return pending_of(decode_view(view), declarable_in(view), today)
+
+
+def _whole(engine: EngineRecord, fields: bytes) -> view_pb2.View:
+    return pb.GetResponse.FromString(engine.full(fields)).view
+
+
+def _spelled_alike(a: Sequence[Declaration], b: Sequence[Declaration]) -> bool:
+    return [each.spelling for each in a] == [each.spelling for each in b]
 
 
 def _set_pending(view: view_pb2.View, changes: Sequence[Pending]) -> None:

@@ -46,8 +46,8 @@ class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper):
     """RESOLVING -> RESOLVED -> READY <-> STANDBY, and from any of those to STOPPED, FAILED or LOST.
     Reports coalesce, so a step forward may be skipped.
 
-    A reader treats a Phase, Outcome or Origin that it does not know as unknown. The Python SDK 0.1.0
-    raises instead, so these three enums gain no values: a new fact is a new field.
+    A reader treats a Phase, Outcome or Origin that it does not know as unknown. The service refuses
+    a report with one that it does not know, so prefer a new field to a new value.
     """
 
 PHASE_UNSPECIFIED: Phase.ValueType  # 0
@@ -513,6 +513,7 @@ class Receipt(google.protobuf.message.Message):
     BY_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     REPLACED_FIELD_NUMBER: builtins.int
+    CODE_FIELD_NUMBER: builtins.int
     source: builtins.str
     name: builtins.str
     """The name that it was declared at. Empty if it was declared inside the engine's process."""
@@ -526,6 +527,10 @@ class Receipt(google.protobuf.message.Message):
     """If overridden: the rule or source that won, or "operator"."""
     reason: builtins.str
     """If rejected: why."""
+    code: builtins.str
+    """If rejected: "unknown_field", "unknown_feature", "secret", "not_allowed", "bad_value",
+    "unsupported" or "contradiction". Later releases may add codes, and 0.2.0 gives none.
+    """
     @property
     def declared(self) -> launchlink.wire.v1.value_pb2.Value: ...
     @property
@@ -550,9 +555,10 @@ class Receipt(google.protobuf.message.Message):
         by: builtins.str = ...,
         reason: builtins.str = ...,
         replaced: launchlink.wire.v1.value_pb2.Value | None = ...,
+        code: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["declared", b"declared", "effective", b"effective", "replaced", b"replaced"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["by", b"by", "declared", b"declared", "effective", b"effective", "feature", b"feature", "field", b"field", "name", b"name", "origin", b"origin", "outcome", b"outcome", "reason", b"reason", "replaced", b"replaced", "source", b"source"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["by", b"by", "code", b"code", "declared", b"declared", "effective", b"effective", "feature", b"feature", "field", b"field", "name", b"name", "origin", b"origin", "outcome", b"outcome", "reason", b"reason", "replaced", b"replaced", "source", b"source"]) -> None: ...
 
 global___Receipt = Receipt
 
@@ -610,7 +616,7 @@ class Resolution(google.protobuf.message.Message):
 
     @property
     def acceptance(self) -> global___Acceptance:
-        """Absent from an engine of release 0.1.0."""
+        """Absent if the engine did not say."""
 
     def __init__(
         self,
@@ -665,9 +671,28 @@ class Acceptance(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class FeaturesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Expansion: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Expansion | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     FIELDS_FIELD_NUMBER: builtins.int
     SECRET_FIELDS_FIELD_NUMBER: builtins.int
     REJECTED_FEATURES_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
     @property
     def fields(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___FieldRule]:
         """The fields that a launcher may declare. The engine's operator would have to allow any other."""
@@ -678,16 +703,72 @@ class Acceptance(google.protobuf.message.Message):
     def rejected_features(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """The reason, by the kind of each feature that it would reject."""
 
+    @property
+    def features(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Expansion]:
+        """By kind, each feature that it could try: with no options, and beside the operator's input alone.
+        Empty from an engine of release 0.2.0.
+        """
+
     def __init__(
         self,
         *,
         fields: collections.abc.Mapping[builtins.str, global___FieldRule] | None = ...,
         secret_fields: collections.abc.Iterable[builtins.str] | None = ...,
         rejected_features: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        features: collections.abc.Mapping[builtins.str, global___Expansion] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["fields", b"fields", "rejected_features", b"rejected_features", "secret_fields", b"secret_fields"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["features", b"features", "fields", b"fields", "rejected_features", b"rejected_features", "secret_fields", b"secret_fields"]) -> None: ...
 
 global___Acceptance = Acceptance
+
+@typing.final
+class Expansion(google.protobuf.message.Message):
+    """The fields that a feature stands for in one engine, or why that engine rejects it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class FieldsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> launchlink.wire.v1.value_pb2.Value: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: launchlink.wire.v1.value_pb2.Value | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    FIELDS_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    CODE_FIELD_NUMBER: builtins.int
+    DEPENDS_ON_FIELD_NUMBER: builtins.int
+    reason: builtins.str
+    """These two are as in `Receipt`."""
+    code: builtins.str
+    @property
+    def fields(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, launchlink.wire.v1.value_pb2.Value]: ...
+    @property
+    def depends_on(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The fields for which another value might lift the rejection."""
+
+    def __init__(
+        self,
+        *,
+        fields: collections.abc.Mapping[builtins.str, launchlink.wire.v1.value_pb2.Value] | None = ...,
+        reason: builtins.str = ...,
+        code: builtins.str = ...,
+        depends_on: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "depends_on", b"depends_on", "fields", b"fields", "reason", b"reason"]) -> None: ...
+
+global___Expansion = Expansion
 
 @typing.final
 class FieldRule(google.protobuf.message.Message):
@@ -825,6 +906,22 @@ class Entry(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class CodesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SOURCE_FIELD_NUMBER: builtins.int
     ORIGIN_FIELD_NUMBER: builtins.int
     FIELDS_FIELD_NUMBER: builtins.int
@@ -833,6 +930,7 @@ class Entry(google.protobuf.message.Message):
     YIELDED_FIELD_NUMBER: builtins.int
     REJECTED_FIELD_NUMBER: builtins.int
     RESPELLED_FIELD_NUMBER: builtins.int
+    CODES_FIELD_NUMBER: builtins.int
     source: builtins.str
     origin: global___Origin.ValueType
     name: builtins.str
@@ -852,6 +950,10 @@ class Entry(google.protobuf.message.Message):
     def respelled(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Keys of `fields` whose value is the one before it, in the engine's own spelling or unit."""
 
+    @property
+    def codes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The code of each rejection, as in `Receipt`."""
+
     def __init__(
         self,
         *,
@@ -863,8 +965,9 @@ class Entry(google.protobuf.message.Message):
         yielded: collections.abc.Iterable[builtins.str] | None = ...,
         rejected: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         respelled: collections.abc.Iterable[builtins.str] | None = ...,
+        codes: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["feature", b"feature", "fields", b"fields", "name", b"name", "origin", b"origin", "rejected", b"rejected", "respelled", b"respelled", "source", b"source", "yielded", b"yielded"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["codes", b"codes", "feature", b"feature", "fields", b"fields", "name", b"name", "origin", b"origin", "rejected", b"rejected", "respelled", b"respelled", "source", b"source", "yielded", b"yielded"]) -> None: ...
 
 global___Entry = Entry
 

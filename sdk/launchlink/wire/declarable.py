@@ -1,4 +1,4 @@
-"""What an engine would accept ⇄ protobuf."""
+"""What can be declared on an engine ⇄ protobuf, where it is called `Acceptance`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ import types
 import typing
 from typing import Any, Literal
 
-from launchlink.model.acceptance import Acceptance
+from launchlink.model.checker import Expansion
+from launchlink.model.declarable import Declarable
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import to_value
+from launchlink.wire.decode_cache import decode_cache
+from launchlink.wire.records import decoder, encoder
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import decode_value, encode_value
 
@@ -29,20 +32,31 @@ _TYPES: dict[str, Any] = {
 _NAMES = {kind: name for name, kind in _TYPES.items()} | {types.UnionType: "union"}
 
 
-def encode_acceptance(acceptance: Acceptance) -> pb.Acceptance:
-    specs = acceptance.fields.items()
+def encode_declarable(declarable: Declarable) -> pb.Acceptance:
+    specs, features = declarable.fields.items(), declarable.features.items()
+    encode = encoder(Expansion, pb.Expansion.DESCRIPTOR)
     return pb.Acceptance(
         fields={key: _encode_rule(spec) for key, spec in specs if not spec.secret},
         secret_fields=[key for key, spec in specs if spec.secret],
-        rejected_features=acceptance.rejected_features,
+        rejected_features={kind: tried.reason for kind, tried in features if tried.reason},
+        features={kind: pb.Expansion(**encode(tried)) for kind, tried in features},
     )
 
 
-def decode_acceptance(message: pb.Acceptance, keys: typing.Iterable[str]) -> Acceptance:
-    """With only these of its fields."""
-    rules = {key: _decode_rule(message.fields[key]) for key in keys if key in message.fields}
+@decode_cache  # A fleet's engines say the same.
+def decode_declarable(message: pb.Acceptance) -> Declarable:
+    rules = {key: _decode_rule(rule) for key, rule in message.fields.items()}
     secrets = dict.fromkeys(message.secret_fields, FieldSpec("", Any, secret=True))
-    return Acceptance(rules | secrets, dict(message.rejected_features))
+    decode = decoder(Expansion, pb.Expansion.DESCRIPTOR)
+    rejected = {kind: Expansion(reason=why) for kind, why in message.rejected_features.items()}
+    tried = {kind: decode(expansion) for kind, expansion in message.features.items()}
+    return Declarable(rules | secrets, rejected | tried)
+
+
+def declarable_in(view: pb.View) -> Declarable | None:
+    if view.resolution.HasField("acceptance"):
+        return decode_declarable(view.resolution.acceptance)
+    return None
 
 
 def _encode_rule(spec: FieldSpec) -> pb.FieldRule:
