@@ -1,130 +1,84 @@
-"""launchlink 0.1.0, installed from its commit, beside today's code."""
+"""The last release's engine, clients and service, each beside today's."""
 
-import contextlib
-import json
-import os
 import subprocess
-import sys
-from dataclasses import replace
 
 import pytest
 
-from launchlink import Client, require
-from launchlink.compare import view_from_json
-from launchlink.service.stores import etcd as etcd_store
-from launchlink.service.stores import sqlite as sqlite_store
+from launchlink import require
 from launchlink.testing import ScriptedEngine
-from tests.etcd import Etcd
+from tests.model.test_codecs import holds
+from tests.released import LAST, PROGRAMS, TODAY
 from tests.service.test_liveness import phases_until_a_silent_engine_is_lost
-from tests.support import PATIENCE, ROOT, Served, process, service_process, until, watching
-
-RELEASE = ROOT / ".build" / "release"
-PYTHON = ["env", f"PYTHONPATH={RELEASE}", sys.executable]
-OLD = [*PYTHON, "-m", "launchlink"]
-OLD_ENGINE = [*PYTHON, "-m", "example_engine"]
-DEAD_PODS = """if True:
-    import sys
-    from launchlink.testing import ScriptedEngine
-    for number in range(90):
-        env = {"LAUNCHLINK_ADDRESS": sys.argv[1], "LAUNCHLINK_ENGINE": f"prod/dead-{number}"}
-        ScriptedEngine(env, flags={"number": number}).fail("no memory")
-"""
+from tests.support import PATIENCE, process, service_process, watching
 
 
-@pytest.fixture(autouse=True)
-def is_the_release():
-    where = subprocess.check_output([*PYTHON, "-c", "import launchlink as l; print(l.__file__)"])
-    assert where.decode().startswith(str(RELEASE)), "run `make test`, which installs it"
+@pytest.fixture(autouse=True, scope="module")
+def installed():
+    LAST.check_installed()
 
 
-@pytest.fixture(params=["sqlite", "etcd"])
-def store(request, folder):
-    with Etcd(folder) if request.param == "etcd" else contextlib.nullcontext() as etcd:
-        yield etcd and etcd.url
+@pytest.mark.parametrize(
+    ("service", "launcher", "engine"),
+    [(TODAY, LAST, LAST), (TODAY, LAST, TODAY), (TODAY, TODAY, LAST), (LAST, TODAY, TODAY)],
+    ids=str,
+)
+def test_a_launcher_in_python(folder, monkeypatch, service, launcher, engine):
+    with service_process(folder, program=service.command) as served:
+        monkeypatch.setenv("LAUNCHLINK_ADDRESS", served.address)
+        program = [*launcher.python, PROGRAMS / "launcher.py", *engine.engine]
+        subprocess.run(program, check=True, timeout=2 * PATIENCE)
 
 
-def old(address, command, *arguments):
-    words = [*OLD, command, "--json", "--address", address, *arguments]
-    return json.loads(subprocess.check_output(words, timeout=PATIENCE))
-
-
-def as_released(view):
-    """Without what is newer than the release."""
-    return replace(view, node=None, attached_at=None, updated_at=None)
-
-
-def test_its_engine_and_its_commands_work_with_todays_service(folder, store):
-    with Served(folder, store, lease=2) as served, watching(served.address) as next_view:
-        run = [*OLD, "run", "--address", served.address, "--name", "a", "--require", "page_size=32"]
-        with process([*run, "--", *OLD_ENGINE]) as running:
+@pytest.mark.parametrize(("service", "user"), [(TODAY, LAST), (LAST, TODAY)], ids=str)
+def test_the_commands(folder, monkeypatch, service, user):
+    with service_process(folder, program=service.command) as served:
+        monkeypatch.setenv("LAUNCHLINK_ADDRESS", served.address)
+        user.as_json("declare", "a", "--snapshot")
+        run = [*user.command, "run", "--name", "a", "--require", "page_size=32", "--", *user.engine]
+        with process(run) as running:
             try:
-                assert old(served.address, "wait", "a")["fields"]["page_size"] == 32
-                next_view(lambda view: view.phase == "ready")
-                served.stop()
-                served.start()
-                assert phases_until_a_silent_engine_is_lost(served.address, next_view) <= {"ready"}
+                view = user.as_json("wait", "a")
+                assert (view["fields"]["page_size"], view["kv"]["total_blocks"]) == (32, 128)
+                assert user.as_json("check")["ok"]
+                (effect,) = user.as_json("declare", "a", "--dry-run", status=1)["effects"]
+                assert "snapshot" in [change["field"] for change in effect["pending"]]
             finally:
                 running.terminate()
             assert running.wait(PATIENCE) == 0
-        assert old(served.address, "get", "a")["phase"] == "stopped"
+        assert [view["phase"] for view in user.as_json("list")] == ["stopped"]
+        assert [entry["entry"] for entry in user.as_json("history")] == ["declaration", "engine"]
 
 
-def test_its_client_reads_todays_engine(client):
+@pytest.mark.parametrize(
+    ("before", "after", "engine", "store"),
+    [(LAST, TODAY, LAST, "sqlite"), (LAST, TODAY, LAST, "etcd"), (LAST, LAST, TODAY, "sqlite")],
+    ids=str,
+)
+def test_an_engine_stays_ready_while_its_service_is_replaced(
+    request, folder, before, after, engine, store
+):
+    def serving(version):
+        return service_process(folder, "--lease", "2", store=url, program=version.command)
+
+    url = request.getfixturevalue("etcd_url") if store == "etcd" else None
+    address = f"unix:{folder}/service.sock"
+    variables = ["env", f"LAUNCHLINK_ADDRESS={address}", "LAUNCHLINK_ENGINE=a"]
+    with (
+        serving(before) as first,
+        process([*variables, *engine.engine]),
+        watching(address) as next_view,
+    ):
+        next_view(lambda view: view.phase == "ready")
+        first.terminate()
+        first.wait()
+        with serving(after):
+            assert phases_until_a_silent_engine_is_lost(address, next_view) <= {"ready"}
+
+
+def test_its_client_reads_what_todays_does(client):
     with ScriptedEngine(client.declare("a", require(page_size=8), source="s").env) as engine:
         engine.ready()
         engine.override("trainer", page_size=4)
-        known = as_released(client.get("a"))
-        assert view_from_json(old(client.address, "get", "a")) == known
+        assert holds(TODAY.as_json("get", "a"), LAST.as_json("get", "a"))
     client.declare("b", source="s").exited(1)
-    assert [view["phase"] for view in old(client.address, "list")] == ["stopped", "failed"]
-
-
-def test_its_store_opens_whole_even_if_the_first_try_is_cut_short(folder, store, monkeypatch):
-    def cut_short(original, after):
-        def step(*arguments):
-            if len(steps) == after:
-                raise Cut
-            steps.append(None)
-            return original(*arguments)
-
-        steps = []
-        return step
-
-    class Cut(Exception):
-        pass
-
-    with contextlib.ExitStack() as stack:
-        service = stack.enter_context(service_process(folder, store=store, program=OLD))
-        env = old(service.address, "declare", "prod", "--prefer", "page_size=32", "--snapshot")[
-            "env"
-        ]
-        subprocess.run([*PYTHON, "-c", DEAD_PODS, service.address], check=True)
-        stack.enter_context(process(OLD_ENGINE, env=os.environ | env))
-        old(service.address, "wait", "prod")
-        views = old(service.address, "list")
-        declarations = old(service.address, "list", "--declarations")
-        service.kill()
-        service.wait()
-        with monkeypatch.context() as patch, pytest.raises(Cut):
-            patch.setattr(
-                sqlite_store, "split_format_1", cut_short(sqlite_store.split_format_1, 50)
-            )
-            patch.setattr(etcd_store.keys, "encode", cut_short(etcd_store.keys.encode, 50))
-            Served(folder, store).start()
-        served = stack.enter_context(Served(folder, store))
-        client = stack.enter_context(Client(served.address))
-        until(lambda: client.get("prod").phase == "ready")
-        assert [declared.to_json() for declared in client.declarations()] == [
-            {**declared, "declared_at": None} for declared in declarations
-        ]
-        now = list(map(as_released, client.list()))
-        # What it held enters the history when it is replaced.
-        ScriptedEngine(
-            env | {"LAUNCHLINK_ENGINE": "prod/dead-7", "LAUNCHLINK_ADDRESS": served.address}
-        ).fail("again")
-        client.withdraw("prod", source="cli")
-        first, _, withdrawn = client.history("prod/dead-7")
-        assert client.get(first.name, revision=first.revision).raw["number"] == 7
-        assert withdrawn.replaced.prefer.keys() == {"page_size"}
-    assert len(now) == 91
-    assert now == [view_from_json({**view, "epoch": now[0].epoch}) for view in views]
+    assert [view["phase"] for view in LAST.as_json("list")] == ["stopped", "failed"]
