@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from launchlink.cli.json_files import documents
@@ -14,17 +15,22 @@ from launchlink.model.view_json import value_from_json
 
 _KEYS = {"name", "source", "features", "require", "prefer"}
 _IGNORED = {"declared_at", "env"}
+_BEGINNING = re.compile(r'[\s\[]*{\s*"name"')  # No declaration file has that key.
 
 
 def listed_in(content: bytes, label: str) -> list[Declaration] | None:
     """None if it is no listing."""
     try:
         found = list(documents(content))
+    except json.JSONDecodeError as error:
+        if not _BEGINNING.match(error.doc):
+            return None
+        raise InvalidInput(f"{label}, line {error.lineno}: not JSON ({error.msg})") from None
     except (ValueError, RecursionError):
         return None
     if content.strip() == b"[]":
         raise InvalidInput(f"{label} lists no declarations")
-    if not (found and all(isinstance(each, dict) and "name" in each for each in found)):
+    if not any(isinstance(each, dict) and "name" in each for each in found):
         return None
     try:
         return list(map(_declaration, found))

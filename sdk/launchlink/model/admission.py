@@ -1,3 +1,0 @@
-from launchlink.model.hints import nearest
-
-__all__ = ["nearest"]
