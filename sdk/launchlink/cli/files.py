@@ -14,10 +14,10 @@ from typing import Any, BinaryIO
 import yaml
 
 from launchlink.cli.listings import listed_in
-from launchlink.model.admission import nearest
 from launchlink.model.declarations import Declaration, Fields, prefer, require
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature, ForwardPassMetrics, GpuMemoryService
+from launchlink.model.hints import nearest
 from launchlink.model.names import check_word, field_name
 from launchlink.model.values import MAX_DEPTH, Untyped, same
 from launchlink.yaml_errors import error_at, explained

@@ -48,11 +48,9 @@ class Settings:
 
     @classmethod
     def _read(cls, environment: Mapping[str, str], template: str, mode: str) -> Settings:
-        def words(variable: str) -> list[str]:
-            return environment.get(variable, "").replace(",", " ").split()
-
         handed = _declaration(environment.get(DECLARATION))
-        expected = [w for w in words("LAUNCHLINK_EXPECT") if not (handed and w == DECLARATION)]
+        listed = _words(environment, "LAUNCHLINK_EXPECT")
+        expected = [word for word in listed if not (handed and word == DECLARATION)]
         expected = expected if mode == "enforce" else []
         if DECLARATION in expected:
             raise InvalidInput(f"the declaration did not arrive. {NOT_HANDED_ON}")
@@ -61,7 +59,7 @@ class Settings:
             find_address(environment.get("LAUNCHLINK_ADDRESS")),
             Credentials.read(environment),
             tuple(check_word("source in LAUNCHLINK_EXPECT", w) for w in expected),
-            frozenset(map(field_name, words("LAUNCHLINK_ALLOW"))),
+            allowed_in(environment),
             environment.get("LAUNCHLINK_LAUNCH", ""),
             _seconds(environment.get("LAUNCHLINK_TIMEOUT")),
             handed,
@@ -73,6 +71,15 @@ def mode_in(environment: Mapping[str, str]) -> str:
     if (mode := environment.get("LAUNCHLINK_MODE") or "enforce") not in ("enforce", "observe"):
         raise InvalidInput(f"LAUNCHLINK_MODE must be enforce or observe, not {mode!r}")
     return mode
+
+
+def allowed_in(environment: Mapping[str, str]) -> frozenset[str]:
+    """The fields that the operator has opened to launchers."""
+    return frozenset(map(field_name, _words(environment, "LAUNCHLINK_ALLOW")))
+
+
+def _words(environment: Mapping[str, str], variable: str) -> list[str]:
+    return environment.get(variable, "").replace(",", " ").split()
 
 
 def _declaration(text: str | None) -> Declaration | None:

@@ -164,7 +164,7 @@ class Leases:
         self._place(name)
         if name in self.unheard:
             self.unheard.remove(name)
-            self._make_way(_PAUSE_FOR_RETURN * bool(self.unheard))
+            self._make_way(_PAUSE_FOR_RETURN if self.unheard else 0)
         self._on_heard(name)
 
     def _lose_sight(self, name: str) -> None:

@@ -33,7 +33,8 @@ class NameMap(Generic[T]):
         if not prefix:
             return self._names.copy()
         start, end = (bisect.bisect_left(self._names, prefix + edge) for edge in "/0")  # 0 is next.
-        return [prefix] * (prefix in self._items) + self._names[start:end]
+        below = self._names[start:end]
+        return [prefix, *below] if prefix in self._items else below
 
     def under(self, prefix: str) -> dict[str, T]:
         return {name: self._items[name] for name in self.names_under(prefix)}

@@ -9,7 +9,6 @@ from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
-from launchlink.model.view import View
 from launchlink.service.state.history import Past
 from launchlink.service.state.limits import weight
 from launchlink.wire.declarations import decode_declaration, encode_declaration
@@ -17,7 +16,6 @@ from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.packing import SMALL, as_field, pack, unpack
 from launchlink.wire.state import check_word_known, decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
-from launchlink.wire.views import decode_view
 
 _declaration = decode_cache(decode_declaration)  # A fleet's engines took the same few.
 
@@ -94,9 +92,6 @@ class EngineRecord:
         resolution = unpack(fields) + unpack(self.changes)
         within = as_field(view_pb2.View.RESOLUTION_FIELD_NUMBER, resolution)
         return self.summary + as_field(1, within) if resolution else self.summary
-
-    def whole(self, fields: bytes) -> View:
-        return decode_view(service_pb2.GetResponse.FromString(self.full(fields)).view)
 
     @property
     def acknowledged(self) -> int:
