@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 
 import click
@@ -86,9 +87,10 @@ def declare(
 
 def _as_stored(client: Client, listed: Declaration) -> Declaration:
     """JSON does not tell `64` from a command line's "64". What lists alike is the same."""
-    printed = listed.to_json()
+    printed = json.dumps(listed.to_json(), sort_keys=True)  # As text, in which 2 is not 2.0.
     stored = (replace(each, declared_at=None) for each in client.declarations(listed.name))
-    return next((each for each in stored if each.to_json() == printed), listed)
+    alike = (each for each in stored if json.dumps(each.to_json(), sort_keys=True) == printed)
+    return next(alike, listed)
 
 
 def _declared_at(client: Client, name: str, revision: int) -> Declaration:
@@ -139,6 +141,5 @@ def withdraw(client: Client, name: str, source: str, as_json: bool) -> None:
         print_lines(f"withdrew the declaration of {source} at {name}")
     else:
         others = ", ".join(d.source for d in client.declarations(name) if d.name == name)
-        print_lines(
-            f"{source} has no declaration at {name}" + f"; these do: {others}" * bool(others)
-        )
+        hint = f"; these do: {others}" if others else ""
+        print_lines(f"{source} has no declaration at {name}{hint}")

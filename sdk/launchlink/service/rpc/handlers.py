@@ -6,13 +6,14 @@ import asyncio
 import contextlib
 from functools import partial
 
-from launchlink.model.errors import AccessDenied, NotFound, Rejected, Replaced, ServiceError
+from launchlink.model.declarations import Declaration
+from launchlink.model.errors import AccessDenied, InvalidInput, NotFound, Rejected, Replaced, ServiceError
 from launchlink.model.names import check_word, covers
 from launchlink.model.phases import Phase
-from launchlink.model.precedence import clashes
+from launchlink.model.precedence import Clash, Conflict
 from launchlink.model.preview import Effect
 from launchlink.model.state import MAX_REASON
-from launchlink.service.rpc import foresight
+from launchlink.service.rpc import known_engines
 from launchlink.service.rpc.interceptor import Methods, Reply, Send
 from launchlink.service.rpc.past import PastHandlers
 from launchlink.service.rpc.reader import Reader
@@ -33,6 +34,7 @@ from launchlink.wire.v1 import service_pb2 as pb
 
 _MARK_WITHIN = 1.5
 _MAX_CLASHES = 1000
+_MAX_EARLIER = 4096
 
 
 class Handlers:
@@ -72,13 +74,11 @@ class Handlers:
         grant.check_name(request.declaration.name)
         declared = check_declaration(request.declaration)
         response = pb.DeclareResponse()
-        # Wait to learn which engines still live, since only those make it too late.
-        if not request.next_start and self._mirror.leases.unheard:
-            await self._reader.await_word(self._mirror.registry.engines.names_under(declared.name))
+        if not request.next_start:
+            await self._learn_who_lives(declared.name)
         rejected = {}
         if not request.force:
-            known = await self._maintenance.current()
-            rejected = await foresight.rejected_by_all(known, self._reader, self._store, declared)
+            rejected = await self._rejected(await self._maintenance.current(), declared)
 
         def decide(registry: Registry) -> Change | None:
             change = registry.declare(declared, request.next_start, request.basis, grant.caller)
@@ -103,17 +103,33 @@ class Handlers:
         return response
 
     async def preview(self, request: pb.PreviewRequest, grant: Grant, send: Send) -> None:
-        grant.check_name(request.declaration.name)
-        declared, registry = (
-            check_declaration(request.declaration),
-            await self._maintenance.current(),
-        )
-        found = clashes(declared, registry.declared.around(declared.name))[:_MAX_CLASHES]
-        rejected = await foresight.rejected_by_all(registry, self._reader, self._store, declared)
-        await send(pb.PreviewResponse(clashes=map(encode_clash, found), rejected=rejected))
+        """The steps of `declare`, on a copy of the declarations."""
+        if len(request.after) > _MAX_EARLIER:
+            raise InvalidInput(f"a dry run takes at most {_MAX_EARLIER} earlier declarations")
+        for message in (*request.after, request.declaration):
+            grant.check_name(message.name)
+        *earlier, declared = map(check_declaration, (*request.after, request.declaration))
+        await self._learn_who_lives(declared.name)
+        registry = (await self._maintenance.current()).supposing(earlier, around=declared.name)
+        clashes: tuple[Clash, ...] = ()
+        try:
+            # As for the next start, since each effect says whether it needs that.
+            registry.declare(declared, True, pb.Basis(), grant.caller)
+        except Conflict as conflict:
+            clashes = conflict.clashes[:_MAX_CLASHES]
+        rejected = await self._rejected(registry, declared)
+        await send(pb.PreviewResponse(clashes=map(encode_clash, clashes), rejected=rejected))
         encode = encoder(Effect, pb.Effect.DESCRIPTOR)
-        async for effect in foresight.effects(registry, self._reader, declared):
+        async for effect in known_engines.effects(registry, self._reader, declared):
             await send(pb.PreviewResponse(effect=pb.Effect(**encode(effect))))
+
+    async def _learn_who_lives(self, name: str) -> None:
+        """Only an engine that lives can make a declaration too late."""
+        if self._mirror.leases.unheard:
+            await self._reader.await_word(self._mirror.registry.engines.names_under(name))
+
+    async def _rejected(self, registry: Registry, declared: Declaration) -> dict[str, str]:
+        return await known_engines.rejected_by_all(registry, self._reader, self._store, declared)
 
     async def withdraw(self, request: pb.WithdrawRequest, grant: Grant) -> Reply:
         name, source = grant.check_name(request.name), check_word("source", request.source)

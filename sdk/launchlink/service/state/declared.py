@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -52,7 +52,7 @@ class Declared:
 
     def around(self, name: str) -> list[Declaration]:
         """Those at, above and below the name, oldest first."""
-        return self._at([*lineage(name)[:-1], *self._by_name.names_under(name)])
+        return self._at(self._names_around(name))
 
     def today(self, name: str) -> tuple[Declaration, ...]:
         """What an engine of this name would take now."""
@@ -62,9 +62,24 @@ class Declared:
         """What an engine of this name would take, once `new` is declared."""
         return with_declared(name, self.covering(name), new)
 
+    def supposing(self, declarations: Sequence[Declaration], around: str) -> Declared:
+        """A copy of those at, above and below one name, once these were declared."""
+        records = {
+            (name, source): record
+            for name in self._names_around(around)
+            for source, record in self._sources(name).items()
+        }
+        for revision, declaration in enumerate(declarations, self._revision + 1):
+            place = declaration.name, declaration.source
+            if not _repeats(declaration, records.get(place)):
+                records[place] = DeclarationRecord(declaration, revision)
+        supposed = Declared(self._epoch, self._revision)
+        supposed.apply(Change(self._revision + len(declarations), records))
+        return supposed
+
     def put(self, declaration: Declaration, basis: pb.Basis, caller: str) -> Change | None:
         name, source = declaration.name, declaration.source
-        if (held := self.get(name, source)) and held.spelling == declaration.spelling:
+        if _repeats(declaration, self._sources(name).get(source)):
             return None
         if len({source, *self._sources(name)}) > MAX_SOURCES:
             raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")
@@ -75,6 +90,9 @@ class Declared:
 
     def withdraw(self, name: str, source: str, basis: pb.Basis, caller: str) -> Change | None:
         return self._change(name, source, None, basis, caller) if self.get(name, source) else None
+
+    def _names_around(self, name: str) -> list[str]:
+        return [*lineage(name)[:-1], *self._by_name.names_under(name)]
 
     def _sources(self, name: str) -> dict[str, DeclarationRecord]:
         return self._by_name.get(name) or {}
@@ -114,3 +132,7 @@ class Declared:
             replaced_revision=held.revision if held else 0,
         )
         return Change(revision, {(name, source): record}, history=[history.of_declaration(entry)])
+
+
+def _repeats(declaration: Declaration, held: DeclarationRecord | None) -> bool:
+    return held is not None and held.declaration.spelling == declaration.spelling

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Iterable, Sequence
 
@@ -93,6 +94,12 @@ class Registry:
 
     def _is_stale(self, name: str) -> bool:
         return bool((engine := self.engines.get(name)) and engine.stale)
+
+    def supposing(self, declarations: Sequence[Declaration], around: str) -> Registry:
+        """For a dry run at one name: the same engines, once these were declared."""
+        supposed = copy.copy(self)
+        supposed.declared = self.declared.supposing(declarations, around)
+        return supposed
 
     def too_late_for(self, declaration: Declaration) -> list[str]:
         unchanged = declaration == self.declared.get(declaration.name, declaration.source)
