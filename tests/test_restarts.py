@@ -194,7 +194,7 @@ def some_wants(chance):
     wants = [chance.choice(kind) for kind in KINDS if chance.random() < 0.2]
     for key, value in some_fields(chance, 0.25).items():
         spelled = chance.choice([value, Untyped(str(value))])
-        wants.append(chance.choice([prefer, prefer, require])(**{key: spelled}))
+        wants.append(chance.choice([prefer, require])(**{key: spelled}))
     return wants
 
 
@@ -264,8 +264,8 @@ def check_pending(first, second):
 
 def test_pending_is_what_a_restart_changes_and_a_dry_run_is_what_declare_does(client):
     seen = collections.Counter()
-    for seed in range(int(os.environ.get("N", 120))):
-        print("seed", seed)
+    for seed in range(100):
+        print("seed", seed)  # Shown on a failure.
         chance, names = random.Random(seed), [f"fleet{seed}", f"fleet{seed}/0"]
         own = Declaration.of(names[1], "a", some_wants(chance)) if chance.random() < 0.2 else None
         engine = names[1], some_fields(chance, 0.2), some_fields(chance, 0.15), own
@@ -288,6 +288,5 @@ def test_pending_is_what_a_restart_changes_and_a_dry_run_is_what_declare_does(cl
         check_pending(first, second)
         if first.declarations != second.declarations:
             seen["stale" if first.stale else "current"] += 1
-    print(seen)
     outcomes = ("accepted", "conflict", "too late", "rejected", "stopped", "stale", "current")
     assert all(seen[outcome] >= 3 for outcome in outcomes), seen

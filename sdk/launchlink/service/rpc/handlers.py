@@ -7,7 +7,14 @@ import contextlib
 from functools import partial
 
 from launchlink.model.declarations import Declaration
-from launchlink.model.errors import AccessDenied, InvalidInput, NotFound, Rejected, Replaced, ServiceError
+from launchlink.model.errors import (
+    AccessDenied,
+    InvalidInput,
+    NotFound,
+    Rejected,
+    Replaced,
+    ServiceError,
+)
 from launchlink.model.names import check_word, covers
 from launchlink.model.phases import Phase
 from launchlink.model.precedence import Clash, Conflict
