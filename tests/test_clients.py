@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ from launchlink import (
     NotFound,
     NotReady,
     NotTaken,
+    Server,
     Unreachable,
     require,
 )
@@ -207,17 +209,17 @@ def test_after_a_lost_store_live_engines_return_with_what_they_sealed(client, se
         assert getattr(after, key) == getattr(before, key)
 
 
-def test_an_engine_that_vanished_is_yielded_as_ended(client, served):
+def test_an_engine_that_vanished_is_yielded_as_ended_with_no_address(client, served):
     with ScriptedEngine(client.declare("a", source="s").env) as engine:
-        engine.ready()
+        engine.ready(server=Server(url="http://127.0.0.1:8000"))
         views = client.watch()
-        next(views)
+        assert next(views).server.url == "http://127.0.0.1:8000"
         served.stop()
     for path in served.files():
         path.unlink()
     served.start()
     view = next(views)
-    assert (view.name, view.phase, view.kv) == ("a", "stopped", None)
+    assert (view.name, view.phase, view.kv, view.server) == ("a", "stopped", None, None)
 
 
 def test_a_call_rides_out_a_restart(client, served):
@@ -287,6 +289,15 @@ def test_errors_are_ours(connect, client, folder):
 def test_a_timeout_is_a_number_of_seconds(connect, timeout):
     with pytest.raises(InvalidInput, match="number of seconds"):
         connect("unix:/absent.sock", timeout=timeout)
+
+
+@pytest.mark.parametrize("seconds", [math.inf, 1e300, 10**400], ids=["inf", "float", "int"])
+def test_a_timeout_may_be_endless(connect, served, seconds):
+    client = connect(served.address, timeout=seconds)
+    launch = client.declare("a", source="s")
+    with ScriptedEngine(launch.env) as engine:
+        engine.ready()
+        assert launch.ready(timeout=seconds) == client.ready_under("a", 1, timeout=seconds)[0]
 
 
 def test_withdraw_takes_its_source_either_way(client):

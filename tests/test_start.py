@@ -1,11 +1,11 @@
 """`start`, on both clients, with real processes."""
 
 import asyncio
+import math
 import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -20,7 +20,8 @@ from launchlink import (
     require,
 )
 from launchlink.cli import progress
-from tests.support import EXAMPLE_ENGINE, PATIENCE, ROOT, until
+from tests.support import EXAMPLE_ENGINE, PATIENCE, ROOT, process, until
+from tests.test_descendants import is_gone
 
 ATTACHES = "from launchlink.testing import ScriptedEngine as E; import os; E(os.environ).resolve()"
 ENDINGS = {
@@ -30,13 +31,6 @@ ENDINGS = {
 }
 # It leaves a worker behind, and does not heed SIGTERM.
 STUBBORN = ["sh", "-c", "trap '' TERM; sleep 600 & echo $!; wait"]
-
-
-def is_gone(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
 
 
 def test_it_declares_starts_waits_and_leaves_nothing(client):
@@ -100,6 +94,96 @@ def test_an_engine_under_a_script_gets_its_grace(client, folder):
     with client.start("a", script, stdout=subprocess.PIPE) as engine, engine.process.stdout as out:
         out.readline()
     assert (folder / "drained").exists()
+
+
+DRAINS = ["sh", "-c", "trap 'sleep 0.2; exit 5' TERM; sleep 600 & echo up; wait"]
+
+
+@pytest.mark.parametrize("seconds", [math.inf, 1e300, 10**400], ids=["inf", "float", "int"])
+def test_a_grace_or_a_timeout_may_be_endless(client, seconds):
+    async def without_blocking():
+        async with AsyncClient() as other:
+            async with other.start("a", DRAINS, stdout=subprocess.PIPE) as engine:
+                with engine.process.stdout as out:
+                    out.readline()
+                assert await engine.stop(grace=seconds) == 5
+            async with other.start("a", ["sleep", "0.2"]) as engine:
+                assert await engine.wait(timeout=seconds) == 0
+
+    with client.start("a", DRAINS, stdout=subprocess.PIPE) as engine, engine.process.stdout as out:
+        out.readline()
+        assert engine.stop(grace=seconds) == 5
+    with client.start("a", ["sleep", "0.2"]) as engine:
+        assert engine.wait(timeout=seconds) == 0
+    asyncio.run(without_blocking())
+
+
+@pytest.mark.parametrize("seconds", [math.nan, -1, None])
+def test_a_bad_grace_signals_nothing(client, seconds):
+    with client.start("a", ["sleep", "600"]) as engine:
+        with pytest.raises(InvalidInput, match="grace must be a number of seconds"):
+            engine.stop(grace=seconds)
+        with pytest.raises(TimeoutError):
+            engine.wait(timeout=0.1)
+
+
+FORKS = """
+import asyncio, os, sys
+from launchlink import AsyncClient, Client
+
+def fork_that_exits():
+    if not (fork := os.fork()):
+        sys.exit(7)
+    return os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+
+def blocking():
+    with Client() as client, client.start("a", sys.argv[2:]) as engine:
+        engine.ready()
+        print(fork_that_exits(), engine.status, client.get("a").phase)
+    print(engine.status)
+
+async def without_blocking():
+    async with AsyncClient() as client, client.start("a", sys.argv[2:]) as engine:
+        await engine.ready()
+        print(fork_that_exits(), engine.status, (await client.get("a")).phase)
+    print(engine.status)
+
+blocking() if sys.argv[1] == "blocking" else asyncio.run(without_blocking())
+"""
+
+
+@pytest.mark.parametrize("kind", ["blocking", "asyncio"])
+def test_a_fork_that_exits_inside_the_block_leaves_the_engine_alone(client, kind):
+    command = [sys.executable, "-c", FORKS, kind, *EXAMPLE_ENGINE]
+    with process(command, start_new_session=True) as program:
+        try:
+            shown, errors = program.communicate(timeout=PATIENCE)
+        except subprocess.TimeoutExpired:
+            os.killpg(program.pid, signal.SIGKILL)
+            pytest.fail(f"it hangs, and the engine is {client.get('a').phase}")
+    assert shown.split() == ["7", "None", "ready", "0"], errors
+
+
+@pytest.mark.parametrize("close_fds", [True, False])
+def test_the_process_and_its_options_are_the_commands(client, folder, close_fds):
+    code = (
+        "import os, sys; os.write(int(sys.argv[1]), b'passed');"
+        "print(os.getpid(), os.getsid(0), os.getcwd(), oct(os.umask(0)), input(), sys.argv[2]);"
+        "sys.exit(3)"
+    )
+    reader, writer = os.pipe()
+    os.set_inheritable(writer, True)
+    passing = {"pass_fds": [writer]} if close_fds else {"close_fds": False}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", code, str(writer), folder]
+    with client.start("a", command, cwd=folder, umask=0o27, **pipes, **passing) as engine:
+        os.close(writer)
+        shown, _ = engine.process.communicate("typed\n", timeout=PATIENCE)
+    pid = str(engine.process.pid)
+    assert shown.split() == [pid, pid, str(folder), "0o27", "typed", str(folder)]
+    assert (engine.process.poll(), engine.status) == (3, 3)
+    with open(reader, "rb") as passed:
+        assert passed.read() == b"passed"
 
 
 def test_a_standing_requirement_that_contradicts_its_own_makes_it_stale(client):

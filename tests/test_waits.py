@@ -135,14 +135,15 @@ def test_a_crash_loop_ends_no_wait_that_other_engines_can_still_satisfy(client):
 
 
 def test_a_wait_for_a_count_ends_if_nothing_replaces_a_failed_engine(client, monkeypatch):
-    monkeypatch.setattr("launchlink.client.waiting.REPLACEMENT", 0.3)
+    monkeypatch.setattr("launchlink.client.verdicts.REPLACEMENT", 0.3)
     launch = client.declare("f", source="s")
     named(launch, "f/0").fail("no memory")
     with pytest.raises(EngineEnded, match="f/0 failed: no memory"):
         launch.ready_under(2, timeout=PATIENCE)
 
 
-def test_an_engine_that_is_killed_while_it_loads_ends_the_wait(folder):
+def test_an_engine_that_is_killed_while_it_loads_ends_the_wait(folder, monkeypatch):
+    monkeypatch.setattr("launchlink.client.verdicts.REVIVAL", 0.3)
     with Served(folder, lease=0.5) as served, Client(served.address) as client:
         launch = client.declare("a", source="s")
         call(served.address, rpc.ATTACH, name="a", incarnation="silent")
@@ -165,7 +166,7 @@ def test_an_engine_that_is_lost_for_a_moment_does_not(folder):
 
 
 def test_a_wait_with_no_timeout_ends_if_the_service_stays_away(client, served, monkeypatch):
-    monkeypatch.setattr("launchlink.client.waiting.OUTAGE", 0.3)
+    monkeypatch.setattr("launchlink.client.verdicts.OUTAGE", 0.3)
     with waiting(client, client.ready, "a") as ready:
         until(lambda: client._dialer._calls.total())
         client.list()

@@ -19,6 +19,7 @@ from launchlink.compare.differences import Side
 from launchlink.model.errors import InvalidInput
 from launchlink.model.values import show
 from launchlink.model.view import View
+from launchlink.wire.retry import check_seconds
 
 
 @click.command()
@@ -84,7 +85,7 @@ def _print_differences(found: Sequence[Difference]) -> None:
 @click.option(
     "--block-size", type=click.IntRange(1), help="The block size that a router hashes by."
 )
-@click.option("--timeout", type=click.FloatRange(0, 86400), default=30, help="Seconds to listen.")
+@click.option("--timeout", type=click.FloatRange(0), default=30, help="Seconds to listen.")
 @options.as_json
 @options.connected
 def check(
@@ -113,7 +114,7 @@ def check(
     views = list(present.values())
     findings += compare.check(views, block_size=block_size, warnings=True)
     if events:
-        findings += _listen(views, timeout)
+        findings += _listen(views, check_seconds(timeout))
     faults = [finding for finding in findings if not finding.warning]
     if as_json:
         print_json(

@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import os
 import secrets
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +21,7 @@ from launchlink.cli.output import say
 from launchlink.cli.progress import Progress, what_to_check
 from launchlink.cli.signals import Signals
 from launchlink.client import Client, EngineProcess
-from launchlink.client.child import Child
+from launchlink.client.child import GRACE, Child
 from launchlink.client.launches import new_launch_id
 from launchlink.model.declarations import DECLARATION, Declaration
 from launchlink.model.errors import LaunchlinkError, NameInUse
@@ -125,9 +124,10 @@ def _follow(client: Client, engine: EngineProcess, signals: Signals) -> int:
     launch, dropped = engine._launch, threading.Event()
 
     def is_ours(view: View) -> bool:
-        if (ours := launch.owns(view)) and launch.was_dropped(view) and not dropped.is_set():
+        launch.saw(view)
+        if (ours := launch.counts(view)) and launch.was_dropped(view) and not dropped.is_set():
             dropped.set()
-            engine._child.signal(signal.SIGTERM)
+            engine._child.terminate(GRACE)
         return ours
 
     with Progress(client.address, engine.name, is_ours) as progress:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent import futures
 
 from launchlink.cli.output import say
-from launchlink.client.child import Child
+from launchlink.client.child import GRACE, Child
 
 _POLL = 0.05
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -40,6 +40,7 @@ class Signals:
         """Until it ends. Gives its status."""
         self._child, early = child, list(self.received)
         for missed in early:
+            child.grace = GRACE
             child.signal(missed)
         # Not one long wait: a signal that another thread takes, as after a suspension, would not
         # end it, and Python runs handlers only in this thread.
@@ -49,8 +50,11 @@ class Signals:
 
     def _receive(self, number: int, _: object) -> None:
         self.received.append(number)
+        if not self._child:
+            return
+        self._child.grace = GRACE  # If this ends a script, the engine under it has time to drain.
         # A terminal has signalled the command already, and a second SIGINT forces many to quit.
-        if self._child and not (number in _FROM_THE_KEYBOARD and _in_foreground()):
+        if not (number in _FROM_THE_KEYBOARD and _in_foreground()):
             self._child.signal(number)
 
 

@@ -6,9 +6,8 @@ import asyncio
 import builtins
 import contextlib
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar
 
 import grpc
@@ -16,11 +15,12 @@ from typing_extensions import Self
 
 from launchlink.client import calls
 from launchlink.client.child import Child, Command
-from launchlink.client.follow import Follower
-from launchlink.client.launches import Accepted, Handed
+from launchlink.client.launches import Accepted, ExitNotice
+from launchlink.client.own_launch import OwnLaunch
 from launchlink.client.processes import AsyncEngineProcess
-from launchlink.client.waiting import Wait
-from launchlink.model.client_errors import EngineEnded
+from launchlink.client.verdicts import Failed, Ready
+from launchlink.client.waiting import Message, Wait, made_whole, summaries_in
+from launchlink.client.watch import News, Watch
 from launchlink.model.declarations import Declaration, Want
 from launchlink.model.errors import LaunchlinkError, NotFound, Unreachable
 from launchlink.model.history import DeclarationChange, PastEngine
@@ -31,7 +31,7 @@ from launchlink.wire import rpc
 from launchlink.wire.address import find_address
 from launchlink.wire.credentials import Credentials
 from launchlink.wire.dialer import AsyncDialer
-from launchlink.wire.retry import Retry
+from launchlink.wire.retry import Retry, check_seconds
 
 T = TypeVar("T")
 
@@ -53,11 +53,12 @@ class AsyncClient:
         timeout: float = calls.TIMEOUT,
     ) -> None:
         self.address = find_address(address)
-        self.timeout = calls.check_timeout(timeout)
+        self.timeout = check_seconds(timeout)
         self._dialer = AsyncDialer(self.address, credentials or Credentials.read(os.environ))
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
-        self._watches: set[grpc.aio.Call] = set()
+        self._watches: set[Watch] = set()
+        self._process = os.getpid()
 
     async def __aenter__(self) -> Self:
         return self
@@ -67,10 +68,11 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Also ends the watches of other tasks."""
-        self._closed = True
-        for stream in self._watches:  # Closing the channel ends them only in a recent grpcio.
-            stream.cancel()
-        await self._dialer.close()
+        if os.getpid() == self._process:  # In a fork, the connection is still its parent's.
+            self._closed = True
+            for watch in self._watches:  # Closing the channel ends them only in a recent grpcio.
+                watch.close()
+            await self._dialer.close()
 
     async def declare(
         self,
@@ -91,10 +93,17 @@ class AsyncClient:
         return AsyncLaunch(declaration, self.address, *stored, client=self)
 
     async def preview(
-        self, name: str | Declaration, *wants: Want, source: str | None = None
+        self,
+        name: str | Declaration,
+        *wants: Want,
+        source: str | None = None,
+        after: Iterable[Declaration] = (),
     ) -> Preview:
-        """What `declare` would meet and change. It changes nothing."""
-        return await self._call(calls.preview(calls.declaration_of(name, source, wants)))
+        """What `declare` would meet and change once those in `after` were declared.
+
+        It changes nothing.
+        """
+        return await self._call(calls.preview(calls.declaration_of(name, source, wants), after))
 
     @contextlib.asynccontextmanager
     async def start(
@@ -112,16 +121,17 @@ class AsyncClient:
         `subprocess.Popen`. Raises NameInUse, Conflict, or OSError if the command cannot be run.
         """
         inherited = {**os.environ, **(env or {})}
-        launch = Handed(Declaration.of(fill(name, inherited), source, wants), self.address, "", 0)
+        launch = OwnLaunch(Declaration.of(fill(name, inherited), source, wants))
         launch.check(
             await self.declarations(launch.name), await self.list(launch.name, summary=True)
         )
-        child = Child(command, launch.variables(name, inherited), **options)
+        child = Child(command, launch.variables(name, self.address, inherited), **options)
         engine = AsyncEngineProcess(self, launch, child)
         try:
             yield engine
         finally:
-            await engine.stop()
+            if not engine._in_a_fork:  # One that calls `sys.exit` leaves the block too.
+                await engine.stop()
 
     async def withdraw(self, name: str, source: str) -> bool:
         """Removes what the source declared at this name. Gives whether there was anything."""
@@ -155,7 +165,7 @@ class AsyncClient:
 
         Raises Unreachable only if it never reached the service.
         """
-        return self._follow(Follower(self.timeout, name, summary))
+        return self._views(Watch(self.timeout, name, summary))
 
     async def ready(
         self, name: str, *, timeout: float | None = None, current: bool = False
@@ -164,7 +174,7 @@ class AsyncClient:
 
         Raises EngineEnded if it will not come, and NotReady after the timeout.
         """
-        return (await self._wait(name, None, timeout, current=current))[0]
+        return (await self._wait(Wait(self.address, name, timeout=timeout, current=current)))[0]
 
     async def ready_under(
         self, name: str, count: int, *, timeout: float | None = None, current: bool = False
@@ -173,39 +183,57 @@ class AsyncClient:
 
         Raises EngineEnded once it is plain that too few will be, and NotReady after the timeout.
         """
-        return await self._wait(name, count, timeout, current=current)
+        return await self._wait(Wait(self.address, name, count, timeout=timeout, current=current))
 
-    async def _wait(
-        self,
-        name: str,
-        count: int | None,
-        timeout: float | None,
-        launch: Accepted | None = None,
-        current: bool = False,
-    ) -> builtins.list[View]:
-        wait = Wait(self.timeout, name, count, timeout, launch, current)
+    async def _wait(self, wait: Wait, notice: ExitNotice | None = None) -> builtins.list[View]:
+        messages: builtins.list[Message] = []
+        arrived = asyncio.Event()
+
+        def put(message: Message) -> None:
+            messages.append(message)
+            arrived.set()
+
+        async with self._listening(wait.watch(self.timeout), put):
+            with (notice or ExitNotice()).sent_to(put):
+                while True:
+                    verdict = wait.verdict(messages)
+                    messages.clear()
+                    arrived.clear()
+                    if isinstance(verdict, Failed):
+                        whole = await self._whole(summaries_in(verdict.error))
+                        raise made_whole(verdict.error, whole)
+                    if isinstance(verdict, Ready):
+                        if wait.confirms(verdict.views, whole := await self._whole(verdict.views)):
+                            return [*whole.values()]
+                    else:
+                        await asyncio.sleep(wait.rest)
+                        await _until_set(arrived, wait.sleep)
+
+    @contextlib.asynccontextmanager
+    async def _listening(
+        self, watch: Watch, put: Callable[[Message], object]
+    ) -> AsyncIterator[None]:
+        async def listen() -> None:
+            try:
+                async for news in self._follow(watch):
+                    put(news)
+                put(LaunchlinkError(calls.CLOSED))
+            except Exception as error:
+                put(error)
+
+        task = asyncio.create_task(listen())
         try:
-            async with contextlib.aclosing(self._follow(wait)) as enough:
-                async for _ in enough:
-                    whole = await self._whole(wait.ready)
-                    if wait.confirms(whole):
-                        return [view for view in whole.values() if view]
-        except EngineEnded as ended:
-            view = (await self._whole([ended.view.name]))[ended.view.name]
-            if view and (view.incarnation, view.phase) == (
-                ended.view.incarnation,
-                ended.view.phase,
-            ):
-                ended.view = view
-            raise
-        raise LaunchlinkError(calls.CLOSED)
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
 
-    async def _whole(self, names: builtins.list[str]) -> dict[str, View | None]:
-        """None for each from the first that cannot be read."""
-        views: dict[str, View | None] = dict.fromkeys(names)
+    async def _whole(self, summaries: builtins.list[View]) -> dict[str, View]:
+        """Up to the first that cannot be read."""
+        views = {}
         with contextlib.suppress(NotFound, Unreachable):
-            for name in names:
-                views[name] = await self.get(name)
+            for summary in summaries:
+                views[summary.name] = await self.get(summary.name)
         return views
 
     async def _call(self, call: calls.Call[T]) -> T:
@@ -219,30 +247,31 @@ class AsyncClient:
             await asyncio.sleep(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
-    async def _follow(self, follower: Follower) -> AsyncGenerator[View, None]:
-        while self._is_open():
-            try:
-                with self._stream(follower) as stream:
-                    while not follower.outdated:
-                        if (response := await self._finish(stream.read())) is grpc.aio.EOF:
-                            break
-                        for view in follower.feed(response):
-                            yield view
-                pause = follower.broke(None)
-            except LaunchlinkError as error:
-                pause = 0 if self._closed else follower.broke(error)
-            await asyncio.sleep(pause)
+    async def _views(self, watch: Watch) -> AsyncGenerator[View, None]:
+        async with contextlib.aclosing(self._follow(watch)) as told:
+            async for news in told:
+                for view in news.views:
+                    yield view
 
-    @contextlib.contextmanager
-    def _stream(self, follower: Follower) -> Iterator[Any]:
-        with self._dialer.service(watching=True) as (channel, token):
-            start = partial(rpc.WATCH.start, channel, follower.request, metadata=token)
-            with follower.streaming(start) as stream:
-                self._watches.add(stream)
+    async def _follow(self, watch: Watch) -> AsyncGenerator[News, None]:
+        self._watches.add(watch)
+        try:
+            while self._is_open():
+                error = None
                 try:
-                    yield stream
-                finally:
-                    self._watches.remove(stream)
+                    with (
+                        self._dialer.service() as (channel, token),
+                        watch.reading(rpc.WATCH.start(channel, watch.request, None, token)) as call,
+                    ):
+                        while (response := await self._finish(call.read())) is not grpc.aio.EOF:
+                            yield watch.feed(response)
+                except LaunchlinkError as failure:
+                    error = failure
+                pause = watch.broke(error)
+                yield News(error=error)
+                await asyncio.sleep(pause)
+        finally:
+            self._watches.remove(watch)
 
     async def _finish(self, work: Coroutine[Any, Any, T]) -> T:
         """gRPC raises CancelledError for a call that was closed. Only the caller's own gets out."""
@@ -275,6 +304,16 @@ class AsyncClient:
         return not self._closed
 
 
+async def _until_set(event: asyncio.Event, seconds: float | None) -> None:
+    """Or that long. Before Python 3.12, `wait_for` can swallow a cancellation."""
+    timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, event.set)
+    try:
+        await event.wait()
+    finally:
+        if timer:
+            timer.cancel()
+
+
 async def _attempt(call: calls.Call[T], channel: Any, retry: Retry, token: Any) -> T:
     if call.needs_basis:
         now = await rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
@@ -294,11 +333,13 @@ class AsyncLaunch(Accepted):
 
         Raises EngineEnded, NotReady, or NotTaken if it becomes ready without the declaration.
         """
-        return (await self.client._wait(self.name, None, timeout, self))[0]
+        wait = Wait(self.address, self.name, timeout=timeout, launcher=self)
+        return (await self.client._wait(wait, self._notice))[0]
 
     async def ready_under(self, count: int, *, timeout: float | None = None) -> list[View]:
         """Waits for this many such engines at and below the name. Raises as `ready`."""
-        return await self.client._wait(self.name, count, timeout, self)
+        wait = Wait(self.address, self.name, count, timeout=timeout, launcher=self)
+        return await self.client._wait(wait, self._notice)
 
     async def exited(self, status: int) -> None:
         """Says that the process which was started with `env` is gone.

@@ -5,21 +5,24 @@ from __future__ import annotations
 import builtins
 import contextlib
 import os
+import queue
 import threading
-from collections.abc import Generator, Iterator, Mapping
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar
 
+import grpc
 from typing_extensions import Self
 
 from launchlink.client import calls
 from launchlink.client.child import Child, Command
-from launchlink.client.follow import Follower
-from launchlink.client.launches import Accepted, Handed
+from launchlink.client.launches import Accepted, ExitNotice
+from launchlink.client.own_launch import OwnLaunch
 from launchlink.client.processes import EngineProcess
-from launchlink.client.waiting import Wait
-from launchlink.model.client_errors import EngineEnded
+from launchlink.client.verdicts import Failed, Ready
+from launchlink.client.waiting import Message, Wait, made_whole, summaries_in
+from launchlink.client.watch import News, Watch
 from launchlink.model.declarations import Declaration, Want
 from launchlink.model.errors import LaunchlinkError, NotFound, Unreachable
 from launchlink.model.history import DeclarationChange, PastEngine
@@ -30,7 +33,7 @@ from launchlink.wire import rpc
 from launchlink.wire.address import find_address
 from launchlink.wire.credentials import Credentials
 from launchlink.wire.dialer import Dialer
-from launchlink.wire.retry import Retry
+from launchlink.wire.retry import Retry, check_seconds
 
 T = TypeVar("T")
 
@@ -50,10 +53,11 @@ class Client:
         timeout: float = calls.TIMEOUT,
     ) -> None:
         self.address = find_address(address)
-        self.timeout = calls.check_timeout(timeout)
+        self.timeout = check_seconds(timeout)
         self._dialer = Dialer(self.address, credentials or Credentials.read(os.environ))
         self._process = os.getpid()
         self._closed = threading.Event()
+        self._watches: set[Watch] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -63,8 +67,10 @@ class Client:
 
     def close(self) -> None:
         """Also ends the watches of other threads."""
-        self._closed.set()
-        if os.getpid() == self._process:
+        if os.getpid() == self._process:  # In a fork, the connection is still its parent's.
+            self._closed.set()
+            for watch in self._watches.copy():
+                watch.close()
             self._dialer.hang_up()
 
     def declare(
@@ -85,9 +91,18 @@ class Client:
         stored = self._call(calls.declare(declaration, next_start, force))
         return Launch(declaration, self.address, *stored, client=self)
 
-    def preview(self, name: str | Declaration, *wants: Want, source: str | None = None) -> Preview:
-        """What `declare` would meet and change. It changes nothing."""
-        return self._call(calls.preview(calls.declaration_of(name, source, wants)))
+    def preview(
+        self,
+        name: str | Declaration,
+        *wants: Want,
+        source: str | None = None,
+        after: Iterable[Declaration] = (),
+    ) -> Preview:
+        """What `declare` would meet and change once those in `after` were declared.
+
+        It changes nothing.
+        """
+        return self._call(calls.preview(calls.declaration_of(name, source, wants), after))
 
     @contextlib.contextmanager
     def start(
@@ -105,14 +120,15 @@ class Client:
         `subprocess.Popen`. Raises NameInUse, Conflict, or OSError if the command cannot be run.
         """
         inherited = {**os.environ, **(env or {})}
-        launch = Handed(Declaration.of(fill(name, inherited), source, wants), self.address, "", 0)
+        launch = OwnLaunch(Declaration.of(fill(name, inherited), source, wants))
         launch.check(self.declarations(launch.name), self.list(launch.name, summary=True))
-        child = Child(command, launch.variables(name, inherited), **options)
+        child = Child(command, launch.variables(name, self.address, inherited), **options)
         engine = EngineProcess(self, launch, child)
         try:
             yield engine
         finally:
-            engine.stop()
+            if not engine._in_a_fork:  # One that calls `sys.exit` leaves the block too.
+                engine.stop()
 
     def withdraw(self, name: str, source: str) -> bool:
         """Removes what the source declared at this name. Gives whether there was anything."""
@@ -146,14 +162,14 @@ class Client:
 
         Raises Unreachable only if it never reached the service.
         """
-        return self._follow(Follower(self.timeout, name, summary))
+        return self._views(Watch(self.timeout, name, summary))
 
     def ready(self, name: str, *, timeout: float | None = None, current: bool = False) -> View:
         """Waits for the engine of exactly this name; if `current`, for one that is not stale.
 
         Raises EngineEnded if it will not come, and NotReady after the timeout.
         """
-        return self._wait(name, None, timeout, current=current)[0]
+        return self._wait(Wait(self.address, name, timeout=timeout, current=current))[0]
 
     def ready_under(
         self, name: str, count: int, *, timeout: float | None = None, current: bool = False
@@ -162,39 +178,51 @@ class Client:
 
         Raises EngineEnded once it is plain that too few will be, and NotReady after the timeout.
         """
-        return self._wait(name, count, timeout, current=current)
+        return self._wait(Wait(self.address, name, count, timeout=timeout, current=current))
 
-    def _wait(
-        self,
-        name: str,
-        count: int | None,
-        timeout: float | None,
-        launch: Accepted | None = None,
-        current: bool = False,
-    ) -> builtins.list[View]:
-        wait = Wait(self.timeout, name, count, timeout, launch, current)
+    def _wait(self, wait: Wait, notice: ExitNotice | None = None) -> builtins.list[View]:
+        inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        messages: builtins.list[Message] = []
+        with (
+            self._listening(wait.watch(self.timeout), inbox.put),
+            (notice or ExitNotice()).sent_to(inbox.put),
+        ):
+            while True:
+                messages += [inbox.get() for _ in range(inbox.qsize())]
+                verdict, messages = wait.verdict(messages), []
+                if isinstance(verdict, Failed):
+                    raise made_whole(verdict.error, self._whole(summaries_in(verdict.error)))
+                if isinstance(verdict, Ready):
+                    if wait.confirms(verdict.views, whole := self._whole(verdict.views)):
+                        return [*whole.values()]
+                else:
+                    time.sleep(wait.rest)
+                    with contextlib.suppress(queue.Empty):
+                        messages.append(inbox.get(timeout=wait.sleep))
+
+    @contextlib.contextmanager
+    def _listening(self, watch: Watch, put: Callable[[Message], object]) -> Iterator[None]:
+        def listen() -> None:
+            try:
+                for news in self._follow(watch):
+                    put(news)
+                put(LaunchlinkError(calls.CLOSED))
+            except Exception as error:
+                put(error)
+
+        (thread := threading.Thread(target=listen, name="launchlink-wait", daemon=True)).start()
         try:
-            with contextlib.closing(self._follow(wait)) as enough:
-                for _ in enough:
-                    whole = self._whole(wait.ready)
-                    if wait.confirms(whole):
-                        return [view for view in whole.values() if view]
-        except EngineEnded as ended:
-            view = (self._whole([ended.view.name]))[ended.view.name]
-            if view and (view.incarnation, view.phase) == (
-                ended.view.incarnation,
-                ended.view.phase,
-            ):
-                ended.view = view
-            raise
-        raise LaunchlinkError(calls.CLOSED)
+            yield
+        finally:
+            watch.close()
+            thread.join()
 
-    def _whole(self, names: builtins.list[str]) -> dict[str, View | None]:
-        """None for each from the first that cannot be read."""
-        views: dict[str, View | None] = dict.fromkeys(names)
+    def _whole(self, summaries: builtins.list[View]) -> dict[str, View]:
+        """Up to the first that cannot be read."""
+        views = {}
         with contextlib.suppress(NotFound, Unreachable):
-            for name in names:
-                views[name] = self.get(name)
+            for summary in summaries:
+                views[summary.name] = self.get(summary.name)
         return views
 
     def _call(self, call: calls.Call[T]) -> T:
@@ -212,23 +240,36 @@ class Client:
             self._closed.wait(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
-    def _follow(self, follower: Follower) -> Generator[View, None, None]:
-        while self._is_open():
-            try:
-                yield from self._stream(follower)
-                pause = follower.broke(None)
-            except LaunchlinkError as error:
-                pause = 0 if self._closed.is_set() else follower.broke(error)
-            self._closed.wait(pause)
+    def _views(self, watch: Watch) -> Generator[View, None, None]:
+        with contextlib.closing(self._follow(watch)) as told:
+            for news in told:
+                yield from news.views
 
-    def _stream(self, follower: Follower) -> Generator[View, None, None]:
-        with self._dialer.service(watching=True) as (channel, token):
-            start = partial(rpc.WATCH.start, channel, follower.request, metadata=token)
-            with follower.streaming(start) as stream:
-                for response in stream if self._is_open() else ():
-                    yield from follower.feed(response)
-                    if follower.outdated:
-                        return
+    def _follow(self, watch: Watch) -> Generator[News, None, None]:
+        self._watches.add(watch)
+        try:
+            while self._is_open() and not watch.closed.is_set():
+                error = None
+                try:
+                    yield from self._stream(watch)
+                except LaunchlinkError as failure:
+                    error = failure
+                pause = watch.broke(error)
+                yield News(error=error)
+                watch.closed.wait(pause)
+        finally:
+            self._watches.remove(watch)
+
+    def _stream(self, watch: Watch) -> Generator[News, None, None]:
+        with (
+            self._dialer.service() as (channel, token),
+            watch.reading(rpc.WATCH.start(channel, watch.request, None, token)) as stream,
+        ):
+            try:
+                yield from map(watch.feed, stream)
+            except grpc.RpcError:
+                if not watch.closed.is_set():  # Else the dialer would take it for a bad replica.
+                    raise
 
     def _is_open(self) -> bool:
         if os.getpid() != self._process:
@@ -247,11 +288,13 @@ class Launch(Accepted):
 
         Raises EngineEnded, NotReady, or NotTaken if it becomes ready without the declaration.
         """
-        return self.client._wait(self.name, None, timeout, self)[0]
+        wait = Wait(self.address, self.name, timeout=timeout, launcher=self)
+        return self.client._wait(wait, self._notice)[0]
 
     def ready_under(self, count: int, *, timeout: float | None = None) -> list[View]:
         """Waits for this many such engines at and below the name. Raises as `ready`."""
-        return self.client._wait(self.name, count, timeout, self)
+        wait = Wait(self.address, self.name, count, timeout=timeout, launcher=self)
+        return self.client._wait(wait, self._notice)
 
     def exited(self, status: int) -> None:
         """Says that the process which was started with `env` is gone.

@@ -47,12 +47,6 @@ class Call(Generic[T]):
         return error
 
 
-def check_timeout(seconds: float) -> float:
-    if not (isinstance(seconds, int | float) and seconds >= 0):
-        raise InvalidInput(f"timeout must be a number of seconds, not {seconds!r}")
-    return seconds
-
-
 def declaration_of(
     name: str | Declaration, source: str | None, wants: Iterable[Want]
 ) -> Declaration:
@@ -71,7 +65,7 @@ def declare(declaration: Declaration, next_start: bool, force: bool) -> Call[tup
     return Call(rpc.DECLARE, request, lambda response: (response.epoch, response.revision))
 
 
-def preview(declaration: Declaration) -> Call[Preview]:
+def preview(declaration: Declaration, after: Iterable[Declaration]) -> Call[Preview]:
     def read(sent: list[pb.PreviewResponse]) -> Preview:
         effect = decoder(Effect, pb.Effect.DESCRIPTOR)
         return Preview(
@@ -80,7 +74,10 @@ def preview(declaration: Declaration) -> Call[Preview]:
             tuple(effect(each.effect) for each in sent if each.HasField("effect")),
         )
 
-    return Call(rpc.PREVIEW, pb.PreviewRequest(declaration=encode_declaration(declaration)), read)
+    request = pb.PreviewRequest(
+        declaration=encode_declaration(declaration), after=map(encode_declaration, after)
+    )
+    return Call(rpc.PREVIEW, request, read)
 
 
 def withdraw(name: str, source: str) -> Call[bool]:

@@ -1,74 +1,100 @@
-"""An engine's process, and all that it starts."""
+"""An engine's command, which has ended only when all that it started has.
+
+A worker that is left behind would keep its GPU, and an engine under a script would go on serving.
+So once the command itself has exited, each process gets SIGTERM as soon as its parent is gone.
+That leaves an engine to end its own workers. When the time is up, all get SIGKILL.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import signal
-import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any
 
-from launchlink.client.calls import check_timeout
-from launchlink.model.errors import InvalidInput
+from launchlink.client.kept import KeptProcess
+from launchlink.model.names import check_command
+from launchlink.wire.retry import check_seconds
 
 GRACE = 30.0
-_POLL = 0.05
+# For what is left by a command that nobody had asked to end.
+_LEFT_BEHIND = 1.0
+_FIRST_POLL, _LONGEST_POLL = 0.002, 0.1
 Command = Sequence[str | os.PathLike[str]]
 
 
 class Child:
-    """Unless `start_new_session` is False, it leads a process group, which ends when it does."""
+    """Unless `start_new_session` is False, it leads a session, and a terminal's signals miss it."""
 
     def __init__(self, command: Command, env: Mapping[str, str], **options: Any) -> None:
-        if isinstance(command, str) or not command:
-            raise InvalidInput("a command is a list of words, such as ['vllm', 'serve', 'MODEL']")
-        self._leads = options.setdefault("start_new_session", True)
-        self._lock = threading.RLock()  # So that no signal goes to an id that has been given up.
-        self._deadline = 0.0
+        check_command(command)
+        options.setdefault("start_new_session", True)
+        self.grace = _LEFT_BEHIND
+        """Seconds from the command's exit until the rest are killed."""
+        self.survivors: list[int] = []
+        """Those that this user may not signal, as under sudo. It has ended without them."""
         self.ended: Future[int] = Future()
         self.ended.set_running_or_notify_cancel()  # Now no waiter can cancel it.
-        self.process = subprocess.Popen(command, env=env, **options)
+        self._lock = threading.RLock()  # So that no signal goes to an id that has been given up.
+        self._over = self._killed = False
+        self.process = KeptProcess(list(command), env=dict(env), **options)
         threading.Thread(target=self._reap, name="launchlink-child", daemon=True).start()
 
     def signal(self, number: int) -> None:
-        with self._lock, contextlib.suppress(ProcessLookupError):
-            if self.process.returncode is None:
-                os.kill(self.process.pid, number)
+        """To the command or, once that has exited, to the orphans that it has left."""
+        with self._lock:
+            tops = set() if self._over else self.process.children_of_keeper()
+            _send(number, tops & {self.process.pid} if self.process.returncode is None else tops)
 
     def terminate(self, grace: float) -> None:
-        """What it leaves behind gets the rest of this time, as the engine under a script does."""
-        self._deadline = time.monotonic() + check_timeout(grace)
-        self.signal(signal.SIGTERM)
+        self.grace = check_seconds(grace, "grace")
+        if self.process.returncode is None:  # Else the rest have had their SIGTERM.
+            self.signal(signal.SIGTERM)
 
     def kill(self) -> None:
-        self._deadline = 0.0
-        self.signal(signal.SIGKILL)
+        with self._lock:
+            self._killed = True
+            refused = _send(signal.SIGKILL, {} if self._over else self.process.descendants())
+            if self.process.pid in refused and self.process.returncode is None:
+                raise PermissionError(f"may not signal the process {self.process.pid}")
 
     def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOWAIT)
-        if self._leads:  # A worker that is left behind would keep its GPU.
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGTERM)
-                while time.monotonic() < self._deadline and _has_members(self.process.pid):
-                    time.sleep(_POLL)
-                os.killpg(self.process.pid, signal.SIGKILL)
-        with self._lock:
-            status = self.process.wait()
+        status = self.process.follow()
+        exited_at, pause = time.monotonic(), _FIRST_POLL
+        warned: set[int] = set()
+        while not self._over:
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_POLL)
+            with self._lock:
+                if self.process.all_have_ended():
+                    self._over = True
+                elif self._killed or time.monotonic() >= exited_at + self.grace:
+                    self._kill_the_rest()
+                else:
+                    orphans = self.process.children_of_keeper()
+                    _send(signal.SIGTERM, orphans - warned)
+                    warned = orphans
         self.ended.set_result(status)
 
+    def _kill_the_rest(self) -> None:
+        parents = self.process.descendants()
+        refused = _send(signal.SIGKILL, parents)
+        # A process that was killed stays listed until its parent waits for it.
+        if refused and all(p in refused or parents[p] in refused for p in parents):
+            self.survivors, self._over = refused, True
 
-def _has_members(group: int) -> bool:
-    """A process that has ended, and that nobody has waited for, does not count."""
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, ValueError):
-            stat = Path("/proc", process, "stat").read_bytes()
-            state, _, its_group, *_ = stat.rpartition(b") ")[2].split()
-            if int(its_group) == group and state != b"Z":
-                return True
-    return False
+
+def _send(number: int, processes: Iterable[int]) -> list[int]:
+    """Gives those that this user may not signal."""
+    refused = []
+    for process in processes:
+        try:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, number)
+        except PermissionError:
+            refused.append(process)
+    return refused

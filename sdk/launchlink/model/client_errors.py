@@ -53,8 +53,11 @@ class NotReady(LaunchlinkError, TimeoutError):
     ) -> None:
         ready = sum(view.name not in missing for view in views)
         others = listed([f"{who} {why}" for who, why in missing.items()][:10], len(missing), "; ")
-        parts = [f"{ready} ready"] * bool(ready) + ["no new engine attached"] * (not views)
-        parts += [others] * bool(others)
+        parts = [f"{ready} ready"] if ready else []
+        if not views:
+            parts.append("no new engine attached")
+        if others:
+            parts.append(others)
         super().__init__(f"{name} is not ready after {timeout:g} s: {'; '.join(parts)}")
         self.name = name
         self.timeout = timeout

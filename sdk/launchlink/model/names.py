@@ -1,7 +1,7 @@
-"""Names of engines, sources and fields."""
+"""Names of engines, sources and fields, and the words of a command."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from launchlink.model.errors import InvalidInput
 
@@ -32,6 +32,11 @@ def check_word(what: str, word: str) -> str:
     if not isinstance(word, str) or len(word) > MAX_WORD or not _SEGMENT.fullmatch(word):
         raise InvalidInput(f"bad {what} {repr(word)[:MAX_WORD]}: use 1 to {MAX_WORD} {_SPELLING}")
     return word
+
+
+def check_command(command: Sequence[object]) -> None:
+    if isinstance(command, str | bytes) or not command:
+        raise InvalidInput("a command is a list of words, such as ['python', 'engine.py']")
 
 
 def respelled(spelling: str) -> str:

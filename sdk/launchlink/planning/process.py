@@ -14,6 +14,7 @@ from pathlib import Path
 from launchlink.model.declarations import Declaration, Fields
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
+from launchlink.model.names import check_command
 from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 from launchlink.planning.gpus import KINDS
@@ -53,8 +54,7 @@ def plan_all(
     """
     groups: dict[tuple[str, str | None], list[Job]] = {}
     for job in jobs:
-        if isinstance(job.command, str):
-            raise InvalidInput("a command is a list of words, such as ['vllm', 'serve', 'MODEL']")
+        check_command(job.command)
         if job.gpu not in (None, *KINDS):
             raise InvalidInput(f"unknown gpu {job.gpu!r}: choose from {', '.join(KINDS)}")
         if launch := launch_of(list(map(str, job.command))):
@@ -62,7 +62,7 @@ def plan_all(
         else:
             yield (
                 job,
-                CannotPlan(f"{next(iter(job.command), '')!r} starts no engine that plan knows"),
+                CannotPlan(f"{job.command[0]!r} starts no engine that plan knows"),
             )
     for (kind, _), group in groups.items():
         interpreter = python.get(kind, python.get("")) if isinstance(python, Mapping) else python

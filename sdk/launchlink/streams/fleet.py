@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import zmq
 
-from launchlink.client.waiting import REVIVAL
+from launchlink.client.verdicts import REVIVAL
 from launchlink.model.phases import Phase
 from launchlink.model.view import View
 from launchlink.streams.events import Cleared, Unreadable

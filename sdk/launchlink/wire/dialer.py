@@ -73,13 +73,11 @@ class Dialer:
             self._release(channel)
 
     @contextlib.contextmanager
-    def service(self, *, watching: bool = False) -> Iterator[tuple[Any, Any]]:
+    def service(self) -> Iterator[tuple[Any, Any]]:
         """A channel and the headers for it. Failures come out as launchlink's errors."""
         headers = self._credentials.metadata()
-        # A watch that reaches its deadline is no sign of a bad replica.
-        passing = set(PASSING) - {grpc.StatusCode.DEADLINE_EXCEEDED} if watching else PASSING
         try:
-            with self.channel(passing) as channel:
+            with self.channel() as channel:
                 try:
                     yield channel, headers
                 except (ValueError, grpc.aio.UsageError):  # As gRPC reports a closed channel.
