@@ -108,7 +108,8 @@ def check(
         if not judged:  # Nothing to check is no pass.
             latest = max(found, key=lambda view: view.revision, default=None)
             last = f". Last, {latest.name} became {latest.phase}. {latest.reason}" if latest else ""
-            message = f"no live engine{f' at {target}' * bool(target)}{last}".strip()
+            where = f" at {target}" if target else ""
+            message = f"no live engine{where}{last}".strip()
             findings.append(Finding("absent", message, (target,)))
         present |= judged
     views = list(present.values())

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import BinaryIO
@@ -11,17 +9,16 @@ from typing import BinaryIO
 import click
 
 from launchlink import compare
-from launchlink.adapters.sglang.plan import command_for
 from launchlink.cli import options, render
 from launchlink.cli.output import busy, print_json, print_lines, print_table, say
 from launchlink.client import Client
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
-from launchlink.model.precedence import seal
 from launchlink.model.view import View
 from launchlink.planning import CannotPlan, Job, plan_all
+from launchlink.planning.commands import whole_command, with_folders
 from launchlink.planning.gpus import KINDS
-from launchlink.planning.job import launch_of
+from launchlink.planning.job import declared
 from launchlink.support.installed import plannable
 
 
@@ -69,23 +66,19 @@ def plan(
     """
     if bool(manifests) == bool(command):
         raise click.UsageError("give either a command after --, or --manifest")
-    unread: dict[str, str] = {}
-    jobs = _from_manifests(manifests, gpu, unread) if manifests else [_from_command(command, gpu)]
-    folders = dict(_pair(text) for text in models)
-    jobs = [replace(job, command=_with_folders(job.command, folders)) for job in jobs]
-    names = [_name_of(job, name or "plan", bool(manifests)) for job in jobs]
+    if manifests:
+        with options.needs_extra("manifests"):
+            from launchlink.manifests import read_fleet
+        jobs, unread = read_fleet(manifests, gpu)
+    else:
+        jobs, unread = [Job(whole_command(command), gpu=gpu)], {}
+    folders = dict(map(_pair, models))
+    jobs = [replace(job, command=with_folders(job.command, folders)) for job in jobs]
     standing: list[Declaration] = []
     if name:
         with Client(address, timeout=options.PATIENCE) as client:
             standing = client.declarations()
-    jobs = [
-        replace(
-            job,
-            declaration=Declaration.of(at, file_source or "plan", wants),
-            standing=seal(at, standing),
-        )
-        for job, at in zip(jobs, names, strict=True)
-    ]
+    jobs = [declared(job, name or "plan", file_source or "plan", wants, standing) for job in jobs]
     engines = plannable()
     python = dict(_pair(p) if p.partition("=")[0] in engines else ("", p) for p in pythons)
     if manifests:
@@ -103,7 +96,7 @@ def plan(
 def _plan_fleet(
     jobs: Sequence[Job], unread: dict[str, str], python: Mapping[str, str], as_json: bool
 ) -> int:
-    say(f"planning {len(jobs)} engine{'s' * (len(jobs) != 1)}")
+    say("planning 1 engine" if len(jobs) == 1 else f"planning {len(jobs)} engines")
     views: list[View] = []
     for done, (job, result) in enumerate(plan_all(jobs, python=python), 1):
         if isinstance(result, CannotPlan):
@@ -123,61 +116,6 @@ def _plan_fleet(
     for line in (*lines, render.count_of(findings, views)):
         say(line) if as_json else print_lines(line)
     return 1 if any(not finding.warning for finding in findings) else 2 if unread else 0
-
-
-def _from_command(words: Sequence[str], gpu: str | None) -> Job:
-    """SGLang's flags may stand alone, and so may a whole command in one pair of quotes."""
-    if len(words) == 1 and launch_of(split := words[0].split()) and split[1:]:
-        try:
-            words = shlex.split(words[0])
-        except ValueError as error:
-            raise InvalidInput(f"cannot split the command into words: {error}") from None
-    bare = words[0].startswith("-") or (
-        all(w.startswith("-") for w in words[1:2])
-        and not words[0].startswith("python")
-        and "/bin/" not in words[0]
-    )
-    return Job(command_for(words) if bare and not launch_of(words) else words, gpu=gpu)
-
-
-def _from_manifests(
-    files: Sequence[BinaryIO], gpu: str | None, unread: dict[str, str]
-) -> list[Job]:
-    with options.needs_extra("manifests"):
-        from launchlink.manifests import read_manifest
-    if not (found := read_manifest(files, gpu)):
-        raise CannotPlan("cannot plan: no container in the manifest runs an engine")
-    jobs: dict[str, Job] = {}
-    for each in found:
-        names = (each.name + f"#{number}" * (number > 1) for number in itertools.count(1))
-        name = next(name for name in names if name not in jobs and name not in unread)
-        if isinstance(each, Job):
-            jobs[name] = replace(each, name=name)
-        else:
-            unread[name] = each.why
-    return list(jobs.values())
-
-
-def _name_of(job: Job, name: str, in_manifest: bool) -> str:
-    """What decides its declarations. In a manifest, its own name up to any placeholder."""
-    parts = (job.engine_name or "").split("/")
-    fixed = "/".join(itertools.takewhile(lambda part: "{" not in part and "\0" not in part, parts))
-    return fixed if in_manifest and fixed else name
-
-
-def _with_folders(command: Sequence[str], folders: Mapping[str, str]) -> list[str]:
-    """Each model's name becomes its folder, except as the name that it is served under."""
-    words = list(command)
-    for at, (before, word) in enumerate(zip(["", *command], command, strict=False)):
-        for model, folder in folders.items():
-            flag, equals, value = word.rpartition("=")
-            if (flag or before).startswith("--served"):
-                continue
-            if value == model:
-                words[at] = flag + equals + folder
-            elif f'"{model}"' in word:
-                words[at] = words[at].replace(f'"{model}"', f'"{folder}"')
-    return words
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -15,16 +15,18 @@ from launchlink.client import Client
 from launchlink.model.errors import LaunchlinkError
 from launchlink.model.resolution import Outcome, Receipt
 from launchlink.model.view import View
+from launchlink.support.installed import supported
 
 # An engine attaches once it is imported, which on a busy host or a network disk takes minutes.
 _HINT_AFTER = 300.0
 
 
 def what_to_check(name: str, address: str) -> str:
+    variables = " or ".join(filter(None, (each.plugins_variable for each in supported().values())))
     return (
         "Check that launchlink is installed in the engine's own Python environment; that "
         f"LAUNCHLINK_ENGINE={name} and LAUNCHLINK_ADDRESS={address} reach its process; and that "
-        "SGLANG_PLUGINS or VLLM_PLUGINS, if set, includes launchlink"
+        f"{variables}, if set, includes launchlink"
     )
 
 
@@ -64,10 +66,10 @@ class Progress:
             self._hint.cancel()
         elif view.name != self._name and (view.incarnation, "phase") not in self._said:
             return  # A fleet may have thousands that ended long ago.
-        earlier = view.phase.ended and view.updated_at and view.updated_at < self._began
-        lines: dict[object, str] = {
-            "phase": "before this wait, " * bool(earlier) + render.one_line(view)
-        }
+        phase = render.one_line(view)
+        if view.phase.ended and view.updated_at and view.updated_at < self._began:
+            phase = f"before this wait, {phase}"
+        lines: dict[object, str] = {"phase": phase}
         if not view.phase.ended:  # Else the reason says what matters.
             lines |= {
                 _key(r): f"  {r}{render.declared_at(r, view)}"

@@ -86,7 +86,7 @@ def main(kind: str) -> None:
             finish()
         if not warm and jobs[index + 1 :] and (folder / "modules").exists():
             with _noting_variables() as more:
-                _import_all((folder / "modules").read_text().split())
+                _import_all((folder / "modules").read_text().split(), kind)
             read, warm = read | more, True
         if all((job.environment or {}).get(key) == first.get(key) for key in read):
             start(index)
@@ -113,11 +113,11 @@ def _use(job: Job, kind: str) -> Mapping[str, str]:
     return environment
 
 
-def _import_all(modules: list[str]) -> None:
+def _import_all(modules: list[str], kind: str) -> None:
     """What the first job imported on its way, the others would each import again."""
+    late = tuple(plannable()[kind].late_modules)
     for name in modules:
-        # Importing Dynamo's modules would make this process look like its worker.
-        if name not in sys.modules and not name.startswith("dynamo"):
+        if name not in sys.modules and not name.startswith(late):
             with contextlib.suppress(Exception):  # The job that needs it will try again.
                 importlib.import_module(name)
 

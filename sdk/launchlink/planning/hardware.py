@@ -110,7 +110,7 @@ def _accelerator(gpu: Gpu) -> dict[str, Any]:
 
 
 def _replace_tritons_driver() -> None:
-    if not importlib.util.find_spec("triton"):  # vLLM would go on, with another model runner.
+    if not importlib.util.find_spec("triton"):  # An engine may go on, and resolve otherwise.
         raise ImportError("a plan for a GPU needs the package triton beside the engine")
     gpu = torch.cuda.get_device_properties(0)
     target = importlib.import_module("triton.backends.compiler").GPUTarget

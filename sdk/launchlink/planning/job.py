@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from launchlink.model.declarations import Declaration
+from launchlink.model.declarations import Declaration, Want
 from launchlink.model.errors import InvalidInput
+from launchlink.model.precedence import seal
 from launchlink.support.installed import plannable
 
 
@@ -41,7 +43,21 @@ class Job:
     """What was assumed to make this job, for the plan to repeat."""
 
 
-class Launch(NamedTuple):
+def declared(
+    job: Job, name: str, source: str, wants: Iterable[Want], standing: Iterable[Declaration]
+) -> Job:
+    """The job as `run` would start it under this name, given all of the service's declarations.
+
+    A job that names its own engine has that name instead, up to any part that only its pod knows.
+    """
+    parts = (job.engine_name or "").split("/")
+    fixed = itertools.takewhile(lambda part: "{" not in part and "\0" not in part, parts)
+    name = "/".join(fixed) or name
+    own = Declaration.of(name, source, wants)
+    return replace(job, declaration=own, standing=seal(name, standing))
+
+
+class Invocation(NamedTuple):
     """A command, taken apart."""
 
     kind: str
@@ -50,7 +66,7 @@ class Launch(NamedTuple):
     flags: list[str]
 
 
-def launch_of(command: Sequence[str]) -> Launch | None:
+def launch_of(command: Sequence[str]) -> Invocation | None:
     """None if it starts no engine that an adapter can plan."""
     words = list(command)
     if words and re.fullmatch(r"python[\d.]*", os.path.basename(words[0])):
@@ -61,7 +77,7 @@ def launch_of(command: Sequence[str]) -> Launch | None:
     for kind, engine in plannable().items():
         for program in engine.programs:
             if words[: len(start := program.split())] == start:
-                return Launch(kind, program, words[len(start) :])
+                return Invocation(kind, program, words[len(start) :])
     return None
 
 

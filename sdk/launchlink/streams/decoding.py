@@ -16,6 +16,7 @@ from launchlink.model.view import View
 from launchlink.streams import offers
 from launchlink.streams.events import Cleared, ForwardPass, Gap, KvEvent, Removed, Stored
 from launchlink.streams.fleet import follow
+from launchlink.support.installed import supported
 
 log = logging.getLogger("launchlink")
 
@@ -80,13 +81,19 @@ def _events_in(payload: bytes, view: View) -> list[Any]:
         events = _decode_batch(payload).events
     except msgspec.ValidationError:
         events = msgspec.convert(_usual(msgspec.msgpack.decode(payload)), _Batch).events
+    media = _media()
     for event in events:
         if not isinstance(event, Cleared):
             if event.group is None and view.kv and len(view.kv.groups) < 2:
                 event.group = 0
-            if event.medium == "CPU_PINNED":  # SGLang's name for it.
-                event.medium = "CPU"
+            event.medium = media.get(event.medium, event.medium)
     return events
+
+
+@functools.cache
+def _media() -> dict[str | None, str]:
+    """Those of every adapter, since one engine may use another's publisher."""
+    return {its: ours for each in supported().values() for its, ours in each.event_media.items()}
 
 
 def _usual(batch: Any) -> Any:

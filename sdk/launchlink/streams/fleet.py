@@ -15,7 +15,7 @@ from launchlink.model.phases import Phase
 from launchlink.model.view import View
 from launchlink.streams.events import Cleared, Unreadable
 from launchlink.streams.offers import Offers
-from launchlink.streams.reader import Address, Item, Reader
+from launchlink.streams.reader import Address, Item, RankReader
 
 _TICK = 0.05
 
@@ -29,7 +29,7 @@ class Turn(NamedTuple):
 class _Rank(NamedTuple):
     incarnation: str
     offer: Address | str
-    reader: Reader | None
+    reader: RankReader | None
 
 
 async def follow(
@@ -144,7 +144,7 @@ class _Fleet:
             why = offer if isinstance(offer, str) else ""
             if isinstance(offer, Address):
                 try:
-                    reader = Reader(self._context, offer, partial(self._mark, name, dp_rank))
+                    reader = RankReader(self._context, offer, partial(self._mark, name, dp_rank))
                 except zmq.ZMQError as error:
                     why = f"{offer.endpoint} cannot be dialled: {error}"
             ranks[dp_rank] = _Rank(view.incarnation, offer, reader)

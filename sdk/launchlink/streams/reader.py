@@ -49,7 +49,7 @@ class Address(NamedTuple):
     """Whether the batches before the first that arrives count as lost."""
 
 
-class Reader:
+class RankReader:
     def __init__(
         self, context: zmq.Context[zmq.Socket[bytes]], address: Address, wake: Callable[[], None]
     ) -> None:

@@ -27,6 +27,12 @@ class Planning:
     """The "module:function" that takes a `Job`. It is imported once the GPU is pretended."""
     variables: str
     """A regular expression for the variables that can change a plan."""
+    program_for: Callable[[Sequence[str]], Sequence[str]] | None = None
+    """If its flags may stand alone on the command line: given those, the words before them."""
+    served_name_flags: Sequence[str] = ()
+    """How the flags begin in which `--model` leaves a model's name as it is."""
+    late_modules: Sequence[str] = ()
+    """How the modules begin that change a process by being imported, so no two plans share them."""
     images: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The entry points of its images, for a container that has no command."""
     device_variables: Callable[[str], Mapping[str, str]] = lambda gpu: {}
@@ -73,6 +79,10 @@ class Support:
     """For `check` and `diff`."""
     block_hashes: BlockHashes | None = None
     """The formula of a view whose `kv.hashing.scheme` is this kind."""
+    event_media: Mapping[str, str] = field(default_factory=dict)
+    """Its own words for the `medium` of a KV event, each with ours."""
+    plugins_variable: str = ""
+    """The variable by which an operator can keep the engine from loading our plugin."""
     launch_variables: Callable[[Declaration], Mapping[str, str]] = lambda declaration: {}
     """What to add to the environment of every launch, whatever its engine."""
     planning: Planning | None = None

@@ -27,6 +27,7 @@ def _device_variables(gpu: str) -> dict[str, str]:
 SUPPORT = Support(
     rules=VllmRules(),
     block_hashes=_block_hashes,
+    plugins_variable="VLLM_PLUGINS",
     planning=Planning(
         programs=(
             "vllm serve",
@@ -36,6 +37,8 @@ SUPPORT = Support(
         ),
         planner=f"{__package__}.planner:plan_here",
         variables=OF_VLLM,
+        served_name_flags=("--served",),
+        late_modules=("dynamo",),  # They would make any plan look like a worker's.
         images={"vllm-openai": ["vllm", "serve"]},
         device_variables=_device_variables,
         nvml_modules=("vllm.third_party.pynvml",),
