@@ -15,6 +15,8 @@ from launchlink.model.values import Untyped
 from launchlink.testing import ScriptedEngine
 from tests.support import until
 
+PGP = "-----BEGIN PGP PRIVATE KEY BLOCK-----\n\n"
+
 
 def record(**settings):
     fields = [(key, Any, field) for key, field in settings.items()]
@@ -49,6 +51,37 @@ def test_no_shape_of_secret_reaches_the_view_or_the_store(client, served, monkey
     assert "S3CRET" not in json.dumps(view.to_json())
     assert b"tcp(h)/db" in served.stored_bytes()
     assert b"S3CRET" not in served.stored_bytes()
+
+
+@pytest.mark.parametrize(
+    ("said", "reason"),
+    [
+        ("cannot dial S3CRET_1", "cannot dial <redacted>"),
+        ("os.environ['HF_TOKEN'] = 'S3CRET_2'", "os.environ['HF_TOKEN'] = '<redacted>'"),
+        ("password: |\n  S3CRET_3\n  S3CRET_4\nport: 1", "password: |\n  <redacted>\nport: 1"),
+        (f"{PGP}S3CRET_5\nS3CRET_6", f"{PGP}<redacted>"),
+        ("\x1b[31mbad \x1b[33mapi_key\x1b[0m=\x1b[32mS3CRET_7\x1b[0m", "bad api_key=<redacted>"),
+    ],
+)
+def test_a_reason_holds_no_secret_and_no_colour(client, served, monkeypatch, said, reason):
+    monkeypatch.setenv("NATS_SERVER", "tls://S3CRET_1@nats:4222")
+    engine = Engine(
+        Pipeline("kit", "1"), storage(), environment=client.declare("a", source="s").env
+    )
+    with pytest.raises(RuntimeError), engine:
+        engine.publish()
+        raise RuntimeError(said)
+    assert client.get("a").reason == f"RuntimeError: {reason}"
+    assert b"S3CRET" not in served.stored_bytes()
+
+
+@pytest.mark.parametrize("text", ["/ckpt/pass=3/hf", "step:1200@run.a"])
+def test_a_checkpoints_name_can_be_declared_and_read(client, text):
+    launch = client.declare("a", require(weights=text), source="s")
+    with ScriptedEngine(launch.env, flags={"tokenizer": text}, defaults={"weights": ""}) as engine:
+        engine.ready()
+        view = client.get("a")
+    assert view["weights"] == view["tokenizer"] == text
 
 
 def test_diff_sees_what_only_looks_like_a_secret(client):

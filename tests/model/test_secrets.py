@@ -68,6 +68,11 @@ def seen(redactor=None, /, **fields):
         ("private_key_pem", "S3CRET"),
         ("options", b"password=S3CRET"),
         ("options", "-----BEGIN PRIVATE KEY-----\nS3CRET"),
+        ("options", "-----BEGIN PGP PRIVATE KEY BLOCK-----\nVersion: a-b\n\nS3CRET"),
+        ("options", "password: |\n  S3CRET\nport: 1"),
+        ("options", "\x1b[33mapi_key\x1b[0m=S3CRET"),
+        ("servers", "tls://a:4222,tls://S3CRET@b:4222"),
+        ("broker", "amqps://S3CRET@host"),
     ],
 )
 def test_a_secret_leaves_the_value_and_later_messages(name, value):
@@ -106,6 +111,8 @@ def test_a_secret_leaves_the_value_and_later_messages(name, value):
         ("api_key_rotation_days", 30),
         ("custom_labels_header", "x-custom-labels"),
         ("allowed_headers", ["Content-Type", "X-Tenant"]),
+        ("colours", "\x1b[33myellow\x1b[0m"),
+        ("weights", {"/ckpt/pass=3": 0.5}),
         ("prompt", "Basic arithmetic. Token limits apply to the bearer of this."),
     ],
 )
@@ -160,10 +167,110 @@ def test_a_known_secret_goes_from_keys_bytes_and_urls(source):
         "Namespace(api_key=S3CRET, hf_token=None, port=1)",
         "invalid token 'S3CRET' for 'me'",
         "--api-key S3CRET is too short",
+        "os.environ['HF_TOKEN'] = 'S3CRET'",
+        'os.environ[\\"HF_TOKEN\\"]=\\"S3CRET\\", a=1',
+        "headers[b'x-api-key'] = b'S3CRET'",
+        "form[password]=S3CRET&a=1",
+        "api_key: str | None = 'S3CRET'",
+        "password: S3CRET name='bob'",
+        "token := f'S3CRET'",
+        "assert api_key != 'S3CRET'",
+        "if token == S3CRET or a",
+        "token = " + '"""S3CRET"""',
+        "`api_key`: S3CRET",
+        "'a\\ntoken=S3CRET'",
+        "password: &main S3CRET",
+        "password: | S3CRET",
+        "- name: HF_TOKEN\n  value: S3CRET\n- name: A\n  value: b",
+        "missing keys:\n  - model.layers.0.weight\n  - S3CRET",
+        "---- BEGIN SSH2 ENCRYPTED PRIVATE KEY ----\nS3CRET---- END SSH2",
+        "-----BEGIN OpenVPN Static key V1-----\nS3CRET",
+        "cannot dial tls://S3CRET@host, or mqtt://S3CRET@host",
+        "/ckpt/pass=3/token=S3CRET",
+        "step:S3CRET@run.a",
     ],
 )
 def test_a_reason_loses_a_secret_that_nobody_knew_and_nothing_else(reason):
     assert Redactor().message(reason) == reason.replace("S3CRET", "<redacted>")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/ckpt/pass=3/hf",
+        "s3://bucket/key=main/token=128000/sig=0.5",
+        "/ckpt/pass=3/run-8f3a2c91",
+        "/runs/lr=0.1,pass=3/hf",
+        "/runs/lr=0.1-pass=3-step=100.ckpt",
+        "pass=3/hf",
+        "epoch=2,pass=3",
+        "step:1200@run.a",
+        "global_step:1200000@runs/a",
+        "ckpt:warm@run.2025.01",
+        "llama:v1.2@org/repo",
+        "llama3:8b@q4.gguf",
+        "wasbs://run-8f3a2c91@account.blob.core.windows.net/llama",
+        "models://Qwen3-235B@prod",
+        "if key == 'page_size': raise KeyError(os.environ['HF_TOKEN'])",
+        "ERROR [auth]: refused",
+        "auth:\n  mode: basic\n  port: 1",
+        "template: |\n  hello",
+        "-----BEGIN PGP PUBLIC KEY BLOCK-----\nmQINBF3a9x",
+    ],
+)
+def test_tags_and_references_stay_plain_and_can_be_declared(text):
+    assert Redactor().message(text) == text
+    assert seen(path=text) == require(path=text).values == {"path": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("https://host/x?pass=123456", "123456"),
+        ("host=a;pass=1234", "1234"),
+        ("/ckpt/password=1234/x", "1234"),
+        ("model=/a/b,token=hunter2", "hunter2"),
+        ("https://host/token=ab/S3CRET", "S3CRET"),
+        ("token=1//0gS3CRET", "S3CRET"),
+        ("root:123@db.internal/app", "123"),
+        ("step:1200@db.internal:5432/app", "1200"),
+        ("root:hunter2@db.example.com", "hunter2"),
+    ],
+)
+def test_a_password_that_resembles_a_tag_is_still_a_secret(text, secret):
+    assert secret not in Redactor().message(text)
+    with pytest.raises(InvalidInput, match="secret"):
+        require(path=text)
+
+
+@pytest.mark.parametrize("spell", [str, repr, lambda text: text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "block",
+    [
+        "password: |\n    open\n\n      sesame",
+        "token: >2- # folded\n    open\n    sesame",
+        "password: !!binary |\n    open sesame",
+        "api_keys:\n    - open\n    - sesame",
+        "credentials:\n    alice: open\n    bob: sesame",
+    ],
+)
+def test_a_yaml_block_is_hidden_to_its_end_and_no_further(block, spell):
+    key = block.partition("\n")[0]
+    hidden = Redactor().message(spell(f"db:\n  {block}\n  port: 1"))
+    assert hidden.replace("\r", "") == spell(f"db:\n  {key}\n    <redacted>\n  port: 1").replace(
+        "\r", ""
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["\x1b[1;33m", "\x1b[38:5:1m", "\x1b(B", "\x1b]8;;file:a\x1b\\", "\\x1b[0m", "\\u001b[K"],
+)
+def test_a_message_loses_its_colours_and_the_secrets_between_them(code):
+    redactor = Redactor()
+    redactor.learn({"HF_TOKEN": "hf_0123456789"})
+    text = code.join(["", "api_key", "=", "S3CRET", " or hf_01", "23456789", ""])
+    assert redactor.message(text) == "api_key=<redacted> or <redacted>"
 
 
 @pytest.mark.parametrize("value", ["['a', 'b']", "Secret('a)')", "{'a': ('', [1])}", "a(b)c"])
@@ -262,6 +369,11 @@ def test_which_types_are_maps_of_any_text():
         "key '",
         "value='",
         "--token=A ",
+        "key:\n  a ",
+        "  key: |\n",
+        "/key=1",
+        "key='''",
+        "\x1b]",
         " ",
         "\\n",
         "-",
@@ -278,7 +390,7 @@ def test_hostile_text_takes_linear_time(start, piece):
         Redactor().message(text)
         return time.process_time() - started
 
-    assert seconds(64_000) < 24 * seconds(8_000) + 0.1
+    assert seconds(32_000) < 48 * seconds(2_000) + 0.05
 
 
 secrets = st.from_regex(r"[A-Z][0-9][A-Za-z0-9]{4}[A-Za-z0-9_+/]{4,16}[a-z]", fullmatch=True)

@@ -2,8 +2,9 @@
 
 No engine says which of its values are secrets, so they are found in three ways. A value's name may
 tell, as `api_key` does (`names.py`). Inside a text, a label such as `password=` may tell
-(`labels.py`), or the `@` of an address (`logins.py`). And a secret that was found once is looked
-for everywhere else, in each spelling that it may take (`known.py`).
+(`labels.py` and `label_values.py`), or the `@` of an address (`logins.py`). And a secret that was
+found once is looked for everywhere else, in each spelling that it may take (`known.py`). A
+terminal's colour codes are taken out first (`colours.py`).
 
 Hiding too much does harm as well: `diff` misses what is masked, and `declare` refuses it. So a find
 has one of two strengths. A sure secret is hidden wherever it recurs. A text that is only suspected,
@@ -21,5 +22,6 @@ length of its text: a pattern either has a bound, or cannot start again inside w
 
 from launchlink.model.secrets.names import is_secret_name
 from launchlink.model.secrets.redactor import Redactor, holds_secret
+from launchlink.model.secrets.spans import MASK
 
-__all__ = ["Redactor", "holds_secret", "is_secret_name"]
+__all__ = ["MASK", "Redactor", "holds_secret", "is_secret_name"]

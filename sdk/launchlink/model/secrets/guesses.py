@@ -33,6 +33,11 @@ def unless_words(text: str) -> str:
     return "" if all(map(_WORD.fullmatch, re.split(r"[\s_./:@-]", text))) else text
 
 
+def reads_as_tag(text: str) -> bool:
+    """Whether it has only words and counts, as the name of a checkpoint does."""
+    return not unless_words(re.sub(r"[=\\]|(?<![^\W_])\d{6,9}(?![^\W_])", " ", text))
+
+
 def unless_argument(word: str) -> str:
     """A further word after `--api-key KEY` is another key, or the model that the command serves."""
     return "" if "/" in word else unless_words(word)

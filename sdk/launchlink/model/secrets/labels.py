@@ -5,41 +5,52 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from launchlink.model.secrets.guesses import is_secret, surely, unless_argument, unless_words
+from launchlink.model.secrets import label_values
+from launchlink.model.secrets.guesses import reads_as_tag
+from launchlink.model.secrets.label_values import SCHEME, SPACE
 from launchlink.model.secrets.names import doubtful_word, is_secret_name
 from launchlink.model.secrets.spans import Find
 
-_SPACE = r"(?:\s|\\[\nnrt])"  # Also as a repr or a continued line spells it.
-_IS = rf"""\\?["']?\s*{_SPACE}{{0,8}}(?:=>|[=:]){_SPACE}*"""
-# `--name `, Python's spelling of a pair, a variable whose name comes last or first, `name=`,
-# `"name": `, and a sentence's `name '`. The one group that matches is the name.
+_CLOSING = r"""(?:\\?["'`]\]?|\](?==))?"""  # As in `"name":`, `env["name"] =` and `form[name]=`.
+_TYPE = r": ?(?:Optional\[|Final\[)?(?:str|bytes|SecretStr|Final)\]?(?: ?\| ?None)? ?="
+_IS = rf"""{_CLOSING}\s*{SPACE}{{0,8}}(?:=>|:=|{_TYPE}|=(?!=[\s"'])|:)"""
+_THEN_VALUE = r"""["']?(?:,|\r?\n|\\n)\s*["']?(?i:value)"""
+# What YAML may have between a colon and its value: an anchor or a tag, and `|` or `>`.
+_YAML = (
+    r"(?P<yaml>(?<=:)(?:[ \t]+(?:&[\w-]{1,32}|!!str|!!binary|!vault)(?=\s)){0,2}"
+    r"(?P<literal>[ \t]+[|>][+\d-]{0,2}(?=\s|\\[rn]))?)?"
+)
 _LABEL = re.compile(
-    rf"""(?<![\w-])(?:(?P<flag>--[\w.-]{{1,128}})(?:{_SPACE}+|["'],\s*)(?![\s=]|["']?--)"""
+    r"(?<![\w-])(?:"
+    # --name secret
+    rf"""(?P<flag>--[\w.-]{{1,128}})(?:{SPACE}+|["'],\s*)(?![\s=]|["']?--)"""
+    # ("name", "secret")
     r"""|(?:(?<=[(\[]["'])|(?<=[(\[]b["']))(?P<pair>[\w-]+)["'],\s*"""
     r"""(?=b?["'][^"']{1,512}["'][)\]])"""
-    rf"""|(?i:value){_IS}(?=b?(?:'[^']*'|"[^"]*"),\s*["']?(?i:name|key){_IS}["'](?P<last>[\w-]+))"""
-    rf"""|(?P<name>[\w-]+)(?:{_IS}|["']?,\s*["']?(?i:value){_IS})"""
-    r"""|(?P<prose>[\w-]+)\s+(?=b?["']))"""
+    # value: "secret", name: "name"
+    rf"""|(?i:value){_IS}{SPACE}*(?=b?(?:'[^']*'|"[^"]*"),\s*["']?(?i:name|key){_IS}{SPACE}*"""
+    r"""["'](?P<last>[\w-]+))"""
+    # name=secret, or name: "name", value: secret
+    rf"|(?P<name>[\w-]+)(?:{_THEN_VALUE})?{_IS}{_YAML}"
+    # invalid name 'secret', or name == secret
+    rf"""|(?P<prose>[\w-]+)(?:\s+(?=b?["'])|{_CLOSING}\s*[=!]=)"""
+    rf")(?=(?P<gap>{SPACE}*))"
 )
-_QUOTED = r"""b?\\?"(?P<double>(?:[^"\\]|\\(?!"[,}])[\s\S]){1,8192})\\?"|b?'(?P<single>[^']+)'"""
-_BARE = r"""(?:[^\s&;,"'})]|,(?!\s|[\w-]{1,64}=))+"""
-_SCHEME = r"(?i:bearer|basic|digest|token|api-?key)"
-_VALUE = re.compile(rf"""{_QUOTED}|["']?(?P<bare>(?:{_SCHEME}{_SPACE}+)?{_BARE})""")
-# These headers hold several words: any scheme and its credential, or one cookie after another.
-_HEADER = re.compile(rf"(?P<bare>(?:[A-Za-z][\w-]*(?:[ \t]|\\t)+)?{_BARE}(?:; [\w-]+={_BARE})*)")
-_WRAPPER = re.compile(r"[\w.]*[(\[{]")
-_INSIDE = re.compile(
-    rf"""(?P<open>[(\[{{])|(?P<close>[)\]}}][^\s&;,"'()\[\]{{}}]*)|''|""|{_QUOTED}"""
-    r"""|(?P<bare>[^\s,:="'()\[\]{}\\]+)"""
-)
-_NEXT_ITEM = re.compile(rf""",\s*(?!["']-|["'][\w-]+["']:)(?:{_QUOTED})""")
-_NEXT_WORD = re.compile(rf"""(?:[ \t]+|', ')(?!-|[a-z]{{1,8}}(?![\w/-]))(?P<bare>{_BARE})""")
+
+_IN_PATH = re.compile(r"/[\w.=+-]*$")
+_TAG_ENDS = r"""(?![^\s&;,"')\]}])"""
+_TAG_IN_PATH = re.compile(rf"\d[\w.=+-]{{0,64}}(?=/)|[\w.=+/-]{{1,256}}{_TAG_ENDS}")
+_COUNT = re.compile(rf"\d{{1,3}}(?:(?:[/\\]|[-_.][a-z])[\w.=/\\-]{{0,256}})?{_TAG_ENDS}")
+
 _AFTER_SCHEME = re.compile(
-    rf"\b(?:(?i:bearer|apikey)(?:{_SPACE}|%20)+"
+    rf"\b(?:(?i:bearer|apikey)(?:{SPACE}|%20)+"
     r"(?![a-z]{1,8}(?![\w.~+/=-]*\w)|authentication|authorization|%20)"
     r"|(?:Basic|Token)[ \t]+(?!(?:[A-Z]?[a-z-]+|\d+)\b)(?=\S{6}))([\w.~+/=%-]*[\w=])"
 )
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----\s*((?:[^-]|-(?!----))+)")
+_PRIVATE_KEY = re.compile(
+    r"---- ?BEGIN [\w ]{0,32}(?i:private|secret|static) (?i:key)[\w ]{0,8}-{4,5}\s*"
+    r"((?:[^-]|-(?!---))+)"
+)
 
 
 def after_labels(text: str) -> Iterator[Find]:
@@ -49,48 +60,46 @@ def after_labels(text: str) -> Iterator[Find]:
 
 
 def without_scheme(secret: str) -> str:
-    return re.sub(rf"^{_SCHEME}(?:{_SPACE}|%20)+", "", secret)
+    return re.sub(rf"^{SCHEME}(?:{SPACE}|%20)+", "", secret)
 
 
 def _after_names(text: str) -> Iterator[Find]:
-    position = closed = 0  # How far plain values, and those in brackets, have been read.
+    # How far values of each form have been read. None is read twice, yet a label inside brackets or
+    # a block still counts, since its own value may reach further.
+    plain_end = brackets_end = block_end = 0
     for label in _LABEL.finditer(text):
-        name, first = label[label.lastgroup or 0], label.end()
-        if first < position or not is_secret_name(name):
+        name = _name_in(label)
+        if label.end() < plain_end or not is_secret_name(name):
             continue
-        if _WRAPPER.match(text, first):
-            if first >= closed:
-                closed, parts = _bracketed(text, first)
-                if is_secret(name, whole := text[first:closed]) and parts:
-                    yield (first, closed), "" if " " in whole else whole
-                    yield from parts
-            continue
-        header = name.lower().endswith(("authorization", "cookie", "header"))
-        value = (header and _HEADER.match(text, first)) or _VALUE.match(text, first)
-        while value:
-            part = value.lastgroup or 0
-            secret, position = value[part], value.end()
-            if label["prose"] and doubtful_word(name) and not unless_words(secret):
-                break  # As in "unknown key 'size'".
-            if is_secret(name, secret):
-                sure = surely(name, secret) if value.start() == first else unless_argument(secret)
-                yield value.span(part), sure
-            following = _NEXT_WORD if part == "bare" else _NEXT_ITEM
-            value = following.match(text, position) if name.startswith("--") else None
+        start = label.end("gap")
+        if label["yaml"] is not None and start >= block_end:
+            literal = bool(label["literal"])
+            block_end, finds = label_values.indented(text, name, label.end(), literal=literal)
+            if block_end:
+                yield from finds
+                continue
+        if label_values.opens_brackets(text, start):
+            if start >= brackets_end:
+                brackets_end, finds = label_values.bracketed(text, name, start)
+                yield from finds
+        elif not _is_tag(label, name, start):
+            plain_end, finds = label_values.plain(text, name, start, in_prose=bool(label["prose"]))
+            yield from finds
 
 
-def _bracketed(text: str, start: int) -> tuple[int, list[Find]]:
-    """Where the brackets close, or else the text ends, and what stands in them."""
-    depth, in_map = 0, False
-    parts: list[Find] = []
-    for token in _INSIDE.finditer(text, start):
-        kind = token.lastgroup
-        if kind in ("open", "close"):
-            depth += 1 if kind == "open" else -1
-            in_map |= token[0] == "{"
-            if not depth:
-                return token.end(), parts
-        elif kind:
-            sure = unless_words(token[kind]) if in_map or kind == "bare" else token[kind]
-            parts.append((token.span(kind), sure))
-    return len(text), parts
+def _name_in(label: re.Match[str]) -> str:
+    name: str = next(filter(None, label.group("flag", "pair", "last", "name", "prose")))
+    after_backslash = label.string[label.start() - 1 : label.start()] == "\\"
+    if after_backslash and name[0] in "nrt" and not is_secret_name(name):
+        return name[1:]  # That letter belongs to a repr's line break or tab.
+    return name
+
+
+def _is_tag(label: re.Match[str], name: str, start: int) -> bool:
+    """Whether a doubtful name only counts or names something, as in `pass=3` or `/key=main/`."""
+    if not label["name"] or name.startswith("--") or not doubtful_word(name):
+        return False
+    text = label.string
+    in_path = text[start - 1] == "=" and _IN_PATH.search(text, max(start - 256, 0), start)
+    value = (_TAG_IN_PATH if in_path else _COUNT).match(text, start)
+    return bool(value and reads_as_tag(value[0]))

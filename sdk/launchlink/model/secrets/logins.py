@@ -5,37 +5,56 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from launchlink.model.secrets.guesses import unless_words
+from launchlink.model.secrets.guesses import reads_as_tag, unless_words
 from launchlink.model.secrets.spans import Find
 
-# The second form is a password with a slash in it, which a port and a path cannot look like.
+# The second form is a password with a slash in it. A port before a path or another URL is none.
 _URL_USER = re.compile(
     r"""(?<![A-Za-z])([A-Za-z]+)\d*://"""
-    r"""([^\s/"'<>]+|[^\s/:"'<>]*:(?!\d+/)[^\s"'<>]{1,256})(?=@)"""
+    r"""([^\s/"'<>]+|[^\s/:"'<>]*:(?!\d+(?:/|,\w+://))[^\s"'<>]{1,256})(?=@)"""
 )
-_TAKES_TOKEN_AS_USER = ("http", "ws", "grpc", "redis", "nats")
 _ACCOUNT = re.compile(r"[a-z][a-z._-]{0,19}\d{0,2}")
+# With these schemes a lone user is likely a token, and with those it is an account or a container.
+_TOKEN_SCHEMES = ("http", "ws", "grpc", "redis", "nats", "tls")
+_ACCOUNT_SCHEMES = ("abfs", "wasb", "ssh", "sftp", "postgres", "mysql")
+
 _LOGIN = re.compile(
-    r"""(?<![^\s="',;(\[])(?!mailto:)[\w.-]+:(?!//)([^\s"']{1,256})@(?!sha\d+:|refs/)"""
+    r"""(?<![^\s="',;(\[])(?!mailto:)([\w.-]+):(?!//)([^\s"']{1,256})@(?!sha\d+:|refs/)"""
 )
-# Unlike `model:v1@main`, this has what looks like a server after the `@`.
-_DSN = re.compile(_LOGIN.pattern + r"(?=\w{0,8}\(|/|[\w-]{1,63}(?:[/:]\w|\.[\w-]{1,63}\.|\.[a-z]))")
+# What may follow the `@`: `tcp(`, a socket or a port; and what may also be a branch or a run.
+_SERVER = re.compile(r"\w{0,8}\(|/|[\w.-]{1,253}:\d\d")
+_HOST = re.compile(r"[\w-]{1,63}(?:[/:]\w|\.[\w-]{1,63}\.|\.[a-z]{2})")
+# A reference such as `step:1200@run` or `llama:v1@main` has one of these on a side of its colon.
+_COUNTER = re.compile(
+    r"(?i)(?<![a-z])(?:step|epoch|iter|iteration|episode|round|ckpt|checkpoint|version|rev|run)s?$"
+)
+_VERSION = re.compile(r"(?i)v\d{1,4}(?:\.\d+)*|\d{1,3}(?:(?:\.\d)?[bkm]|\.\d+)|latest|best|final")
 
 
 def in_urls(text: str) -> Iterator[Find]:
     for url in _URL_USER.finditer(text):
         user, _, password = url[2].partition(":")
-        if password:
-            yield url.span(2), password
-        elif url[1].lower().startswith(_TAKES_TOKEN_AS_USER) and not _ACCOUNT.fullmatch(user):
-            yield url.span(2), user
+        if password or _is_token(url[1].lower(), user):
+            yield url.span(2), password or user
 
 
 def in_logins(text: str) -> Iterator[Find]:
-    if "@" not in text:
-        return
-    yield from in_urls(text)
-    yield from ((login.span(1), login[1]) for login in _DSN.finditer(text))
-    for login in _LOGIN.finditer(text):
-        if unless_words(login[1]):
-            yield login.span(1), login[1]
+    """In URLs, and in `user:password@host`."""
+    if "@" in text:
+        yield from in_urls(text)
+        yield from ((m.span(2), m[2]) for m in _LOGIN.finditer(text) if _is_password(m))
+
+
+def _is_token(scheme: str, user: str) -> bool:
+    if _ACCOUNT.fullmatch(user) or scheme.startswith(_ACCOUNT_SCHEMES):
+        return False
+    return scheme.startswith(_TOKEN_SCHEMES) or bool(unless_words(user))
+
+
+def _is_password(login: re.Match[str]) -> bool:
+    user, password = login.groups()
+    if _SERVER.match(login.string, login.end()):
+        return True
+    if _VERSION.fullmatch(password) or (_COUNTER.search(user) and reads_as_tag(password)):
+        return False
+    return bool(unless_words(password) or _HOST.match(login.string, login.end()))

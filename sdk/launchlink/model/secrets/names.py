@@ -73,7 +73,7 @@ def _judge(name: str, of_number: bool) -> bool:
         rest = words[word.end() :].partition(" for ")[0]
         if _FORM.fullmatch(rest) or not (of_number or _ABOUT.search(rest)):
             return True
-    return any(
+    return "=" not in name and any(  # With an `=`, it is a tag such as `/ckpt/pass=3`.
         _FORM.fullmatch(words, word.end()) and not _INNOCENT.search(words, 0, word.start())
         for word in _WEAK.finditer(words)
     )

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from launchlink.model.schema import FieldSpec
+from launchlink.model.secrets.colours import without_colours
 from launchlink.model.secrets.guesses import (
     SWITCHES,
     is_secret,
@@ -106,8 +107,8 @@ class Redactor:
         return clean
 
     def message(self, text: str) -> str:
-        """Free text, such as the reason for a failure."""
-        text, spans = valid_text(text), []
+        """Free text, such as the reason for a failure. It also loses its colour codes."""
+        text, spans = without_colours(valid_text(text)), []
         # What only looks like a secret in prose is hidden there, but is not remembered.
         quoted = Known()
         for span, secret in _given_away(text):
@@ -209,13 +210,14 @@ class Redactor:
             else:
                 yield self._clean(owner, item, place)
 
-    def _text(self, text: str) -> str:
-        spans = []
+    def _text(self, original: str) -> str:
+        text, spans = without_colours(original), []
         for span, secret in _given_away(text):
             spans.append(span)
             self._remember(secret)
             self._suspect(text[slice(*span)])
-        return masked(text, [*spans, *self._known.spans(text)])
+        spans += self._known.spans(text)
+        return masked(text, spans) if spans else original
 
     def _public(self, name: str) -> str:
         if self.public_name(name) != name:
