@@ -26,6 +26,7 @@ from launchlink.service.security.listeners import Security, claim, listen
 from launchlink.service.security.rotating import Rotating
 from launchlink.service.state.maintenance import Maintenance
 from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.scrubber import Scrubber
 from launchlink.service.state.store import Store
 from launchlink.service.stores.sqlite import SqliteStore
 from launchlink.service.telemetry.metrics import Metrics
@@ -126,6 +127,8 @@ class Service:
                 stack.enter_context(claim(address))
             await stack.enter_async_context(self.store.open(mirror))
             stack.push_async_callback(maintenance.writer.finish)
+            scrubber = Scrubber(self.store, mirror, maintenance.writer)
+            await stack.enter_async_context(scrubber.running())
 
             if bearers.cluster:
                 await bearers.cluster.refresh()

@@ -1,10 +1,14 @@
-"""The entries of the history. A store writes each in the same transaction as its change."""
+"""The entries of the history. A store writes each in the same transaction as its change.
+
+No entry holds a secret, even if an older release let one into a declaration.
+"""
 
 from __future__ import annotations
 
 from enum import Enum
 from typing import NamedTuple
 
+from launchlink.service.state.old_secrets import hide_in_change, hide_in_view
 from launchlink.wire.packing import FAST, as_field, pack
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
@@ -37,6 +41,7 @@ class Past(NamedTuple):
 
 
 def of_declaration(change: pb.DeclarationChange) -> Past:
+    hide_in_change(change)
     entry = pb.ListHistoryResponse(declaration_change=change).SerializeToString()
     return Past(
         Kind.DECLARATIONS, change.revision, change.name, change.changed_unix_ms / 1000, entry
@@ -45,6 +50,8 @@ def of_declaration(change: pb.DeclarationChange) -> Past:
 
 def of_engine(summary: view_pb2.View, whole: bytes, at: float) -> Past:
     """`whole` is a GetResponse."""
+    if hide_in_view(summary):
+        whole = without_secrets(whole)
     entry = entry_of(summary, at).SerializeToString()
     if len(packed := pack(whole, FAST)) > _MAX_VIEW:
         summary.state.notices[:] = ["it was too large for the history to keep its fields"]
@@ -54,6 +61,12 @@ def of_engine(summary: view_pb2.View, whole: bytes, at: float) -> Past:
             summary.state.ClearField("launch_declaration")
         packed = pack(as_field(1, summary.SerializeToString()), FAST)
     return Past(Kind.ENGINES, summary.revision, summary.name, at, entry, packed)
+
+
+def without_secrets(whole: bytes) -> bytes:
+    """Of a GetResponse or a GetPastResponse."""
+    response = pb.GetPastResponse.FromString(whole)
+    return response.SerializeToString() if hide_in_view(response.view) else whole
 
 
 def entry_of(view: view_pb2.View, at: float) -> pb.ListHistoryResponse:

@@ -16,6 +16,8 @@ class Mirror:
         self.fanout = Fanout()
         self.absence = ""
         """Why callers should go to another replica."""
+        self.scrubbed_epoch = ""
+        """The epoch whose stored history is known to hold no secret."""
         self.doubted: dict[str, EngineRecord] = {}
         """The views that readers get of engines that are lost, until the store has recorded that.
         """

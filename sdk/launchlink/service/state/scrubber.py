@@ -1,0 +1,161 @@
+"""Takes the secrets that older releases let into declarations out of the store.
+
+A declaration that stands is left as it is, since engines depend on it, and so is the view of a live
+engine that took it. Its secret is *in use*. Everything else loses the secret: the history once at
+each start, and the other views as soon as the secret is no longer in use. The store then purges
+what is left of the old records. No new secret can be declared, so once none is in use the work is
+over.
+
+Each step is safe to repeat and to cut short, and several replicas may take it at once.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable
+
+from launchlink.model.declarations import Declaration
+from launchlink.service.state import history
+from launchlink.service.state.history import Kind, Past
+from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.old_secrets import (
+    Secret,
+    hide_in_change,
+    hide_in_view,
+    secrets_in_declaration,
+    secrets_in_view,
+)
+from launchlink.service.state.records import Change, EngineRecord
+from launchlink.service.state.registry import Registry
+from launchlink.service.state.store import Store
+from launchlink.service.state.writer import Writer
+from launchlink.service.telemetry.log import note, note_fault
+from launchlink.wire.declarations import encode_declaration
+from launchlink.wire.packing import SMALL, pack, unpack
+from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.v1 import view_pb2
+
+_POLL = 1.0
+_RETRY = 30.0
+
+
+class Scrubber:
+    def __init__(self, store: Store, mirror: Mirror, writer: Writer) -> None:
+        self._store = store
+        self._mirror = mirror
+        self._writer = writer
+        self._places: set[tuple[str, str]] = set()  # Names and sources that declared a secret.
+        self._in_use: set[Secret] = set()
+        self._must_purge = False
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._run())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+            # The next start could not tell that a secret has just been withdrawn.
+            await _succeeds(self._follow())
+
+    async def _run(self) -> None:
+        while True:
+            done = await _succeeds(self._survey()) and await _succeeds(self._follow())
+            await asyncio.sleep(_POLL if done else _RETRY)
+
+    async def _survey(self) -> None:
+        """Goes through the whole store, and again if an older copy takes its place."""
+        registry = self._mirror.registry
+        if self._mirror.scrubbed_epoch == registry.epoch:
+            return
+        for declaration in registry.declared.around(""):
+            if secrets := _secrets_in(declaration):
+                self._places.add((declaration.name, declaration.source))
+                self._in_use |= secrets
+            await asyncio.sleep(0)
+        self._in_use |= await self._of_live_engines()
+        await self._scrub_views(self._in_use)
+        await self._scrub_history()
+        self._mirror.scrubbed_epoch = registry.epoch
+
+    async def _follow(self) -> None:
+        """Removes the secrets that have gone out of use."""
+        declarations = (self._mirror.registry.declared.get(*place) for place in self._places)
+        in_use = {secret for each in declarations if each for secret in _secrets_in(each)}
+        if self._in_use - in_use:
+            in_use |= await self._of_live_engines()
+        if self._in_use - in_use:
+            self._must_purge = True
+            await self._scrub_views(in_use)
+        self._in_use = in_use
+        if self._must_purge:
+            await self._store.purge()
+            self._must_purge = False
+            note("scrubbed")
+
+    async def _of_live_engines(self) -> set[Secret]:
+        found: set[Secret] = set()
+        for _, engine in self._mirror.registry.engines.items():
+            if engine.phase.live:
+                found |= secrets_in_view(engine.view())
+                await asyncio.sleep(0)
+        return found
+
+    async def _scrub_views(self, in_use: set[Secret]) -> None:
+        for name, _ in self._mirror.registry.engines.items():
+            while engine := self._mirror.registry.engines.get(name):
+                view = engine.view()
+                is_due = not secrets_in_view(view) & in_use and hide_in_view(view)
+                if not is_due or await self._scrub_view(name, engine):
+                    break
+            await asyncio.sleep(0)
+
+    async def _scrub_view(self, name: str, engine: EngineRecord) -> bool:
+        """False if it changed meanwhile. It keeps its revision, by which the history knows it."""
+        stored = (await self._store.read_fields([name])).get(name, b"")
+        parts = [view_pb2.Resolution.FromString(unpack(each)) for each in (stored, engine.changes)]
+        hide_in_view(view := engine.view(), *parts)
+        fields, changes = (pack(part.SerializeToString(), SMALL) for part in parts)
+        record = EngineRecord.of(view, changes, engine.sequence, engine.changed_at)
+
+        def decide(registry: Registry) -> Change | None:
+            if registry.engines.get(name) is not engine:
+                return None
+            return Change(registry.revision, {}, {name: record}, {name: fields})
+
+        self._must_purge = True
+        return await self._writer.write(decide)
+
+    async def _scrub_history(self) -> None:
+        async for _, entry in self._store.read_history(Kind.DECLARATIONS):
+            change = pb.ListHistoryResponse.FromString(entry).declaration_change
+            if hide_in_change(change):
+                await self._replace(history.of_declaration(change))
+            await asyncio.sleep(0)
+        async for name, entry in self._store.read_history(Kind.ENGINES):
+            past = pb.ListHistoryResponse.FromString(entry).past_engine
+            whole = unpack(await self._store.read_past_view(name, past.revision))
+            if (hidden := history.without_secrets(whole)) != whole:
+                summary = pb.GetPastResponse.FromString(hidden).view
+                summary.ClearField("resolution")
+                await self._replace(history.of_engine(summary, hidden, past.changed_unix_ms / 1000))
+            await asyncio.sleep(0)
+
+    async def _replace(self, past: Past) -> None:
+        self._must_purge = True
+        await self._writer.write(lambda registry: Change(registry.revision, history=[past]))
+
+
+def _secrets_in(declaration: Declaration) -> frozenset[Secret]:
+    return secrets_in_declaration(encode_declaration(declaration))
+
+
+async def _succeeds(work: Awaitable[None]) -> bool:
+    try:
+        await work
+    except Exception as error:
+        note_fault("not-scrubbed", error)
+        return False
+    return True
