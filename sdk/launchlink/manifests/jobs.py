@@ -107,9 +107,8 @@ def _job_of(
             Unread("", why) if count or _mentions_engine(given) or (opaque and its_image) else None
         )
     (words, variables, certain, unseen), *more = engines
-    assumed += ["that what its script sources sets none of the engine's variables"] * (
-        unseen and not _lacks_a_map(container, maps)
-    )
+    if unseen and not _lacks_a_map(container, maps):
+        assumed += ["that what its script sources sets none of the engine's variables"]
     if more or not certain:
         return Unread("", "which engine its script starts depends on how the script runs")
     own = {name: value for name, value in variables.items() if is_an_engines(name)}
