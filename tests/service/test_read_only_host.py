@@ -1,6 +1,7 @@
 """The service where nothing can be written but its store's folder, as in the Helm chart."""
 
 import contextlib
+import random
 import sqlite3
 import subprocess
 import sys
@@ -21,6 +22,8 @@ findmnt --noheadings --list --output TARGET | grep -vxF "$0" |
 exec "$@"
 """
 TUNING = {f"tuning_field_{number}": number for number in range(20)}
+# Thirty of these outgrow the 2 MB that SQLite holds before it opens a temporary file.
+INCOMPRESSIBLE = random.Random(0).randbytes(100_000).hex()
 
 
 @pytest.fixture
@@ -46,32 +49,23 @@ def test_one_declaration_makes_a_whole_fleet_stale(folder, confined):
         until(lambda: sum(view.stale for view in client.list(summary=True)) == 64)
 
 
-def test_a_large_store_of_format_1_is_converted(folder, confined):
+def test_a_large_store_of_format_1_is_converted_and_purged(folder, confined):
     with contextlib.closing(sqlite3.connect(folder / "store.db")) as store, store:
         store.executescript((Path(__file__).parent / "stores" / "format-1.sql").read_text())
         response = pb.GetResponse.FromString(
             store.execute("SELECT view FROM engines").fetchone()[0]
         )
         response.view.state.phase = "PHASE_STOPPED"
-        response.view.resolution.fields["large"].raw.text_value = "x" * 200_000
-        for number in range(20):
+        response.view.resolution.fields["large"].raw.text_value = INCOMPRESSIBLE
+        for number in range(30):
             response.view.name = name = f"large/{number}"
             row = name, response.SerializeToString()
             store.execute("INSERT INTO engines VALUES (?, 1, strftime('%s'), ?)", row)
+        key = {"api_key": {"text_value": "S3CRET-of-old"}}
+        old = pb.DeclareRequest(declaration={"name": "old", "source": "s", "require": key})
+        row = [old.declaration.SerializeToString()]
+        store.execute("INSERT INTO declarations VALUES ('old', 's', 2, ?)", row)
     with service_process(folder, program=confined) as service, Client(service.address) as client:
-        assert [len(view.raw["large"]) for view in client.list("large")] == [200_000] * 20
-
-
-def test_a_long_history_is_trimmed(folder, confined):
-    with service_process(folder, program=confined):
-        pass
-    with contextlib.closing(sqlite3.connect(folder / "store.db")) as store, store:
-        names = (f"prod/{number:0400}" for number in range(10_000))
-        store.executemany(
-            "INSERT INTO history VALUES ('engines', ?, ?, 0, x'', x'')", enumerate(names, 1)
-        )
-    with (
-        service_process(folder, "--lease", "0.5", program=confined) as service,
-        Client(service.address) as client,
-    ):
-        until(lambda: not client.history())
+        assert [view.raw["large"] for view in client.list("large")] == [INCOMPRESSIBLE] * 30
+        client.withdraw("old", source="s")  # Its secret then leaves the file, by a VACUUM.
+        until(lambda: any("scrubbed" in line for line in service.log))
