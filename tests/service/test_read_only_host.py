@@ -68,4 +68,4 @@ def test_a_large_store_of_format_1_is_converted_and_purged(folder, confined):
     with service_process(folder, program=confined) as service, Client(service.address) as client:
         assert [view.raw["large"] for view in client.list("large")] == [INCOMPRESSIBLE] * 30
         client.withdraw("old", source="s")  # Its secret then leaves the file, by a VACUUM.
-        until(lambda: any("scrubbed" in line for line in service.log))
+        until(lambda: any(line.split()[1] == "scrubbed" for line in service.log))
