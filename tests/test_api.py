@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-PACKAGES = ["", ".compare", ".engine", ".planning", ".service", ".streams", ".testing"]
+PACKAGES = ["", ".adapters", ".compare", ".engine", ".planning", ".service", ".streams", ".testing"]
 EXPORTS = {
     name: getattr(package, name)
     for package in (importlib.import_module(f"launchlink{each}") for each in PACKAGES)

@@ -16,13 +16,13 @@ from launchlink import (
     prefer,
     require,
 )
+from launchlink.adapters import EventSource, Facts, Notice
 from launchlink.model.schema import FieldSpec
 from launchlink.model.state import State
 from launchlink.planning.views import view_of
 from launchlink.runtime.adapter import Input, Resolved
 from launchlink.runtime.boot import Boot
-from launchlink.runtime.workers.messages import Crash, Notice, Override, Pause
-from launchlink.runtime.workers.ranks import Change, Publisher, Rank, Serving
+from launchlink.runtime.workers.messages import Crash, Description, FieldChange, Override, Pause
 from launchlink.runtime.workers.reading import UNCONFIRMED
 
 RAW = {"page_size": None, "limit": 8, "saver": False, "path": "", "api_key": "S3CRET_1"}
@@ -40,18 +40,22 @@ def booted(*wants, mode="enforce"):
     return boot
 
 
+def rank(number, kv, changes=(), **facts):
+    return Description(number, Facts(kv=kv, **facts), dict(changes))
+
+
 def outcomes(boot):
     return {receipt.field: (receipt.outcome, receipt.by) for receipt in boot.state.receipts}
 
 
 def test_from_declarations_to_ready():
     boot = booted(require(page_size=16), prefer(limit=4), Snapshot())
-    assert boot.bound and {outcome for outcome, _ in outcomes(boot).values()} == {"pending"}
+    assert boot.must_honour and {outcome for outcome, _ in outcomes(boot).values()} == {"pending"}
     assert boot.admit(expand) == [("s", {"page_size": 16}), ("s", {"saver": True})]
     boot.resolved(Resolved({"page_size": 16, "path": "/made"}, stage="builder"))
-    boot.hear(Rank(0, KV, events=Publisher(0, "tcp://*:1")))
+    boot.hear(rank(0, replace(KV, sources=(EventSource.bound(0, "tcp://*:1"),))))
     boot.settle()
-    boot.enter(Phase.READY, boot.workers.serving(lambda: "host"))
+    boot.enter(Phase.READY, lambda: "host")
     view = view_of(boot, name="a")
     assert (view.phase, view.kv.sources[0].endpoint) == ("ready", "tcp://host:1")
     assert (view.explain("path").source, outcomes(boot)["limit"]) == (
@@ -65,28 +69,38 @@ def test_a_requirement_that_a_worker_changes_or_cannot_confirm_is_lost(value):
     boot = booted(require(page_size=16))
     boot.admit(expand)
     boot.resolved(Resolved())
-    boot.hear(Rank(0, KV))
-    boot.hear(Rank(1, KV, changes={"page_size": Change("worker", value, cut=True)}))
+    boot.hear(rank(0, KV))
+    boot.hear(rank(1, KV, changes={"page_size": FieldChange("worker", value, cut=True)}))
     with pytest.raises(BootRefused, match="by worker"):
         boot.settle()
 
 
 def test_a_rank_that_could_not_be_read_leaves_no_number_for_the_engine():
     boot = booted()
-    for rank in (Rank(0, KV, events=Publisher(0, "tcp://*:0")), Rank(1, None, notices=("no kv",))):
-        boot.hear(rank)
-    serving = boot.workers.serving(lambda: "host")
-    assert (serving.kv, len(serving.notices)) == (None, 2)
+    boot.hear(rank(0, KV, notices=(Notice("no events"),)))
+    boot.hear(rank(1, None, notices=(Notice("no kv"),)))
+    boot.enter(Phase.READY, lambda: "host")
+    assert (boot.state.kv, len(boot.state.notices)) == (None, 2)
+
+
+@pytest.mark.parametrize("own_host", [lambda: "0.0.0.0", lambda: 1 / 0])
+def test_a_wildcard_that_no_address_can_replace_costs_only_its_socket(own_host):
+    boot = booted()
+    sources = EventSource.bound(0, "tcp://*:1"), EventSource.bound(1, "ipc://a")
+    boot.hear(rank(0, replace(KV, sources=sources)))
+    boot.enter(Phase.READY, own_host)
+    assert boot.state.kv.sources == sources[1:]
+    assert [notice.code for notice in boot.state.notices] == ["no-kv-events"]
 
 
 def test_the_numbers_follow_each_ranks_latest_report_while_the_ranks_agree():
     boot = booted()
     for number in range(2):
-        boot.hear(Rank(number, KV))
-    boot.enter(Phase.READY, boot.workers.serving(lambda: "host"))
-    boot.hear(Rank(1, replace(KV, total_blocks=2)))
+        boot.hear(rank(number, KV))
+    boot.enter(Phase.READY, lambda: "host")
+    boot.hear(rank(1, replace(KV, total_blocks=2)))
     assert boot.state.kv.total_blocks == 2
-    boot.hear(Rank(1, replace(KV, event_block_size=32)))
+    boot.hear(rank(1, replace(KV, event_block_size=32)))
     assert boot.state.kv is None and "do not agree" in boot.state.notices[0]
 
 
@@ -94,7 +108,7 @@ def test_observing_gives_receipts_and_changes_and_stops_nothing():
     boot = booted(require(page_size=16, limit=8, path="/x"), Snapshot(), mode="observe")
     boot.observe(lambda *asked: {} if asked[-1] else expand(*asked))
     boot.resolved(Resolved(decisions=[("rule", {"page_size": 64})]))
-    assert not boot.bound and boot.resolution.fields["saver"] is False
+    assert not boot.must_honour and boot.resolution.fields["saver"] is False
     assert outcomes(boot) == {
         "page_size": ("overridden", "rule"),
         "limit": ("applied", ""),
@@ -107,12 +121,14 @@ def test_observing_gives_receipts_and_changes_and_stops_nothing():
 
 def test_notices_stay_through_phases_and_lose_their_secrets():
     boot = booted()
-    boot.notice("ours")
+    boot.hear(Notice("ours"))
     boot.hear(Notice("a worker's"))
     boot.resolved(Resolved())
-    boot.enter(Phase.READY, Serving(notices=("cannot dial tcp://S3CRET_1",)))
+    boot.hear(rank(0, KV, notices=(Notice("cannot dial tcp://S3CRET_1", "a-code"),)))
+    boot.enter(Phase.READY, str)
     view = view_of(boot, name="a")
-    assert view.notices == ("ours", "cannot dial tcp://<redacted>", "a worker's")
+    assert view.notices == ("ours", "a worker's", "cannot dial tcp://<redacted>")
+    assert view.notices[-1].code == "a-code"
     assert view["api_key"] == Redacted()
 
 
@@ -162,7 +178,8 @@ def test_it_is_in_standby_until_every_part_has_resumed():
     boot.resolved(Resolved())
     boot.hear(Pause("a", "paused"))
     assert boot.state.phase == "resolved"
-    boot.enter(Phase.READY, Serving(KV))
+    boot.hear(rank(0, KV))
+    boot.enter(Phase.READY, str)
     boot.hear(Pause("b", "asleep"))
     assert (boot.state.phase, boot.state.reason, boot.state.kv) == ("standby", "asleep; paused", KV)
     boot.hear(Pause("a", ""))

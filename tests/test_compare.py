@@ -210,7 +210,7 @@ def test_an_unknown_kind_is_checked_for_its_ports_and_its_router():
 
 def test_an_installed_adapter_brings_its_rules_and_no_engine_is_imported(folder):
     files = {
-        "mine.py": "from launchlink.support.record import Rules, Support\n"
+        "mine.py": "from launchlink.adapters import Rules, Support\n"
         "class Mine(Rules): per_process_fields = 'slot'\n"
         "SUPPORT = Support(rules=Mine())",
         "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1",

@@ -1,5 +1,7 @@
 import inspect
+import operator
 import os
+import pickle
 import subprocess
 import sys
 import typing
@@ -26,6 +28,12 @@ class Thing:
     def of_class(cls): return cls.__name__
     @staticmethod
     def static(): return "s"
+class Heir(Thing): pass
+def decorated(function):
+    def inner(): return function()
+    return inner
+@decorated
+def wrapped(): return "w"
 """
 
 
@@ -69,6 +77,16 @@ async def test_a_hooked_method_looks_the_same_to_whoever_inspects_it(package):
     assert inspect.iscoroutinefunction(Thing().pause)
     assert typing.get_type_hints(Thing.pause, Thing.pause.__globals__) == {"other": Thing}
     assert (await Thing().pause(None), len(calls)) == ("p", 1)
+
+
+@pytest.mark.parametrize("name", ["function", "wrapped", "Heir.method", "Heir.static"])
+def test_a_hook_is_pickled_by_the_name_of_its_target(package, name):
+    install(lambda call, *a: call(*a), f"home:{name}")
+    from hooked import home
+
+    hooked = operator.attrgetter(name)(home)
+    assert (hooked.__module__, hooked.__qualname__) == ("hooked.home", name)
+    assert pickle.loads(pickle.dumps(hooked)) is hooked
 
 
 @pytest.mark.parametrize("target", ["home:absent", "home:Absent.method", "absent:function"])

@@ -12,6 +12,7 @@ import pytest
 from examples.engine import PIPELINE, Args
 from launchlink import MetricsSource
 from launchlink.engine import Engine
+from launchlink.runtime.workers import private_folder
 from launchlink.runtime.workers.mailbox import Mailbox, post
 from tests.support import EXAMPLE_ENGINE, PATIENCE, process, until
 
@@ -127,3 +128,16 @@ def test_it_goes_on_when_even_the_notice_of_a_bad_message_fails(temporary):
         until(lambda: heard)
     finally:
         box.close()
+
+
+def test_another_boot_never_takes_a_new_folder_for_abandoned(temporary, monkeypatch):
+    lock = private_folder.lock
+
+    def after_another_boot(descriptor):
+        monkeypatch.setattr(private_folder, "lock", lock)
+        private_folder.remove_abandoned()
+        return lock(descriptor)
+
+    monkeypatch.setattr(private_folder, "lock", after_another_boot)
+    box = Mailbox(print, threading.RLock())
+    assert list(temporary.iterdir()) == [box.name]

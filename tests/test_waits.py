@@ -20,11 +20,12 @@ from launchlink import (
     Unreachable,
     require,
 )
+from launchlink.adapters import Facts, Phase
+from launchlink.adapters.probes import accepts, announce_once
 from launchlink.model.schema import FieldSpec
 from launchlink.runtime.adapter import Input, Resolved
 from launchlink.runtime.driver import Driver
 from launchlink.runtime.plugin import Plugin
-from launchlink.runtime.probes import accepts
 from launchlink.runtime.settings import Settings
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
@@ -179,7 +180,7 @@ def adapter_at(place):
         kind="nodes",
         version="1",
         read_input=lambda: Input({"size": FieldSpec("all", int)}, {"size": 1}),
-        read_resolved=lambda: Resolved(node=place),
+        read_resolved=lambda: Resolved(facts_in=lambda _: Facts(node=place)),
     )
 
 
@@ -191,7 +192,7 @@ def node(client, name, rank, rendezvous="10.0.0.1:5000", ready=False):
     driver.declare()
     driver.resolved()
     if ready:
-        driver.serve(str)
+        driver.enter(Phase.READY, str)
     assert driver.flush(PATIENCE)
     yield driver
     driver.end()
@@ -210,7 +211,7 @@ def test_a_follower_counts_only_while_its_leader_is_ready(client, leads, follows
         assert client.ready(follows, timeout=PATIENCE).node.rank == 1
         with ThreadPoolExecutor() as pool:
             both = pool.submit(client.ready_under, "f", 2, timeout=PATIENCE)
-            leader.serve(str)
+            leader.enter(Phase.READY, str)
             assert names(both.result()) == ["f/a", "f/b"]
 
 
@@ -226,7 +227,7 @@ def test_an_engine_that_says_it_will_not_be_ready_ends_the_wait_until_it_is(clie
             client.ready("f/a", timeout=PATIENCE)
         with pytest.raises(NeverReady, match="its warm-up failed"):
             client.ready_under("f", 1, timeout=PATIENCE)
-        leader.serve(str)
+        leader.enter(Phase.READY, str)
         assert leader.flush(PATIENCE)
         assert client.ready("f/a", timeout=PATIENCE).not_ready_because == ""
 
@@ -238,10 +239,10 @@ def test_a_front_end_that_stays_shut_ends_the_wait_and_is_still_asked(client, mo
     assert plugin.begin(adapter_at(Node()))
     plugin.resolved()
     with socket.socket() as front_end, contextlib.ExitStack() as stack:
-        stack.callback(plugin.driver.end)
+        stack.callback(plugin.end)
         front_end.bind(("127.0.0.1", 0))
         plugin.expect(0, 1)
-        plugin.listening_once(lambda: accepts(front_end.getsockname()), url=None, patience=0.1)
+        announce_once(plugin, lambda: accepts(front_end.getsockname()), url=None, patience=0.1)
         with pytest.raises(NeverReady, match="its health check has failed"):
             launch.ready(timeout=PATIENCE)
         front_end.listen()

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
         LoraKey,
         MetricsSource,
     )
+    from launchlink.model.notices import Notice, NoticeCode
     from launchlink.model.phases import Phase
     from launchlink.model.places import Node, Server, Transfer
     from launchlink.model.precedence import Claim, Clash, Conflict
@@ -64,7 +65,7 @@ else:
     # Each of an engine's processes imports this package for its plugin, and needs little of it. So
     # a name is looked for when it is first used, in these modules, of which the last loads gRPC.
     _HOMES = (
-        *(f"model.{name}" for name in ("errors", "values", "phases", "kv", "features")),
+        *(f"model.{name}" for name in ("errors", "values", "phases", "notices", "kv", "features")),
         *(f"model.{name}" for name in ("declarations", "resolution", "precedence", "places")),
         *("model.view", "model.history", "model.preview", "model.client_errors"),
         *("wire.credentials", "client"),
@@ -123,6 +124,8 @@ __all__ = [
     "NotFound",
     "NotReady",
     "NotTaken",
+    "Notice",
+    "NoticeCode",
     "Opaque",
     "Origin",
     "Outcome",

@@ -49,8 +49,8 @@ class Fork:
         """Afterwards the view has all that the engine's processes have said."""
         main = breakage.plugin_of(self._kind).main
         if main.phase.live:
-            main.driver.collect()
-            assert main.driver.flush(30)
+            main._driver.collect()
+            assert main._driver.flush(30)
         return {}
 
     def state(self):

@@ -90,7 +90,7 @@ def sharded(flags, tokens, shards):
         tree_cache=RadixCache.create_simulated(mock_allocator=allocator, page_size=16),
     )
     Scheduler.init_load_inquirer(scheduler)
-    blocks = describe(scheduler).kv.total_blocks
+    blocks = describe(scheduler)[0].kv.total_blocks
     runtime_context.reset_context()
     return {"blocks": blocks, "free pages": allocator.available_size() // 16}
 
@@ -132,7 +132,7 @@ def as_dynamo_computes_it(kv):
     )
     scheduler.tree_cache.page_size, scheduler.model_config.context_len = kv.event_block_size, 1
     scheduler.load_inquirer.max_total_num_tokens = 4096
-    ours = describe(scheduler)
+    ours, _ = describe(scheduler)
     theirs = capacity.runtime_capacity(resolved, {"max_total_num_tokens": 4096})
     publishes = capacity.publishes_kv_events(resolved)
     return {

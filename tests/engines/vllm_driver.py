@@ -49,7 +49,7 @@ def resolve(arguments, sleep_mode=False, as_server=False, keep=False):
             if as_server:
                 module.main._serves_http = False
             if module and module.main.phase.live and not keep:  # As the process's exit would.
-                module.main.driver.end()
+                module.main._driver.end()
     groups = {name: vars(getattr(config, f"{name}_config")) for name in ("cache", "scheduler")}
     return {**to_json(to_value(groups)), "block_size_argument": args.block_size}
 

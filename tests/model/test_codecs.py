@@ -25,7 +25,7 @@ from launchlink.wire.views import decode_view
 RELEASED = Path(__file__).with_name("view-0.1.0.json")
 BY_ASPECT = {"fields", "raw", "explicit", "namespaces", "history", "environment"}
 NOT_IN_THE_MESSAGE = {View: {*shapes_of(State), *BY_ASPECT, "plan", "assumed", "unchecked"}}
-NOT_IN_THE_CLASS = {View: {"state", "resolution"}}
+NOT_IN_THE_CLASS = {View: {"state", "resolution"}, State: {"notice_codes"}}
 PROTO = descriptor_pb2.FieldDescriptorProto
 SCALAR_TYPES = {
     str: {PROTO.TYPE_STRING},

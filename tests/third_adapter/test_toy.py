@@ -1,7 +1,9 @@
 """An adapter written from docs/own-engine.md, outside the package, needs no change to it."""
 
+import ast
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from typing import ClassVar
 
 import pytest
 
-from launchlink import KvDescription, require
+from launchlink import KvDescription, adapters, require
 from launchlink.testing import Conformance
 from tests.support import PATIENCE
 
@@ -78,3 +80,37 @@ def test_diff_uses_its_rules(client):
     shown = launchlink("diff", "a", "b").stdout
     assert "max_tokens" in shown
     assert "port" not in shown
+
+
+def imported_by(folder):
+    nodes = (node for file in folder.glob("*.py") for node in ast.walk(ast.parse(file.read_text())))
+    return {
+        (node.module if isinstance(node, ast.ImportFrom) else alias.name, alias.name)
+        for node in nodes
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+
+
+def test_it_imports_one_module_of_ours():
+    modules = {module for module, _ in imported_by(SITE / "toy_launchlink")}
+    assert {name for name in modules if name.startswith("launchlink")} == {"launchlink.adapters"}
+
+
+def test_type_checkers_see_the_names_that_the_module_has():
+    tree = ast.parse(Path(adapters.__file__).read_text())
+    typed = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}
+    assert typed | {"plug_in"} == set(adapters.__all__)
+
+
+def test_the_guide_names_all_that_an_adapter_can_use_and_offer():
+    guide = (Path(__file__).parents[2] / "docs" / "own-engine.md").read_text()
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", guide.replace("```", "`")))))
+    records = (
+        "Support Planning Endpoint Pod Rules Input Resolved Facts FieldSpec Hook Plugin Channel"
+    )
+    members = set()
+    for kind in (getattr(adapters, name) for name in records.split()):
+        members |= {*vars(kind), *getattr(kind, "__annotations__", ())}
+    members -= {"options", "offers", "accept", "shared_part"}  # For launchlink's own use.
+    assert {name for name in {*adapters.__all__, *members} if name[0] != "_"} - named == set()

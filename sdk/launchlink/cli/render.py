@@ -11,7 +11,7 @@ from rich.table import Table
 
 from launchlink.cli.output import print_lines, print_table, table
 from launchlink.compare import Finding
-from launchlink.compare.rules import rules_of
+from launchlink.compare.older_views import upgraded
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import listed
 from launchlink.model.history import DeclarationChange, PastEngine
@@ -29,7 +29,7 @@ def fleet(views: Iterable[View]) -> Table:
             view.name,
             view.phase,
             ", ".join(view.server.models[:1]) if view.server else "",
-            rules_of(view).role(view) if view.capacity or view.fields else "",
+            view.role or upgraded(view).role,
             view.host,
             age(view.attached_at),
             f"{view.kind} {view.version}",

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-import operator
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from launchlink.compare.older_views import upgraded
 from launchlink.compare.rules import is_per_process, rules_of, shared_part
-from launchlink.compare.transfers import check_transfers
+from launchlink.compare.transfers import check_transfers, role_of
 from launchlink.model.errors import InvalidInput
 from launchlink.model.findings import Finding, disagreement, grouped
+from launchlink.model.notices import NoticeCode
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Origin, Outcome
 from launchlink.model.values import Value
@@ -29,7 +30,7 @@ def check(
     Engines that have ended or are lost serve nobody, and are passed over. `block_size` is
     what a router hashes by. `warnings` adds what may be meant. Raises InvalidInput for a summary.
     """
-    present = list(filter(is_judged, views))
+    present = [upgraded(view) for view in views if is_judged(view)]
     resolved = [view for view in present if view.fields and view.phase.live]
     found = [
         *(finding for view in present for finding in _alone(view)),
@@ -49,7 +50,7 @@ def is_judged(view: View) -> bool:
 def _router(view: View, size: int) -> Iterator[Finding]:
     if view.is_follower and not (view.kv and view.kv.sources):
         return
-    if view.kv and _role(view) != "decode" and (why := _why_no_events(view)):
+    if view.kv and view.role != "decode" and (why := _why_no_events(view)):
         yield Finding(
             "router", f"a router finds no cached prefix on {view.name}: {why}", (view.name,)
         )
@@ -66,7 +67,7 @@ def _router(view: View, size: int) -> Iterator[Finding]:
 
 
 def _why_no_events(view: View) -> str:
-    causes = [text for text in view.notices if re.search("KV event|will be announced", text)]
+    causes = view.noticed(NoticeCode.NO_KV_EVENTS)
     if causes or view.mode == "outside" or not view.kv or view.kv.sources or view.kv.outbound:
         return "; ".join(causes)
     return "it publishes no KV events. Declare KvEvents, as with --kv-events"
@@ -100,9 +101,11 @@ def _alone(view: View) -> Iterator[Finding]:
 
 
 def _nodes(views: Sequence[View]) -> Iterator[Finding]:
-    spread = [view for view in views if _rendezvous(view) is not None]
+    places = {view.name: view.node for view in views if view.node}
+    # Nodes that do not know their count have no numbers, and need not be alike.
+    spread = [view for view in views if view.node and view.node.rendezvous and view.node.count]
     why = "The nodes of one engine must be started alike"
-    for nodes in grouped(spread, lambda view: (view.kind, _rendezvous(view))):
+    for nodes in grouped(spread, lambda view: (view.kind, places[view.name].rendezvous)):
         rules = rules_of(nodes[0])
         yield from disagreement("nodes", "version", nodes, lambda view: view.version, why)
         for key in nodes[0].fields:
@@ -110,11 +113,10 @@ def _nodes(views: Sequence[View]) -> Iterator[Finding]:
             if not own and all(key in view.fields for view in nodes):
                 read = functools.partial(shared_part, key=key)
                 yield from disagreement("nodes", key, nodes, read, why)
-        rank = rules.node_rank_field
-        for twins in grouped(nodes, operator.itemgetter(rank)):
+        for twins in grouped(nodes, lambda view: places[view.name].rank):
             if len(names := tuple(view.name for view in twins)) > 1:
-                message = f"{' and '.join(names)} both have {rank} {twins[0][rank]}"
-                yield Finding("nodes", message, names, rank)
+                message = f"{' and '.join(names)} both have node_rank {places[names[0]].rank}"
+                yield Finding("nodes", message, names, "node_rank")
 
 
 def _hashing(views: Sequence[View]) -> Iterator[Finding]:
@@ -125,7 +127,7 @@ def _hashing(views: Sequence[View]) -> Iterator[Finding]:
     }
     # Prefill and decode have routers of their own.
     cached = [view for view in views if view.kv]
-    for workers in grouped(cached, lambda v: (_model(v) or _replica_set(v), _role(v))):
+    for workers in grouped(cached, lambda v: (v.model or _replica_set(v), role_of(v))):
         for key, read in readers.items():
             yield from disagreement("hashing", key, workers, read, why)
         hashings = {v.name: v.kv.hashing for v in workers if v.kv and v.kv.hashing}
@@ -168,24 +170,12 @@ def _sockets(view: View) -> Iterator[tuple[str, bool, str]]:
 
 
 def _replica_set(view: View) -> Hashable:
-    """Where no rules name the model, only numbered replicas are taken to serve the same one.
+    """Where the model is not known, only numbered replicas are taken to serve the same one.
 
     Neither a kind nor a parent name would do: prod/llama and prod/qwen may share both.
     """
     context_length = view.capacity and view.capacity.context_length
     return view.kind, _REPLICA_NUMBER.sub("*", view.name), context_length
-
-
-def _model(view: View) -> str | None:
-    return rules_of(view).model(view)
-
-
-def _role(view: View) -> str:
-    return rules_of(view).role(view)
-
-
-def _rendezvous(view: View) -> Hashable | None:
-    return rules_of(view).rendezvous(view)
 
 
 def _event_format(view: View) -> Value:

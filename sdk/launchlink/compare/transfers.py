@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from launchlink.compare.rules import rules_of
 from launchlink.model.findings import Finding, disagreement, grouped
-from launchlink.model.places import Transfer
 from launchlink.model.values import Value
 from launchlink.model.view import View
 from launchlink.support.rules import PREFILL_DECODE
@@ -18,31 +17,33 @@ _MUST = "Prefill and decode must agree on it, or no KV cache can be transferred"
 
 def check_transfers(views: Sequence[View]) -> Iterator[Finding]:
     """Engines whose connector both sends and receives are all checked against each other."""
-    peers = [v for v in views if _model(v) and (_role(v) != "aggregated" or _transfer(v))]
+    peers = [v for v in views if v.model and (role_of(v) != "aggregated" or v.transfer)]
     paired, unmatched = [], []  # The same weights may go by two names.
-    for group in grouped(peers, _model):
+    for group in grouped(peers, lambda view: view.model):
         if _pairs_up(group):
             paired.append(group)
         else:
-            unmatched += [view for view in group if _role(view) != "aggregated"]
+            unmatched += [view for view in group if role_of(view) != "aggregated"]
     if _pairs_up(unmatched):
         paired.append(unmatched)
     elif paired:
         for view in unmatched:
-            message = f"{view.name} is a {_role(view)} of {_model(view)}, with no other half here"
+            message = f"{view.name} is a {role_of(view)} of {view.model}, with no other half here"
             yield Finding(PREFILL_DECODE, message, (view.name,))
     for group in paired:
         yield from disagreement(PREFILL_DECODE, "the engine", group, lambda v: v.kind, _MUST)
         for alike in filter(_pairs_up, grouped(group, lambda view: view.kind)):
             yield from _terms(alike)
-            prefills, decodes = ([v for v in alike if _role(v) == r] for r in ("prefill", "decode"))
+            prefills, decodes = (
+                [v for v in alike if role_of(v) == r] for r in ("prefill", "decode")
+            )
             yield from _versions(prefills, decodes)
             yield from rules_of(alike[0]).mismatches(prefills, decodes)
             yield from _context_lengths(alike)
 
 
 def _pairs_up(views: Sequence[View]) -> bool:
-    roles = {_role(view) for view in views}
+    roles = {role_of(view) for view in views}
     return len(roles) > 1 or (roles == {"aggregated"} and len(views) > 1)
 
 
@@ -50,7 +51,7 @@ def _terms(views: Sequence[View]) -> Iterator[Finding]:
     stated = {
         view.name: {"the connector": transfer.connector, **transfer.terms}
         for view in views
-        if (transfer := _transfer(view))
+        if (transfer := view.transfer)
     }
     differing = set()
     for key in dict.fromkeys(key for terms in stated.values() for key in terms):
@@ -70,7 +71,7 @@ def _versions(prefills: Sequence[View], decodes: Sequence[View]) -> Iterator[Fin
     """One engine of each version stands for all."""
     for prefill in {view.version: view for view in prefills}.values():
         for decode in {view.version: view for view in decodes}.values():
-            sender, receiver = _transfer(prefill), _transfer(decode)
+            sender, receiver = prefill.transfer, decode.transfer
             if (
                 sender
                 and receiver
@@ -95,13 +96,6 @@ def _context_length(view: View) -> int | None:
     return view.capacity.context_length if view.capacity else view.fields.get("context_length")
 
 
-def _model(view: View) -> str | None:
-    return rules_of(view).model(view)
-
-
-def _role(view: View) -> str:
-    return rules_of(view).role(view)
-
-
-def _transfer(view: View) -> Transfer | None:
-    return view.transfer or rules_of(view).transfer(view)
+def role_of(view: View) -> str:
+    """An engine that states no role is taken to do both parts itself."""
+    return view.role or "aggregated"

@@ -63,8 +63,8 @@ class Config(Namespace):
             self._write(before)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickled copy reports its overrides through the relay."""
-        return {**vars(self), "_boot": getattr(self._boot, "relay", self._boot)}
+        """A pickled copy reports its overrides through the channel."""
+        return {**vars(self), "_boot": getattr(self._boot, "channel", self._boot)}
 
     def _write(self, fields: Mapping[str, Any]) -> None:
         values = {**self._values, **copy.deepcopy(dict(fields))}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import socket
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from typing_extensions import Self
@@ -14,16 +16,17 @@ from launchlink.engine.config import Config
 from launchlink.engine.pipeline import Pipeline
 from launchlink.engine.record import changed_fields, schema_of
 from launchlink.model.errors import WrongPhase
+from launchlink.model.facts import Facts, filled
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
-from launchlink.model.places import Server
+from launchlink.model.places import Node, Server, Transfer
 from launchlink.model.resolution import Receipt
 from launchlink.runtime.adapter import Decision, Input
 from launchlink.runtime.driver import Driver
 from launchlink.runtime.errors import failure_in
 from launchlink.runtime.settings import Settings
-from launchlink.runtime.workers.ranks import Serving
+from launchlink.runtime.workers.messages import Description
 
 # By identity. Holding each record keeps its id from being used again.
 _failed: dict[int, object] = {}
@@ -52,7 +55,6 @@ class Engine:
         self._local: list[Decision] = []
         self._driver: Driver | None = None
         self._config: Config | None = None
-        self._server: Server | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +82,7 @@ class Engine:
             )
         raw = {key: getattr(self._record, key) for key in self._schema}
         adapter = KitAdapter(self._pipeline, Input(self._schema, raw, self._explicit, self._local))
+        self._adapter = adapter
         driver = self._driver = Driver(adapter, Settings.read(self._environment))
         _failed[id(self._record)] = self._record
         with driver.guard():
@@ -102,18 +105,28 @@ class Engine:
         metrics: Iterable[MetricsSource] | None = None,
         capacity: Capacity | None = None,
         server: Server | None = None,
+        node: Node | None = None,
+        transfer: Transfer | None = None,
     ) -> None:
         """It takes requests, and its numbers are final. What is not given stays as it was."""
         driver = self._published()
-        now = driver.boot.state
-        sources = now.metrics if metrics is None else tuple(metrics)
-        given = [(kv, KvDescription), (capacity, Capacity), (server, Server)]
-        for fact, kind in (*given, *((source, MetricsSource) for source in sources)):
+        given = {
+            "kv": kv,
+            "capacity": capacity,
+            "server": server,
+            "node": node,
+            "transfer": transfer,
+        }
+        sources = self._adapter.facts.metrics if metrics is None else tuple(metrics)
+        kinds = (KvDescription, Capacity, Server, Node, Transfer, *[MetricsSource] * len(sources))
+        for fact, kind in zip((*given.values(), *sources), kinds, strict=True):
             if fact is not None and not isinstance(fact, kind):
                 raise TypeError(f"expected a {kind.__name__}, not a {type(fact).__name__}")
-        self._server = server or self._server
-        serving = Serving(kv or now.kv, sources, capacity or now.capacity, server=self._server)
-        driver.enter(Phase.READY, serving)
+        model = server.models[0] if server and server.models else ""
+        stated = Facts(model=model, **given)  # type: ignore[arg-type]
+        self._adapter.facts = replace(filled(stated, self._adapter.facts), metrics=sources)
+        driver.hear(Description(0, self._adapter.facts))
+        driver.enter(Phase.READY, socket.gethostname)
 
     def standby(self) -> None:
         """It is up, and takes no requests. Raises WrongPhase unless it has published."""
@@ -122,6 +135,7 @@ class Engine:
     def detach(self) -> None:
         """Before a checkpoint. On return this process has no socket or thread of gRPC's."""
         self._published().detach()
+        self._adapter.facts = replace(self._adapter.facts, kv=None, metrics=(), capacity=None)
 
     def restored(self) -> None:
         """After a restore, once the environment is refreshed. `ready` then gives the new `kv`."""

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from launchlink.model.errors import InvalidInput
 
 _WILDCARDS = ("*", "0.0.0.0", "::")
+THIS_HOST = "engine.invalid"
+"""Stands for a wildcard until the engine's address is known. In a plan it never is."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,17 @@ class EventSource:
         if self.replay_endpoint is not None:
             _check_dialable(self.replay_endpoint)
 
+    @classmethod
+    def bound(
+        cls, dp_rank: int, endpoint: str, topic: str = "", replay: str | None = None, **rest: Any
+    ) -> EventSource:
+        """For an adapter: from the endpoints as the engine bound them, wildcards and all."""
+        endpoint = dialable(endpoint)
+        if not replay or replay.startswith("inproc://"):
+            replay, rest = None, {**rest, "replay_batches": 0}
+        local = is_local_only(endpoint)
+        return cls(dp_rank, endpoint, topic, replay and dialable(replay), local, **rest)
+
 
 @dataclass(frozen=True)
 class MetricsSource:
@@ -45,6 +60,11 @@ class MetricsSource:
     def __post_init__(self) -> None:
         _check_counts(self, 0, "dp_rank")
         _check_dialable(self.endpoint)
+
+    @classmethod
+    def bound(cls, dp_rank: int, endpoint: str) -> MetricsSource:
+        """For an adapter: from the endpoint as the engine bound it, wildcard and all."""
+        return cls(dp_rank, dialable(endpoint), is_local_only(endpoint))
 
 
 @dataclass(frozen=True)
@@ -147,14 +167,26 @@ class Capacity:
             raise InvalidInput(f"dp_ranks must be from 0 to {self.dp_size - 1}: {self.dp_ranks}")
 
 
-def dialable(endpoint: str, own_host: Callable[[], str]) -> str:
+def dialable(endpoint: str) -> str:
     """The endpoint to connect to, for a socket that was bound at this one."""
     scheme, _, address = endpoint.partition("://")
     if scheme not in ("tcp", "http", "https", "grpc", "grpcs"):
         return endpoint
     host, port = split_tcp(f"tcp://{address}")
-    host = own_host() if host in _WILDCARDS else host
-    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+    return f"{scheme}://{_bracketed(THIS_HOST if host in _WILDCARDS else host)}:{port}"
+
+
+def at_host(address: str, own_host: Callable[[], str]) -> str:
+    """An endpoint or a HOST:PORT, with the engine's own address in place of THIS_HOST."""
+    if not (match := re.fullmatch(rf"(\w+://|){re.escape(THIS_HOST)}(:\d+)", address)):
+        return address
+    if (host := own_host()) in _WILDCARDS:
+        raise InvalidInput("the engine does not know its host's address")
+    return match[1] + _bracketed(host) + match[2]
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
 
 
 def is_local_only(endpoint: str) -> bool:

@@ -23,6 +23,8 @@ _NOUNS = {
 
 @dataclass(frozen=True)
 class FieldSpec:
+    """One of an engine's fields: its type, and what may be declared for it."""
+
     namespace: str
     annotation: Any
     remote: bool = False
@@ -34,6 +36,8 @@ class FieldSpec:
     """Why a declaration comes too late to change it, if one does."""
     late_choices: Callable[[], tuple[Value, ...]] | None = None
     """In place of `choices`, where they are slow to find. It is asked only of a declared field."""
+    exposes: str = ""
+    """What it lays open, if the operator must therefore allow even a feature to set it."""
     secret: bool = False
     """Hidden and never declared, whatever its name."""
     free_form: Mapping[str, Collection[str]] = field(default_factory=dict)

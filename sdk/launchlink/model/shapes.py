@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from launchlink.model.features import Feature
+from launchlink.model.notices import Notice
 from launchlink.model.phases import Word
 
 Form = Literal[
@@ -29,6 +30,8 @@ def shapes_of(kind: type) -> Mapping[str, Shape]:
 def _shape(hint: Any, where: str) -> Shape:
     if hint in (str, int, bool, float):
         return "scalar", hint
+    if hint is Notice:  # Its code travels apart, in `notice_codes`.
+        return "scalar", str
     if hint is Any:
         return "value", hint
     if hint == datetime | None:

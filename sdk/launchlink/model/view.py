@@ -11,6 +11,7 @@ from launchlink.model.declarations import Declaration
 from launchlink.model.errors import NoSuchField
 from launchlink.model.hints import unknown_field
 from launchlink.model.names import respelled
+from launchlink.model.notices import code_of
 from launchlink.model.phases import Phase
 from launchlink.model.record_json import json_writer
 from launchlink.model.resolution import Entry, Origin, Receipt, Step, story, winner
@@ -125,7 +126,9 @@ class View(State):
 
     def to_json(self) -> dict[str, Any]:
         """As `launchlink get --json` prints it."""
-        return {"name": self.name, **json_writer(View)(self)}  # People look for the name first.
+        codes = list(map(code_of, self.notices))
+        # People look for the name first.
+        return {"name": self.name, **json_writer(View)(self), "notice_codes": codes}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
 from launchlink.model.kv import KvDescription
+from launchlink.model.notices import with_codes
 from launchlink.model.phases import Word
 from launchlink.model.resolution import Entry, Origin, Receipt
 from launchlink.model.shapes import Shape, shapes_of
@@ -69,6 +70,7 @@ def _view(saved: Any) -> View:
     parts = _parts_reader(View)(saved)
     parts["name"] = str(parts["name"])
     parts["raw"] = {**dict.fromkeys(parts["fields"]), **parts["raw"]}
+    parts["notices"] = with_codes(parts.get("notices", ()), saved.get("notice_codes", ()))
     return View(**parts)
 
 

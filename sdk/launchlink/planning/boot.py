@@ -19,6 +19,8 @@ from typing import Any, NamedTuple
 import torch
 
 from launchlink.model.errors import BootRefused
+from launchlink.model.kv import THIS_HOST
+from launchlink.model.notices import Notice, NoticeCode
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Resolution, pending
 from launchlink.model.secrets import Redactor
@@ -30,10 +32,8 @@ from launchlink.planning.views import view_of
 from launchlink.runtime.adapter import Adapter
 from launchlink.runtime.driver import Driver
 from launchlink.runtime.errors import reason_for
-from launchlink.runtime.workers.ranks import Rank
+from launchlink.runtime.workers.messages import Description
 
-# In place of a wildcard: nobody knows yet where the engine will run. The suffix never resolves.
-_UNKNOWN_HOST = "engine.invalid"
 # How engines refuse. Any other error may be the fault of this machine, or of the pretence.
 _REFUSALS = (ValueError, AssertionError, RuntimeError, SystemExit, BootRefused)
 _NOT_THE_FLAGS = (OSError, ImportError, AttributeError, CannotPlan)
@@ -54,7 +54,7 @@ class Steps(NamedTuple):
     adapter: Adapter
     resolve: Callable[[], object]
     """Runs the engine's rules."""
-    ranks: Callable[[Resolution, list[str]], Collection[Rank]]
+    workers: Callable[[Resolution, list[str]], Collection[Description]]
     """What its workers then would say. It adds to the list what it could not check."""
 
 
@@ -75,7 +75,10 @@ def planned(
         driver.declare()
         steps.resolve()
         driver.resolved()
-        driver.foresee(steps.ranks(driver.boot.resolution, unchecked), _UNKNOWN_HOST)
+        for description in steps.workers(driver.boot.resolution, unchecked):
+            driver.hear(description)
+        driver.settle()
+        driver.enter(Phase.RESOLVED, lambda: THIS_HOST)  # Nobody knows yet where it will run.
     except (Exception, SystemExit) as error:
         hide = driver.boot.redactor.message if driver else redactor.message
         if cause := _not_a_refusal(error):
@@ -94,10 +97,10 @@ def planned(
     view = view_of(driver.boot, name=job.name, plan=True)
     declared = {*own.require, *own.prefer} if own else set()
     guarded = [k for k, spec in driver.boot.schema.items() if k in declared and not spec.remote]
-    notice = f"declared remotely, and not by `run`, this needs LAUNCHLINK_ALLOW={','.join(guarded)}"
+    text = f"declared remotely, and not by `run`, this needs LAUNCHLINK_ALLOW={','.join(guarded)}"
     return replace(
         view,
-        notices=(*view.notices, *[notice] * bool(guarded)),
+        notices=(*view.notices, Notice(text, NoticeCode.NEEDS_ALLOW)) if guarded else view.notices,
         assumed=(*_assumed(job), *job.assumed),
         unchecked=tuple(unchecked),
     )

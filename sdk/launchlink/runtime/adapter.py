@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
+from launchlink.model.facts import FactsIn, named_in
 from launchlink.model.features import Feature
-from launchlink.model.places import Node
 from launchlink.model.resolution import Respells
 from launchlink.model.schema import FieldSpec
 from launchlink.runtime.variables import Variables
@@ -41,8 +41,8 @@ class Resolved(NamedTuple):
     """Each rule's changes in order, if the engine keeps a list of them."""
     stage: str = "engine"
     """The source of any change in `values` that no decision explains."""
-    node: Node | None = Node()
-    """None if it is not known."""
+    facts_in: FactsIn = named_in
+    """What its fields tell, before any worker does. It is asked again whenever they change."""
     folded: Sequence[Decision] = ()
     """What takes effect in place of fields that the engine no longer reads. These come last."""
 
@@ -56,7 +56,8 @@ class Adapter(Protocol):
     @property
     def version(self) -> str: ...
 
-    def read_input(self) -> Input: ...
+    def read_input(self) -> Input:
+        """Called first, before any of the engine's rules has run."""
 
     def expand(
         self, feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
@@ -70,4 +71,5 @@ class Adapter(Protocol):
     def write(self, decisions: Sequence[Decision], folder: str) -> None:
         """Writes the declared values, if there are any, before the engine's rules run."""
 
-    def read_resolved(self) -> Resolved: ...
+    def read_resolved(self) -> Resolved:
+        """Called once the engine's rules have run."""

@@ -5,25 +5,30 @@ Everything that enters passes the redactor, so `state` and `resolution` are safe
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from launchlink.model.declarable import Declarable
 from launchlink.model.declarations import Declaration
+from launchlink.model.endings import ended
 from launchlink.model.errors import BootRefused, WrongPhase
-from launchlink.model.kv import KvDescription
+from launchlink.model.facts import Facts, FactsIn, filled
+from launchlink.model.notices import Notice, NoticeCode
 from launchlink.model.phases import Phase, check_transition
-from launchlink.model.places import Server, Transfer
+from launchlink.model.places import Server
 from launchlink.model.resolution import Entry, Origin, Resolution
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
+from launchlink.model.secrets.facts import without_secrets
 from launchlink.model.state import MAX_REASON, State
-from launchlink.model.values import Value, same, shown, valid_text
+from launchlink.model.values import Value, real, same, shown, valid_text
 from launchlink.runtime.adapter import Decision, Input, Resolved
+from launchlink.runtime.addresses import located
 from launchlink.runtime.taken import Expand, Taken
-from launchlink.runtime.workers.messages import Listening, Loras, Message, Override
-from launchlink.runtime.workers.ranks import Rank, Serving
+from launchlink.runtime.workers.messages import Message, Override
+from launchlink.runtime.workers.reading import Reading
 from launchlink.runtime.workers.tracker import WorkerTracker
 
 _MAX_NOTICES = 50
@@ -53,11 +58,15 @@ class Boot:
         self.resolution = raw.extended(self._entries(given.local, Origin.LOCAL))
         self.state = replace(state, launch_declaration=own and self._hidden(own))
         self._taken = Taken(state.kind, given, self.resolution, self.redactor, allowed, own)
-        self._serving = Serving()
+        self._facts_in: FactsIn = lambda _: Facts()
+        self._own_host: Callable[[], str] | None = None  # Set while the workers' facts are shown.
         self._open = False  # It takes requests, except while a worker has paused.
         self._declared: Mapping[str, Value] = {}  # What declared fields resolved to.
         self._notices = [
-            f"the variable {name} is set, but the code of this version does not read it"
+            Notice(
+                f"the variable {name} is set, but the code of this version does not read it",
+                NoticeCode.UNREAD_VARIABLE,
+            )
             for name in dead
         ]
 
@@ -71,7 +80,7 @@ class Boot:
         return self._taken.sealed
 
     @property
-    def bound(self) -> bool:
+    def must_honour(self) -> bool:
         """Whether it must honour a declaration, and so may have to be stopped."""
         return self.state.mode == "enforce" and bool(self.declarations)
 
@@ -106,7 +115,8 @@ class Boot:
             held = self.redactor.fields(moved)
             unexplained = {k: v for k, v in held.items() if not same(v, decided.fields[k])}
             decided = self._decided(decided, [(resolved.stage, unexplained), *resolved.folded])
-            self._update(replace(decided, complete=True), node=resolved.node)
+            self._facts_in = resolved.facts_in
+            self._update(replace(decided, complete=True))
             self._declared = {r.field: r.effective for r in self.resolution.receipts}
         self.enforce()
         self._update(phase=Phase.RESOLVED)
@@ -125,11 +135,12 @@ class Boot:
         if blockers := self.resolution.blockers():
             raise BootRefused(blockers)
 
-    def enter(self, phase: Phase, serving: Serving | None = None) -> None:
+    def enter(self, phase: Phase, own_host: Callable[[], str] | None = None) -> None:
+        """Given how to find this host's address, the view has the workers' facts from now on."""
         if self.state.detached:
             raise WrongPhase("a detached engine must be restored first")
         check_transition(self.state.phase, phase)
-        self._serving = serving or self._serving
+        self._own_host = functools.cache(own_host) if own_host else self._own_host
         self._open = phase is Phase.READY
         self._follow_pauses(phase)
 
@@ -143,26 +154,20 @@ class Boot:
     def hear(self, message: Message) -> None:
         if isinstance(message, Override):
             self.override(*message)
+        elif isinstance(message, Notice):
+            if message not in self._notices:
+                self._notices.append(message)
+                self._update()
         else:
             self.workers.hear(message)
-            if (
-                isinstance(message, Rank | Listening | Loras)
-                and self.workers.describes
-                and self._open
-            ):
-                self._serving = self.workers.serving()
             self._follow_workers()
             if self._open:
                 self._follow_pauses(Phase.READY)
 
-    def notice(self, text: str) -> None:
-        if text not in self._notices:
-            self._notices.append(text)
-            self._update()
-
     def detach(self) -> None:
         """Drops the endpoints, since a restored copy will have others."""
-        self.enter(Phase.STANDBY, Serving())
+        self._own_host = None
+        self.enter(Phase.STANDBY)
         self._update(detached=True)
 
     def restored(self, host: str) -> None:
@@ -172,7 +177,7 @@ class Boot:
         """It has failed if there is a reason or a worker crashed. Otherwise it has stopped."""
         self._open = False
         reason = self.redactor.message(self.workers.crash or failure)[:MAX_REASON]
-        self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason, detached=False)
+        self._update(phase=Phase.FAILED if reason else Phase.STOPPED, reason=reason)
 
     def _shown(self, variables: Mapping[str, str]) -> dict[str, str]:
         clean = ((name, shown(value)) for name, value in self.redactor.fields(variables).items())
@@ -215,49 +220,31 @@ class Boot:
                 self.decide(source, fields)
         self._update()
 
-    def _completed(self, server: Server) -> Server:
-        """Both engines keep these two as fields, which follow a weight update."""
-        named, version = (
-            shown(self.resolution.fields.get(key))
-            for key in ("served_model_name", "weight_version")
-        )
-        models = server.models or ((named,) if isinstance(named, str) else ())
-        version = server.weight_version or (version if isinstance(version, str) else None)
-        hide = self.redactor.message
+    def _facts(self) -> Facts:
+        """What the workers say and, where they say nothing, what the fields tell."""
+        reading, facts = Reading(), Facts()
+        fields = {key: real(value) for key, value in self.resolution.fields.items()}
+        told = reading.fact("model, role or node", lambda: self._facts_in(fields)) or Facts()
+        if self._own_host:
+            facts = located(self.workers.facts(), self._own_host, self.workers.removed)
+        server = facts.server
+        if self._own_host and told.server:
+            server = filled(server or Server(), told.server)
+        notices = dict.fromkeys([*self._notices, *told.notices, *facts.notices, *reading.notices])
         return replace(
-            server,
-            models=tuple(map(hide, models)),
-            loras=tuple(map(hide, server.loras)),
-            weight_version=hide(version) if version else None,
+            filled(facts, told),
+            server=server,
+            role=facts.capacity.role if facts.capacity else told.role,
+            notices=tuple(notices)[:_MAX_NOTICES],
         )
-
-    def _without_secrets(self, kv: KvDescription) -> KvDescription:
-        """A LoRA's key may be a path with a password in it. Masked, it would give wrong hashes."""
-        if not (kv.hashing and (keys := kv.hashing.lora_keys)):
-            return kv
-        hide = self.redactor.message
-        harmless = tuple(k for k in keys if (hide(k.name), hide(k.key)) == (k.name, k.key))
-        return replace(kv, hashing=replace(kv.hashing, lora_keys=harmless))
-
-    def _shown_transfer(self, transfer: Transfer) -> Transfer:
-        terms = self.redactor.fields(transfer.terms)
-        return replace(transfer, terms={key: shown(value) for key, value in terms.items()})
 
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:
         check_transition(self.state.phase, changes.get("phase", self.state.phase))
         changed, self.resolution = bool(resolution), resolution or self.resolution
-        serving = self.workers.corrected(self._serving)
-        notices = dict.fromkeys([*self._notices, *serving.notices])
-        state = replace(
-            self.state,
-            **changes,
-            receipts=self._taken.receipts(self.resolution),
-            kv=serving.kv and self._without_secrets(serving.kv),
-            metrics=serving.metrics,
-            capacity=serving.capacity,
-            server=serving.server and self._completed(serving.server),
-            transfer=serving.transfer and self._shown_transfer(serving.transfer),
-            notices=tuple(map(self.redactor.message, list(notices)[:_MAX_NOTICES])),
-        )
+        facts = without_secrets(self._facts(), self.redactor)
+        receipts = self._taken.receipts(self.resolution)
+        state = replace(self.state, **changes, **vars(facts), receipts=receipts)
+        if state.phase.ended:
+            state = ended(state, state.phase, state.reason)
         if changed or state != self.state:  # The driver reports when `state` is a new object.
             self.state = state

@@ -4,7 +4,7 @@
     driver.declare()                     checks the declarations, and has the adapter write them
     ...                                  the engine's own rules run
     driver.resolved()                    reads what they decided, and verifies the requirements
-    driver.settle(); driver.serve(...)   the same for its workers; then it is ready
+    driver.settle(); driver.enter(...)   the same for its workers; then it is ready
 
 Only a declaration that is lost or rejected stops a boot, which includes one that cannot be fetched,
 written or verified. Any other trouble of launchlink's own costs a fact, and gives a notice. An
@@ -20,13 +20,14 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import BootRefused, InvalidInput, LaunchlinkError, WrongPhase
 from launchlink.model.features import Feature
+from launchlink.model.notices import Notice, NoticeCode
 from launchlink.model.phases import Phase
 from launchlink.model.state import State
 from launchlink.runtime.adapter import Adapter, Input
@@ -35,10 +36,9 @@ from launchlink.runtime.checkpoints import wait_until_grpc_is_gone
 from launchlink.runtime.errors import CannotHonour, failure_in, reason_for
 from launchlink.runtime.reporter import Reporter, reporter_for
 from launchlink.runtime.settings import Settings
+from launchlink.runtime.workers.channel import Channel
 from launchlink.runtime.workers.mailbox import Mailbox
 from launchlink.runtime.workers.messages import Gone, Message
-from launchlink.runtime.workers.ranks import Rank, Serving
-from launchlink.runtime.workers.relay import Relay
 
 log = logging.getLogger("launchlink")
 
@@ -66,10 +66,9 @@ class Driver:
         try:
             self.boot = self._new_boot(adapter.read_input(), settings, own)
         except Exception as error:
-            plain = isinstance(error, LaunchlinkError)
-            self._unreadable = "its configuration cannot be read: " * (not plain) + reason_for(
-                error
-            )
+            self._unreadable = reason_for(error)
+            if not isinstance(error, LaunchlinkError):
+                self._unreadable = f"its configuration cannot be read: {self._unreadable}"
             self.boot = self._new_boot(Input({}, {}), settings, own)
         self._declarable = self.boot.declarable(self._expand) if settings else None
         self._reporter = self._new_reporter(settings)
@@ -84,32 +83,32 @@ class Driver:
             atexit.register(self._at_exit)
 
     @property
-    def here(self) -> bool:
+    def in_own_process(self) -> bool:
         """False in a forked child, which must leave the connection alone."""
         return os.getpid() == self._process
 
     @property
-    def relay(self) -> Relay:
+    def channel(self) -> Channel:
         """What a worker needs to reach this boot. It pickles."""
-        return Relay(str(self._mailbox.name) if self._mailbox else "", self.boot.bound)
+        return Channel(str(self._mailbox.name) if self._mailbox else "", self.boot.must_honour)
 
     def declare(self) -> None:
         """Must come before the engine's rules run: a later declaration would skip them."""
         if self._unreadable:
-            self.trouble(self._unreadable, needed=True)
+            self.trouble(Notice(self._unreadable, NoticeCode.PLUGIN_TROUBLE), needed=True)
         elif self.boot.state.mode == "observe":
             self._observe(None)
         else:
-            with self.attempt("they cannot be written", needed=True):
+            with self._attempt("they cannot be written", needed=True):
                 with self._changing() as boot:
                     decisions = boot.admit(self._expand)
                 if decisions:
-                    self._adapter.write(decisions, self.relay.folder)
+                    self._adapter.write(decisions, self.channel.folder)
 
     def resolved(self) -> None:
         """Raises BootRefused if the engine's rules lost a requirement."""
         if not self._unreadable:
-            with self.attempt("its resolved fields cannot be read", needed=True):
+            with self._attempt("its resolved fields cannot be read", needed=True):
                 resolved = self._adapter.read_resolved()
                 with self._changing() as boot:
                     return boot.resolved(resolved)
@@ -122,20 +121,6 @@ class Driver:
         with self._changing() as boot:
             boot.settle()
 
-    def serve(self, own_host: Callable[[], str]) -> None:
-        """Ready, as its workers describe themselves. `own_host` stands in for a wildcard."""
-        self.collect()
-        with self._changing() as boot:
-            boot.enter(Phase.READY, boot.workers.serving(own_host))
-
-    def foresee(self, ranks: Iterable[Rank], host: str) -> None:
-        """For a plan, in place of `settle` and `serve`: what its workers would say."""
-        with self._changing() as boot:
-            for rank in ranks:
-                boot.hear(rank)
-            boot.settle()
-            boot.enter(Phase.RESOLVED, boot.workers.serving(lambda: host))
-
     def not_ready(self, why: str) -> None:
         """It is not expected to become ready, so waits for it end."""
         with self._changing() as boot:
@@ -147,33 +132,43 @@ class Driver:
             boot.decide(source, fields)
             boot.enforce()
 
-    def enter(self, phase: Phase, serving: Serving | None = None) -> None:
+    def enter(self, phase: Phase, own_host: Callable[[], str] | None = None) -> None:
+        """Given how to find this host's address, the view has the workers' facts from now on."""
+        self.collect()
         with self._changing() as boot:
-            boot.enter(phase, serving)
+            boot.enter(phase, own_host)
+
+    def hear(self, message: Message) -> None:
+        """From a worker, or from this process in its place."""
+        with self._changing() as boot:
+            boot.hear(message)
+        if isinstance(message, Gone) and not boot.workers.running:
+            self.exit("")
+        self.on_message()
 
     def override(self, source: str, fields: Mapping[str, object]) -> None:
-        if not self.here:
-            self.relay.override(source, fields)
+        if not self.in_own_process:
+            self.channel.override(source, fields)
             return
         self.collect()  # What workers did before this must not land after it.
         with self._changing() as boot:
             boot.override(source, fields)
 
-    def trouble(self, text: str, *, needed: bool) -> None:
+    def trouble(self, notice: Notice, *, needed: bool) -> None:
         """Gives a notice. While it boots, it raises instead if a declaration needs what failed."""
-        if needed and self.boot.bound and self.boot.booting:
-            raise CannotHonour(self.boot.redactor.message(text))
+        if needed and self.boot.must_honour and self.boot.booting:
+            raise CannotHonour(self.boot.redactor.message(notice))
         with self._changing() as boot:
-            boot.notice(text)
+            boot.hear(notice)
 
     def collect(self) -> None:
         """Handles every message that workers have sent so far."""
         if self._mailbox:
             self._mailbox.collect()
 
-    def leave_for_workers(self, name: str, item: object) -> None:
+    def leave_for_workers(self, item: object) -> None:
         if self._mailbox:
-            self._mailbox.pin(name, item)
+            self._mailbox.pin(item)
 
     def flush(self, timeout: float) -> bool:
         return self._reporter.flush(timeout)
@@ -196,7 +191,7 @@ class Driver:
         if not self.boot.state.detached:
             raise WrongPhase("only an engine that detached for a checkpoint can be restored")
         # A forked copy has no workers, and must not share its siblings' mailbox.
-        if self._mailbox and not self.here:
+        if self._mailbox and not self.in_own_process:
             self._open_mailbox()
         settings, self._process = None, os.getpid()
         try:
@@ -211,7 +206,7 @@ class Driver:
 
     def end(self, failure: str = "") -> None:
         """Ends the boot: as failed if there is a reason or a worker crashed. Safe to repeat."""
-        if not self.here:
+        if not self.in_own_process:
             return
         self.collect()  # This also waits if a worker's message is just ending the boot.
         with self._changing() as boot:
@@ -228,7 +223,7 @@ class Driver:
 
     def exit(self, failure: str) -> None:
         """Ends the boot because its process exits. Before it was ready, that is a failure."""
-        if self.here:
+        if self.in_own_process:
             self.collect()
         # If its configuration was unreadable, it may have served without our knowing.
         early = self.boot.booting and not self._unreadable
@@ -250,18 +245,19 @@ class Driver:
             try:
                 yield self.boot
             finally:
-                if self.here and self.boot.state is not before:
+                if self.in_own_process and self.boot.state is not before:
                     self._reporter.report(self.boot.state, self.boot.resolution)
 
     @contextlib.contextmanager
-    def attempt(self, otherwise: str, *, needed: bool) -> Iterator[None]:
+    def _attempt(self, otherwise: str, *, needed: bool) -> Iterator[None]:
         """For launchlink's own code: an error in the block is `trouble`."""
         try:
             yield
         except BootRefused:
             raise
         except Exception as error:
-            self.trouble(f"{otherwise}: {reason_for(error)}", needed=needed)
+            notice = Notice(f"{otherwise}: {reason_for(error)}", NoticeCode.PLUGIN_TROUBLE)
+            self.trouble(notice, needed=needed)
 
     def _new_boot(self, given: Input, settings: Settings | None, own: Declaration | None) -> Boot:
         state = State(kind=self._adapter.kind, version=self._adapter.version)
@@ -292,7 +288,7 @@ class Driver:
 
     def _observe(self, covering: tuple[Declaration, ...] | None) -> None:
         """Gives receipts to the declarations that cover an engine which only observes."""
-        with self.attempt("no receipts", needed=False), self._changing() as boot:
+        with self._attempt("no receipts", needed=False), self._changing() as boot:
             boot.take(boot.sealed if covering is None else covering)
             if not self._unreadable:
                 boot.observe(self._expand)
@@ -300,12 +296,12 @@ class Driver:
     def _expand(
         self, feature: Feature, fields: Mapping[str, Any], apply: bool
     ) -> Mapping[str, Any]:
-        return self._adapter.expand(feature, fields, apply, self.relay.folder)
+        return self._adapter.expand(feature, fields, apply, self.channel.folder)
 
     def _open_mailbox(self) -> None:
         self._mailbox = None
-        with self.attempt("its workers cannot be heard", needed=False):
-            self._mailbox = Mailbox(self._receive, self._lock)
+        with self._attempt("its workers cannot be heard", needed=False):
+            self._mailbox = Mailbox(self.hear, self._lock)
 
     def _start(self) -> None:
         self._reporter.start()
@@ -315,10 +311,3 @@ class Driver:
     def _at_exit(self) -> None:
         at_prompt = hasattr(sys, "ps1")  # At a prompt, an uncaught error does not end the process.
         self.exit(failure_in(None if at_prompt else getattr(sys, "last_value", None)))
-
-    def _receive(self, message: Message) -> None:
-        with self._changing() as boot:
-            boot.hear(message)
-        if isinstance(message, Gone) and not boot.workers.ranks:
-            self.exit("")
-        self.on_message()

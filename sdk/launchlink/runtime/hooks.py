@@ -22,9 +22,7 @@ class Need(enum.Enum):
     """What happens if a hook's target is missing, or the hook itself fails."""
 
     BEGINS = enum.auto()
-    """launchlink cannot report on a boot without it. If anything is declared, the engine is
-    stopped.
-    """
+    """Without it there is no view. If anything is declared, the engine is stopped."""
     VERIFIES = enum.auto()
     """It applies or verifies declarations. If there are any, the engine is stopped."""
     DESCRIBES = enum.auto()
@@ -32,6 +30,8 @@ class Need(enum.Enum):
 
 
 class Hook(NamedTuple):
+    """A function of the adapter's, and the function of the engine's that it goes around."""
+
     target: str
     """Such as "package.module:Class.method"."""
     call: Callable[..., Any]
@@ -39,6 +39,8 @@ class Hook(NamedTuple):
     need: Need
     gives: str
     """What is lost without it, for the notice."""
+    otherwise: Callable[[], None] | None = None
+    """Called in its place, if its target is missing or it fails."""
 
 
 OnTrouble = Callable[[Hook, str, bool], None]
@@ -65,27 +67,37 @@ class _Call:
         return self.result
 
 
-def _contained(original: Original, hook: Hook, on_trouble: OnTrouble) -> Original:
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        call = _Call(original)
+class _Contained:
+    """Calls a hook, so that whatever it raises, the engine gets the original's result."""
+
+    def __init__(self, original: Original, hook: Hook, on_trouble: OnTrouble) -> None:
+        self._original, self._hook, self._on_trouble = original, hook, on_trouble
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call, hook = _Call(self._original), self._hook
         try:
             return hook.call(call, *args, **kwargs)
         except Exception as error:
             if error is call.error or isinstance(error, BootStopped):
                 raise
             cause = reason_for(error)
-        on_trouble(
-            hook, f"{hook.gives} may be missing: the hook on {hook.target} failed: {cause}", False
-        )
+        text = f"{hook.gives} may be missing: the hook on {hook.target} failed: {cause}"
+        self._on_trouble(hook, text, False)
         if call.error:
             raise call.error
-        return call.result if call.made else original(*args, **kwargs)
+        return call.result if call.made else self._original(*args, **kwargs)
 
-    return _disguised(hooked, original)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Ray pickles some methods by value. The plugin must stay behind, with its sockets."""
+        return functools.partial, (self._original,)
 
 
-def _disguised(hooked: Original, original: Original) -> Original:
-    """A launcher may read a method's type hints, and ask whether it is async. Neither changes."""
+def _disguised(hooked: Original, original: Original, target: str) -> Original:
+    """A launcher may read a method's type hints, and ask whether it is async. Neither changes.
+
+    It is named after its target, where pickle will find it. The original may have the name of a
+    base class's method, or of a decorator's inner function.
+    """
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         return hooked(*args, **kwargs)
@@ -96,7 +108,9 @@ def _disguised(hooked: Original, original: Original) -> Original:
     chosen = awaited if inspect.iscoroutinefunction(original) else plain
     names = getattr(original, "__globals__", globals())  # Hints are looked up among these.
     moved = FunctionType(chosen.__code__, names, closure=chosen.__closure__)
-    return functools.wraps(original)(moved)
+    functools.update_wrapper(moved, original)
+    moved.__module__, _, moved.__qualname__ = target.partition(":")
+    return moved
 
 
 def _wrap(hook: Hook, on_trouble: OnTrouble) -> tuple[Original, Original]:
@@ -109,7 +123,7 @@ def _wrap(hook: Hook, on_trouble: OnTrouble) -> tuple[Original, Original]:
     original = found.__func__ if decorator else getattr(owner, name)
     if not callable(original):
         raise AttributeError(name)
-    hooked = _contained(original, hook, on_trouble)
+    hooked = _disguised(_Contained(original, hook, on_trouble), original, hook.target)
     setattr(owner, name, decorator(hooked) if decorator else hooked)
     return original, hooked
 

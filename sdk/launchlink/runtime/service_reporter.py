@@ -12,6 +12,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from launchlink.model.declarable import Declarable
 from launchlink.model.declarations import Declaration
@@ -25,6 +26,7 @@ from launchlink.model.errors import (
     SourcesMissing,
     Unreachable,
 )
+from launchlink.model.notices import Notice, NoticeCode
 from launchlink.model.resolution import Resolution
 from launchlink.model.state import State
 from launchlink.runtime.errors import reason_for
@@ -320,12 +322,10 @@ class ServiceReporter(Reporter):
         with self._changed:
             assert self._latest
             sequence, (state, resolution) = self._sequence, self._latest
-        request = pb.SessionRequest(sequence=sequence, state=encode_state(state))
         if self._observes and self.name != self._settings.name:
-            taken = self._settings.name
-            request.state.notices.append(
-                f"{taken} was taken, so what is declared there has no receipts"
-            )
+            text = f"{self._settings.name} was taken, so what is declared there has no receipts"
+            state = replace(state, notices=(*state.notices, Notice(text, NoticeCode.NAME_TAKEN)))
+        request = pb.SessionRequest(sequence=sequence, state=encode_state(state))
         request.fields, request.changes = self._encoder.encode(resolution)
         # If it is too large, its phase, outcomes and KV description still matter.
         for shorten in (drop_fields, drop_long_text):

@@ -130,14 +130,16 @@ class Taken:
             why = f"not supported here: {self._redactor.message(str(error))}"
             return Expansion({}, why, RejectionCode.UNSUPPORTED, frozenset(values.read)), {}
         expanded = self._redactor.fields(objects)
-        guarded = [
-            key
+        guarded = {
+            key: exposed
             for key, value in expanded.items()
-            if key not in self._allowed and not same(real(value), real(fields[key]))
-        ]
-        if feature.exposes and guarded and not (self._own and feature in self._own.features):
+            if (exposed := feature.exposes or self._schema[key].exposes)
+            and key not in self._allowed
+            and not same(real(value), real(fields[key]))
+        }
+        if guarded and not (self._own and feature in self._own.features):
             why = (
-                f"not allowed remotely, since it exposes {feature.exposes}: "
+                f"not allowed remotely, since it exposes {next(iter(guarded.values()))}: "
                 f"the engine's operator must name {', '.join(guarded)} in LAUNCHLINK_ALLOW"
             )
             return Expansion({}, why, RejectionCode.NOT_ALLOWED, frozenset(guarded)), {}

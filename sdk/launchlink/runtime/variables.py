@@ -12,6 +12,8 @@ _NOT_SETTINGS = re.compile(r"_(SERVICE_(HOST|PORT)|PORT_\d+_)|_(BUILD|IMAGE)_")
 
 
 class Variables(NamedTuple):
+    """Which variables an engine reads. The view shows those, and warns of misspelt ones."""
+
     pattern: str
     """Matches the names that matter to the engine, with those of the libraries under it."""
     prefixes: tuple[str, ...]

@@ -17,6 +17,11 @@ BlockHashes = Callable[
 """Given the tokens of a prompt, its salt and its LoRA: the hash of each link of the chain."""
 
 
+def _no_variables(_: object) -> Mapping[str, str]:
+    """For an adapter that sets none."""
+    return {}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Planning:
     """What `plan` must know of an engine before it imports it."""
@@ -35,7 +40,7 @@ class Planning:
     """How the modules begin that change a process by being imported, so no two plans share them."""
     images: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The entry points of its images, for a container that has no command."""
-    device_variables: Callable[[str], Mapping[str, str]] = lambda gpu: {}
+    device_variables: Callable[[str], Mapping[str, str]] = _no_variables
     """What makes it use that kind of GPU, or "cpu"."""
     nvml_modules: tuple[str, ...] = ()
     """Its own copies of pynvml."""
@@ -83,7 +88,7 @@ class Support:
     """Its own words for the `medium` of a KV event, each with ours."""
     plugins_variable: str = ""
     """The variable by which an operator can keep the engine from loading our plugin."""
-    launch_variables: Callable[[Declaration], Mapping[str, str]] = lambda declaration: {}
+    launch_variables: Callable[[Declaration], Mapping[str, str]] = _no_variables
     """What to add to the environment of every launch, whatever its engine."""
     planning: Planning | None = None
     endpoint: Endpoint | None = None

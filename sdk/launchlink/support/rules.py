@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
+from launchlink.model.facts import Facts
 from launchlink.model.findings import Finding
-from launchlink.model.places import Transfer
 from launchlink.model.values import Untyped, Value
 from launchlink.model.view import View
 
@@ -24,28 +24,14 @@ class Rules:
     """Such keys, by the field that holds them in a map or in JSON text."""
     per_node_fields: ClassVar[str] = ""
     """A regular expression for what else may differ between the nodes of one engine."""
-    node_rank_field: ClassVar[str] = ""
-    """The field that numbers an engine's nodes from 0. It is needed with `rendezvous`."""
-
-    def model(self, view: View) -> str | None:
-        """The name of the model that it serves. Prefills and decodes are paired by it."""
-        return None
-
-    def role(self, view: View) -> str:
-        """One of "aggregated", "prefill" and "decode"."""
-        return view.capacity.role if view.capacity else "aggregated"
-
-    def rendezvous(self, view: View) -> Hashable | None:
-        """Where the nodes of one engine meet. None for an engine on a single node."""
-        return None
 
     def event_format(self, view: View) -> Value:
         """Workers of one model must agree on it, whatever their kinds."""
         return "default"
 
-    def transfer(self, view: View) -> Transfer | None:
-        """What its fields tell of `view.transfer`, for a view that lacks it."""
-        return None
+    def facts_of_older(self, view: View) -> Facts:
+        """For a view from before 0.3.0, which states no model or role: what its fields tell."""
+        return Facts()
 
     def mismatches(self, prefills: Sequence[View], decodes: Sequence[View]) -> Iterable[Finding]:
         """What else keeps these from transferring a KV cache. Either side may be empty."""

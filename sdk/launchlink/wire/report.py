@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from launchlink.model.declarable import Declarable
+from launchlink.model.notices import Notice, NoticeCode
 from launchlink.model.resolution import Entry, Resolution
 from launchlink.wire.declarable import encode_declarable
 from launchlink.wire.packing import FAST, SMALL, pack
-from launchlink.wire.state import encode_entry
+from launchlink.wire.state import encode_entry, notices_in, set_notices
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 from launchlink.wire.values import write_value
@@ -17,7 +18,8 @@ _SHORT = 40
 
 def drop_fields(request: pb.SessionRequest, refusal: Exception) -> None:
     request.fields = request.changes = b""
-    request.state.notices.insert(0, f"the fields are left out: {refusal}")
+    notice = Notice(f"the fields are left out: {refusal}", NoticeCode.TOO_LARGE)
+    set_notices(request.state, notice, *notices_in(request.state))
 
 
 def drop_long_text(request: pb.SessionRequest, refusal: Exception) -> None:
@@ -28,8 +30,9 @@ def drop_long_text(request: pb.SessionRequest, refusal: Exception) -> None:
         for value in (receipt.declared, receipt.effective, receipt.replaced):
             if value.ByteSize() > _SHORT:
                 value.opaque_value = "too_large"
-    kept = [notice[: 10 * _SHORT] for notice in state.notices[:10]]
-    state.notices[:] = [f"long values and notices are left out: {refusal}", *kept]
+    kept = [Notice(notice[: 10 * _SHORT], notice.code) for notice in notices_in(state)[:10]]
+    notice = Notice(f"long values and notices are left out: {refusal}", NoticeCode.TOO_LARGE)
+    set_notices(state, notice, *kept)
 
 
 class ResolutionEncoder:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from launchlink.model.errors import InvalidInput
 from launchlink.model.kv import KvDescription
+from launchlink.model.notices import Notice, code_of, with_codes
 from launchlink.model.phases import Word
 from launchlink.model.resolution import Entry
 from launchlink.model.shapes import shapes_of
@@ -44,7 +45,17 @@ def _words(kind: type) -> dict[int, Any]:
 
 
 def encode_state(state: State) -> pb.EngineState:
-    return pb.EngineState(**encoder(State, pb.EngineState.DESCRIPTOR)(state))
+    codes = map(code_of, state.notices)
+    return pb.EngineState(**encoder(State, pb.EngineState.DESCRIPTOR)(state), notice_codes=codes)
+
+
+def set_notices(message: pb.EngineState, *notices: Notice) -> None:
+    message.notices[:] = notices
+    message.notice_codes[:] = [notice.code for notice in notices]
+
+
+def notices_in(message: pb.EngineState) -> tuple[Notice, ...]:
+    return with_codes(message.notices, message.notice_codes)
 
 
 def decode_state(message: pb.EngineState) -> State:
@@ -56,6 +67,7 @@ def state_readers() -> dict[str, Convert]:
     decode_kv = decode_cache(decoder(KvDescription, pb.KvDescription.DESCRIPTOR))
     return {
         **{name: reader(State, name, pb.EngineState.DESCRIPTOR) for name in shapes_of(State)},
+        "notices": notices_in,
         "mode": lambda m: m.mode or State.mode,
         "kv": lambda m: decode_kv(m.kv) if m.HasField("kv") else None,
     }

@@ -9,10 +9,8 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from launchlink.adapters import READY, Hook, Need, Original, Phase, Plugin
 from launchlink.adapters.dynamo.switches import is_worker, takes_snapshot
-from launchlink.model.phases import Phase
-from launchlink.runtime.hooks import Hook, Need, Original
-from launchlink.runtime.plugin import READY, Plugin
 
 # Dynamo refreshes these after a restore, and not the engine's own.
 _HOST_VARIABLES = ("DYN_EVENT_PLANE_HOST", "DYN_TCP_RPC_HOST")
@@ -24,38 +22,55 @@ _GIVES = "a snapshot's phases"
 class DynamoPlugin(Plugin):
     host_variable = ""
     """The engine's variable that holds its host's address."""
+    _resumed = False
 
     @property
     def under_dynamo(self) -> bool:
         return is_worker(self.kind)
 
+    def engine_host(self) -> str:
+        """This host's address, as the engine has it."""
+        raise NotImplementedError
+
     def detect_host(self) -> str:
         """This host's address, whatever `host_variable` says."""
-        return self.own_host()
+        raise NotImplementedError
 
-    def restored_host(self) -> str:
+    def own_host(self) -> str:
+        if not self._resumed:
+            return self.engine_host()
+        # A restore brings the old host's variables along.
         hosts = (os.environ.get(name, "") for name in (*_HOST_VARIABLES, self.host_variable))
         return next(filter(_is_here, hosts), None) or self.detect_host()
 
-    def serves_after_boot(self) -> bool:
-        return not takes_snapshot()
+    def ready(self) -> None:
+        if takes_snapshot():  # It is about to be checkpointed, and takes no request until then.
+            self.settle()
+        else:
+            super().ready()
+
+    def resumed(self) -> None:
+        self._resumed = True
+        super().resumed()
 
     def registers(self) -> bool:
         """Whether this very process is to register the engine with Dynamo's frontend."""
-        node = self.driver.boot.state.node
+        node = self.state.node
         return self.under_dynamo and _REGISTER not in self.missing and bool(node and not node.rank)
 
     def resolved(self) -> None:
         was_resolving = self.phase is Phase.RESOLVING
         super().resolved()
         if was_resolving and self.registers():
-            self.paused("dynamo", "it has not registered with Dynamo")
+            self.channel.paused("dynamo", "it has not registered with Dynamo")
 
     def dynamo_hooks(self) -> list[Hook]:
         """The hooks that follow Dynamo's registration and its steps for a snapshot."""
         hooks = []
         if self.under_dynamo:
-            hooks.append(Hook(_REGISTER, self._register_model, Need.DESCRIBES, READY))
+            # Without this hook, the engine would stay in standby for ever.
+            registers = self._register_model
+            hooks.append(Hook(_REGISTER, registers, Need.DESCRIBES, READY, self._registered))
         if takes_snapshot():
             lifecycle = f"{_SNAPSHOT}.lifecycle:SnapshotConfig.run_lifecycle"
             restore = f"{_SNAPSHOT}.restore_context:apply_snapshot_restore_env"
@@ -64,13 +79,10 @@ class DynamoPlugin(Plugin):
         return hooks
 
     def _register_model(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
-        return self.after(original(*args, **kwargs), lambda: self.paused("dynamo", ""), READY)
+        return self.after(original(*args, **kwargs), self._registered, READY)
 
-    def _hook_failed(self, hook: Hook, text: str, missing: bool) -> None:
-        super()._hook_failed(hook, text, missing)
-        # Without this hook, the engine would stay in standby for ever.
-        if hook.target == _REGISTER:
-            self.paused("dynamo", "")
+    def _registered(self) -> None:
+        self.channel.paused("dynamo", "")
 
     def _run_lifecycle(self, original: Original, config: Any, controller: Any, *args: Any) -> Any:
         # Dynamo writes ready-for-snapshot right after the pause. A shadow engine resumes only once

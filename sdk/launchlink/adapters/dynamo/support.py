@@ -2,11 +2,10 @@
 
 import os
 
+from launchlink.adapters import ForwardPassMetrics, Support
 from launchlink.adapters.dynamo.switches import METRICS_PORT
 from launchlink.adapters.dynamo.workloads import pods_of_graph
 from launchlink.model.declarations import Declaration
-from launchlink.model.features import ForwardPassMetrics
-from launchlink.support.record import Support
 
 
 def _launch_variables(declaration: Declaration) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from launchlink.support.record import Pod
+from launchlink.adapters import Pod
 
 _NOT_WORKERS = ("frontend", "planner", "epp")
 

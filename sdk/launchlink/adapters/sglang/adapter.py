@@ -8,15 +8,13 @@ from typing import Any
 
 import sglang
 
+from launchlink.adapters import Decision, Feature, Input, Resolved, Variables
 from launchlink.adapters.dynamo.switches import is_worker
 from launchlink.adapters.sglang import effects
+from launchlink.adapters.sglang.facts import facts_in
 from launchlink.adapters.sglang.raw_reads import raw_reads_of
 from launchlink.adapters.variables import OF_SGLANG
 from launchlink.model.errors import LaunchlinkError
-from launchlink.model.features import Feature
-from launchlink.model.places import Node
-from launchlink.runtime.adapter import Decision, Input, Resolved
-from launchlink.runtime.variables import Variables
 
 
 class SglangAdapter:
@@ -96,12 +94,11 @@ class SglangAdapter:
         from sglang.srt.arg_groups.overrides import resolution_result
 
         values = {key: resolution_result(self.record, key) for key in self._keys}
-        nodes = values["nnodes"]
         return Resolved(
             values,
             _entries(self.record)[self._own_from :],
             "default",
-            Node(values["node_rank"], nodes, (nodes > 1 and values["dist_init_addr"]) or ""),
+            facts_in,
             effects.folded(values.__getitem__, self.record),
         )
 

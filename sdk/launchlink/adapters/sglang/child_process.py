@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
+from dataclasses import replace
 from typing import Any
 
+from launchlink.adapters import Channel, FieldChange, Original, Reading
 from launchlink.adapters.sglang import effects
+from launchlink.adapters.sglang.main_process import CHANNEL, main
 from launchlink.model.values import to_value
-from launchlink.runtime.hooks import Original
-from launchlink.runtime.workers.ranks import Change
-from launchlink.runtime.workers.reading import Reading
-from launchlink.runtime.workers.relay import Relay
-
-RELAY = "_launchlink"
-"""The attribute of the record that carries the relay."""
 
 # Sources of overrides that are not the engine's state.
 PASSING = (
@@ -26,24 +21,23 @@ PAUSED = "generation is paused"
 
 class ChildProcess:
     def __init__(self) -> None:
-        self.relay: Relay | None = None
         self._is_scheduler = False
         self._scheduler: Any = None
-        self._changes: dict[str, Change] = {}
+        self._changes: dict[str, FieldChange] = {}
         self._loras: dict[str, str] = {}
 
     def published(self, record: Any, role: str) -> None:
-        if not self.relay and RELAY in vars(record):
+        if not main.parent() and CHANNEL in vars(record):
             self._is_scheduler = role == "scheduler"
-            folder, bound = vars(record)[RELAY]
-            self.relay = Relay(folder, bound and self._is_scheduler)
+            folder, must_honour = vars(record)[CHANNEL]
+            main.join(Channel(folder, must_honour and self._is_scheduler))
 
     def overridden(self, source: str, fields: dict[str, Any]) -> None:
         if self._scheduler:
             self._note(source, fields, at_run_time=True)
             self._tell()
-        elif self.relay and not self._is_scheduler:
-            self.relay.override(source, fields)
+        elif (parent := main.parent()) and not self._is_scheduler:
+            parent.override(source, fields)
 
     def get_init_info(self, original: Original, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
         self._started(scheduler)
@@ -54,23 +48,23 @@ class ChildProcess:
         return self.watch_for_crash(original, scheduler, *args, **kwargs)
 
     def watch_for_crash(self, original: Original, *args: Any, **kwargs: Any) -> Any:
-        with self.relay.watching() if self.relay else contextlib.nullcontext():
+        with main.channel.guard():
             return original(*args, **kwargs)
 
     def pause_generation(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        self._pause("scheduler", PAUSED)
+        main.channel.paused("scheduler", PAUSED)
         return result
 
     def continue_generation(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        self._pause("scheduler", "")
+        main.channel.paused("scheduler", "")
         return result
 
     def move_memory(self, original: Original, updater: Any, *args: Any, **kwargs: Any) -> Any:
         """Releases memory, or takes it back. Either may be for only some kinds of it."""
         result = original(updater, *args, **kwargs)
-        self._pause("memory", "its memory is released" if updater.offload_tags else "")
+        main.channel.paused("memory", "its memory is released" if updater.offload_tags else "")
         return result
 
     def change_loras(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -84,7 +78,7 @@ class ChildProcess:
 
         context = get_context()
         self.published(context.server_args, "scheduler")
-        if self._scheduler or not self.relay:
+        if self._scheduler or not main.parent():
             return
         for source, fields in context.overrides_log():
             if not source.startswith(PASSING):
@@ -93,31 +87,28 @@ class ChildProcess:
             self._note(source, folded)
         self._scheduler = scheduler
         self._tell()
-        self.relay = self.relay._replace(bound=False)  # It has booted, so nothing stops it now.
+        main.join(Channel(main.channel.folder))  # It has booted, so nothing stops it now.
 
     def _note(self, source: str, fields: Any, at_run_time: bool = False) -> None:
-        self._changes |= {k: Change(source, to_value(v), at_run_time) for k, v in fields.items()}
+        self._changes |= {
+            k: FieldChange(source, to_value(v), at_run_time) for k, v in fields.items()
+        }
 
     def _tell(self) -> None:
         """It is described in full, since its role and its limits can change while it runs."""
         from launchlink.adapters.sglang.scheduler import describe, lora_keys
 
-        assert self.relay
-        rank = describe(self._scheduler)
+        facts, cuts = describe(self._scheduler)
         reading = Reading()
         before, self._loras = (
             self._loras,
             reading.fact("LoRAs", lambda: lora_keys(self._scheduler)) or {},
         )
         if self._loras != before:
-            self.relay.loras({**dict.fromkeys(before), **self._loras})
-        rank = rank._replace(notices=(*rank.notices, *reading.notices))
+            main.channel.loras({**dict.fromkeys(before), **self._loras})
+        facts = replace(facts, notices=(*facts.notices, *reading.notices))
         later = {key: change for key, change in self._changes.items() if change.at_run_time}
-        self.relay.describe(rank._replace(changes={**self._changes, **rank.changes, **later}))
-
-    def _pause(self, part: str, why: str) -> None:
-        if self.relay:
-            self.relay.paused(part, why)
+        main.channel.describe(facts, {**self._changes, **cuts, **later})
 
 
 child = ChildProcess()

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
+from launchlink.adapters.spelling import only_spelled_out
 from launchlink.model.values import Value
-from launchlink.runtime.spelling import only_spelled_out
 
 if TYPE_CHECKING:
-    from launchlink.runtime.adapter import Decision
+    from launchlink.adapters import Decision
 
 _SYNONYMS = {"speculative_algorithm": {"NEXTN": ("EAGLE", "FROZEN_KV_MTP")}}
 # Under attention DP, these flags are for the engine, and SGLang holds one rank's share.

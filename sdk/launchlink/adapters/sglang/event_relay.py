@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from launchlink.adapters import Hook, Need, Original, Unsupported
 from launchlink.adapters.sglang.main_process import main
-from launchlink.model.errors import Unsupported
-from launchlink.runtime.hooks import Hook, Need, Original
 
 _PUBLISHER = "dynamo.sglang.publisher"
 _GIVES = "Dynamo's relay of KV events"

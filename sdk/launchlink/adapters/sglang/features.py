@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
-from launchlink.adapters.dynamo.switches import gms_v1
-from launchlink.model.errors import Unsupported
-from launchlink.model.features import (
+from launchlink.adapters import (
     Feature,
     ForwardPassMetrics,
     GpuMemoryService,
     KvEvents,
     Snapshot,
+    Unsupported,
 )
-from launchlink.runtime.adapter_tools import check_operators_events, event_endpoints, need
+from launchlink.adapters.dynamo.switches import gms_v1
+from launchlink.adapters.features import check_operators_events, event_endpoints, need
 
 
 def expand(

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 from sglang.srt.arg_groups.arg_utils import Arg, namespace_of
 
+from launchlink.adapters import FieldSpec
+from launchlink.adapters.flags import passed, tunable
 from launchlink.adapters.sglang import secrets
-from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
-from launchlink.runtime.adapter_tools import passed, tunable
 
 TUNABLE = tunable(__package__)
 

@@ -6,8 +6,9 @@ import struct
 from collections.abc import Sequence
 from hashlib import sha256
 
+from launchlink.adapters import Hashing, KvDescription
 from launchlink.model.errors import CannotHash
-from launchlink.model.kv import Hashing, KvDescription, LoraKey
+from launchlink.model.kv import LoraKey
 
 
 def chain(

@@ -7,20 +7,15 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sglang
 
+from launchlink.adapters import READY, Channel, Original, Phase
 from launchlink.adapters.dynamo.plugin import DynamoPlugin
-from launchlink.adapters.sglang.child_process import RELAY, child
-from launchlink.model.phases import Phase
-from launchlink.runtime.errors import failure_in
-from launchlink.runtime.hooks import Original
-from launchlink.runtime.plugin import READY
 
-if TYPE_CHECKING:
-    from launchlink.runtime.workers.relay import Relay
-
+CHANNEL = "_launchlink"
+"""The attribute of the record that carries the channel."""
 LAUNCH_SERVER = "sglang.srt.entrypoints.http_server:launch_server"
 _WARM_UP = 1800.0  # The longest that SGLang itself allows for a warm-up.
 _WORKERS = "tokenizer_worker_num"
@@ -42,12 +37,10 @@ class MainProcess(DynamoPlugin):
 
     @property
     def is_main(self) -> bool:
-        """Whether this process has begun to boot an engine, even one that launchlink does not
-        report on.
-        """
+        """Whether this process has begun a boot, even one that launchlink does not report on."""
         return self._process == os.getpid()
 
-    def own_host(self) -> str:
+    def engine_host(self) -> str:
         from sglang.srt.utils import network
 
         return str(network.get_local_ip_auto(fallback=_LOOPBACK))
@@ -57,23 +50,20 @@ class MainProcess(DynamoPlugin):
 
         return network.get_local_ip_by_nic() or network.get_local_ip_by_remote() or _LOOPBACK
 
-    def worker_relay(self) -> Relay | None:
-        return child.relay
-
     def only_resolved(self) -> bool:
         return self.phase is Phase.RESOLVING
 
     def registers(self) -> bool:
         """With several tokenizer workers, each of those registers."""
-        return super().registers() and self.driver.boot.resolution.fields[_WORKERS] == 1
+        return super().registers() and self.resolution.fields[_WORKERS] == 1
 
-    def settle(self) -> None:
-        super().settle()
-        if self.phase is Phase.RESOLVED and not self.driver.boot.workers.ranks:
+    def settle(self) -> bool:
+        if not (heard := super().settle()):
             from launchlink.adapters.sglang.scheduler import CUTBACKS
 
-            fields = self.driver.boot.resolution.fields
+            fields = self.resolution.fields
             self.unconfirmed(key for key in CUTBACKS if fields.get(key) is not None)
+        return heard
 
     def owns(self, record: Any) -> bool:
         return self.phase.live and self._record is record
@@ -82,18 +72,18 @@ class MainProcess(DynamoPlugin):
         from launchlink.adapters.sglang.adapter import SglangAdapter
 
         # A ServerArgs that a child process builds does not start an engine.
-        if self.owns(record) or child.relay:
+        if self.owns(record) or self.parent():
             return
         self._process = os.getpid()
         followed = self.begin(SglangAdapter(record))
         self._record = record if followed else self._record
         # It pickles with the record, to each child. It is plain, since records get dumped to files.
-        vars(record)[RELAY] = tuple(self.driver.relay) if followed else ("", False)
+        vars(record)[CHANNEL] = tuple(self.channel if followed else Channel())
 
     def resolve_once(self, original: Original, record: Any, *args: Any, **kwargs: Any) -> Any:
         spent = vars(record).get("_resolution_finished") or vars(record).get("_resolution_failed")
         # While an engine runs, a record may be resolved only to look at it.
-        if not (spent or RELAY in vars(record) or (self.phase.live and not self.only_resolved())):
+        if not (spent or CHANNEL in vars(record) or (self.phase.live and not self.only_resolved())):
             self.attach(record)
         with self.guard() if self.owns(record) else contextlib.nullcontext():
             return original(record, *args, **kwargs)
@@ -108,11 +98,8 @@ class MainProcess(DynamoPlugin):
                 self._ready_once(_grpc_answers if _serves_grpc(self._record) else _is_healthy)
 
     def overridden(self, source: str, fields: Mapping[str, Any]) -> None:
-        if self._launching:  # No request has come yet, so this is one of SGLang's rules.
-            with self.guard():
-                self.driver.decide(source, fields)
-        else:
-            self.driver.override(source, fields)
+        # While it launches no request has come yet, so the change is one of SGLang's rules.
+        self.changed(source, fields, at_run_time=not self._launching)
 
     def launch_server(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         """An HTTP server is ready when it has answered its warm-up request."""
@@ -122,7 +109,7 @@ class MainProcess(DynamoPlugin):
         callback = call.arguments["launch_callback"]
 
         def warmed_up() -> None:
-            with self.contained(READY):
+            with self.attempt(READY):
                 self._warmed_up()
             if callback:
                 callback()
@@ -146,7 +133,7 @@ class MainProcess(DynamoPlugin):
                 result = original(engine, server_args, *args, **kwargs)
         finally:
             self._launching = False
-        with self.contained(READY):
+        with self.attempt(READY):
             self.settle()
             self._launched()
         return result
@@ -168,7 +155,7 @@ class MainProcess(DynamoPlugin):
 
         def wait_and_settle(*args: Any, **kwargs: Any) -> Any:
             result = wait(*args, **kwargs)
-            with self.contained(READY):
+            with self.attempt(READY):
                 self.settle()
                 if _setting("node_rank") > 0:  # A follower may never return.
                     self.ready()
@@ -183,8 +170,7 @@ class MainProcess(DynamoPlugin):
         call.apply_defaults()
         if self.phase.live and call.arguments["parent_pid"] in (None, os.getpid()):
             suicide = call.arguments["include_parent"] and call.arguments["parent_pid"]
-            failure = failure_in(sys.exc_info()[1])
-            self.driver.exit(failure or ("SGLang killed itself; see its log" if suicide else ""))
+            self.end("SGLang killed itself; see its log" if suicide else "", sys.exc_info()[1])
         return original(*args, **kwargs)
 
     def update_model_path_info(
@@ -194,7 +180,7 @@ class MainProcess(DynamoPlugin):
         result = original(manager, *args, **kwargs)
         if self.phase.live:
             names = {key: getattr(manager, key) for key in ("model_path", "served_model_name")}
-            self.driver.override("tokenizer.update_weights", names)
+            self.changed("tokenizer.update_weights", names, at_run_time=True)
         return result
 
     def _launched(self) -> None:
@@ -212,7 +198,7 @@ class MainProcess(DynamoPlugin):
         if not (self._hears_of_warm_up and self.phase is Phase.RESOLVED):
             return
         if _is_up():
-            self.driver.relay.listening(_url(_is_up))
+            self.channel.listening(_url(_is_up))
             self.ready()
         # A prefill or decode keeps running after a failed warm-up, and may still pass a health
         # check.
@@ -222,15 +208,19 @@ class MainProcess(DynamoPlugin):
 
     def _ready_once(self, answers: Callable[[], bool]) -> None:
         if self.phase is Phase.RESOLVED:
+            from launchlink.adapters.probes import announce_once
+
             self.expect(0, 1)
-            self.listening_once(answers, _url(answers), patience=_WARM_UP)
+            announce_once(self, answers, _url(answers), patience=_WARM_UP)
 
 
 def _url(answers: Callable[[], bool]) -> str:
     """The URL of the server that this probe asks."""
-    from launchlink.runtime.adapter_tools import url_of
+    from launchlink.adapters.probes import url_of
 
-    scheme = ("grpc" if answers is _grpc_answers else "http") + "s" * bool(_setting("ssl_certfile"))
+    scheme = "grpc" if answers is _grpc_answers else "http"
+    if _setting("ssl_certfile"):
+        scheme += "s"
     return url_of(scheme, (_setting("host"), _setting("port")))
 
 
@@ -241,13 +231,13 @@ def _is_up() -> bool:
 
 
 def _is_healthy() -> bool:
-    from launchlink.runtime.probes import is_healthy
+    from launchlink.adapters.probes import is_healthy
 
     return is_healthy(_setting("host"), _setting("port"), tls=bool(_setting("ssl_certfile")))
 
 
 def _grpc_answers() -> bool:
-    from launchlink.runtime.probes import accepts, serves_grpc
+    from launchlink.adapters.probes import accepts, serves_grpc
 
     address = _setting("host"), _setting("port")
     return accepts(address) if _setting("ssl_certfile") else serves_grpc(*address)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from launchlink.adapters import STANDBY, Original
 from launchlink.adapters.sglang.child_process import PAUSED
 from launchlink.adapters.sglang.main_process import main
-from launchlink.runtime.hooks import Original
-from launchlink.runtime.plugin import STANDBY
 
 
 def in_tokenizer(original: Original, manager: Any, *args: Any, **kwargs: Any) -> Any:
@@ -21,7 +20,7 @@ def in_router(original: Original, router: Any, *args: Any, **kwargs: Any) -> Any
     message = module.PauseContinueBroadcastReq
 
     def noted(**fields: Any) -> Any:
-        with main.contained(STANDBY):
+        with main.attempt(STANDBY):
             _tell(fields["is_pause"])
         return message(**fields)
 
@@ -31,4 +30,4 @@ def in_router(original: Original, router: Any, *args: Any, **kwargs: Any) -> Any
 
 def _tell(paused: bool) -> None:
     if main.phase.live:  # Else this is one of those workers.
-        main.paused("tokenizer", PAUSED if paused else "")
+        main.channel.paused("tokenizer", PAUSED if paused else "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,19 +12,17 @@ from sglang.srt.arg_groups.model_override_base import model_config_of, resolving
 from sglang.srt.arg_groups.overrides import kv_event_block_size_of
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
+from launchlink.adapters import CacheGroup, Description, Facts, KvDescription, Reading
 from launchlink.adapters.sglang import events, transfer, versions
-from launchlink.model.kv import CacheGroup, KvDescription
 from launchlink.planning.boot import check_fit
 from launchlink.planning.models import least_bytes
-from launchlink.runtime.workers.ranks import Rank
-from launchlink.runtime.workers.reading import Reading
 
 _EXPERTS = ("n_routed_experts", "num_experts", "num_local_experts")
 # Each keeps some weights off the GPU. Not every version has them all.
 _OFFLOADS = ("cpu_offload_gb", "offload_group_size", "kt_weight_path", "enable_paged_experts")
 
 
-def ranks(record: Any, unchecked: list[str]) -> list[Rank]:
+def ranks(record: Any, unchecked: list[str]) -> list[Description]:
     """Takes the place of each scheduler of this node in turn, and asks what it would be asked."""
     resolved, parallel = resolving_view(record), runtime_context.get_parallel()
     if resolved.model_path.lower() not in ("none", "dummy") and torch.cuda.is_available():
@@ -45,15 +44,15 @@ def ranks(record: Any, unchecked: list[str]) -> list[Rank]:
         hashing=versions.hashing(block, events.is_dynamo_format()) if caches else None,
         groups=(CacheGroup(0, "full", block),),
     )
-    alike = Rank(0, kv, notices=(*events.notices(caches), *reading.notices), transfer=terms)
+    alike = Facts(kv=kv, notices=(*events.notices(caches), *reading.notices), transfer=terms)
     if not resolved.kv_events_config:
-        return [alike]
+        return [Description(0, alike)]
     stages, shards = versions.local_ranks()
     replicas = range(versions.dp_ranks() if parallel.attn_dp_size == 1 else 1)
-    found: list[Rank] = []
+    found: list[Description] = []
     for replica, stage, shard in itertools.product(replicas, stages, shards):
-        publisher = events.publisher_at(versions.planned_place(record, replica, stage, shard))
-        found.append(alike._replace(id=len(found), events=publisher))
+        own = events.with_socket(kv, versions.planned_place(record, replica, stage, shard))
+        found.append(Description(len(found), replace(alike, kv=own)))
     return found
 
 

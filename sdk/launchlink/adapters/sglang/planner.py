@@ -12,11 +12,11 @@ from sglang.srt.parser.template_detection import resolve_auto_parsers
 from sglang.srt.plugins import load_plugins
 from sglang.srt.server_args import prepare_server_args
 
+from launchlink.adapters import View
 from launchlink.adapters.dynamo.planning import parser_of
 from launchlink.adapters.sglang import planned_ranks
 from launchlink.adapters.sglang.adapter import SglangAdapter
 from launchlink.adapters.sglang.secrets import redactor_for
-from launchlink.model.view import View
 from launchlink.planning.boot import Steps, planned
 from launchlink.planning.job import CannotPlan, Job, launch_of
 from launchlink.planning.models import check_readable

@@ -6,11 +6,10 @@ import importlib.util
 import sys
 from typing import Any
 
+from launchlink.adapters import READY, STANDBY, Hook, Need, Original
 from launchlink.adapters.sglang import event_relay, pauses
-from launchlink.adapters.sglang.child_process import PASSING, RELAY, child
-from launchlink.adapters.sglang.main_process import LAUNCH_SERVER, main
-from launchlink.runtime.hooks import Hook, Need, Original
-from launchlink.runtime.plugin import READY, STANDBY
+from launchlink.adapters.sglang.child_process import PASSING, child
+from launchlink.adapters.sglang.main_process import CHANNEL, LAUNCH_SERVER, main
 
 _CONTEXT = "sglang.srt.runtime_context"
 _ENGINE = "sglang.srt.entrypoints.engine:Engine"
@@ -80,17 +79,14 @@ def install() -> None:
 
 
 def _publish(original: Original, /, server_args: Any, *args: Any, **options: Any) -> Any:
-    is_child = RELAY in vars(server_args) and not main.is_main
     # This comes first. Otherwise a hook that fails below would take this for a main process.
-    if is_child:
+    if not main.is_main:
         child.published(server_args, options["role"])
     context = original(server_args, *args, **options)
-    if RELAY not in vars(server_args) and options["role"] == "tokenizer":
+    if CHANNEL not in vars(server_args) and options["role"] == "tokenizer":
         main.attach(server_args)  # It was resolved before the plugin loaded.
     if main.owns(server_args):
         main.published(options["role"])
-    elif is_child:
-        main.joined()
     return context
 
 

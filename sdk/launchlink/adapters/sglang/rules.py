@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
+from launchlink.adapters import Facts, Finding, Rules, View
+from launchlink.adapters.sglang.facts import facts_in
 from launchlink.adapters.variables import PER_PROCESS
-from launchlink.model.findings import Finding, disagreement
-from launchlink.model.places import Transfer
+from launchlink.model.findings import disagreement
 from launchlink.model.values import Value
-from launchlink.model.view import View
-from launchlink.support.rules import PREFILL_DECODE, Rules
+from launchlink.support.rules import PREFILL_DECODE
 
-_EQUAL = ("page_size", "disaggregation_decode_allocation_policy")
 _WIDTH = ("tp_size", "attn_dp_size")
-# Each reads draft KV that its prefill must have written.
-_SHARED_DRAFTS = ("DFLASH", "DSPARK")
-
-
-def role_named(mode: str | None) -> str:
-    """From the disaggregation mode."""
-    return mode if mode in ("prefill", "decode") else "aggregated"
 
 
 class SglangRules(Rules):
@@ -37,20 +30,6 @@ class SglangRules(Rules):
     per_node_fields = (
         r"served_model_name|tokenizer_path|download_dir|(admin_)?api_key|log_\w+|enable_metrics\w*"
     )
-    node_rank_field = "node_rank"
-
-    def model(self, view: View) -> str:
-        return str(view.fields.get("served_model_name") or view.fields.get("model_path"))
-
-    def role(self, view: View) -> str:
-        if view.capacity:
-            return view.capacity.role
-        return role_named(view.fields.get("disaggregation_mode"))  # Not yet ready, or a plan.
-
-    def rendezvous(self, view: View) -> Hashable | None:
-        if view.fields.get("nnodes") in (None, 1):
-            return None
-        return str(view.fields.get("dist_init_addr"))
 
     def event_format(self, view: View) -> Value:
         option = self.shared_part(view, "kv_events_config") if "kv_events_config" in view else None
@@ -61,16 +40,13 @@ class SglangRules(Rules):
             return path not in view.explicit and all(r.field != path for r in view.receipts)
         return super().is_per_process(view, path)
 
-    def transfer(self, view: View) -> Transfer | None:
-        if self.role(view) == "aggregated":
-            return None
-        terms = {key: view[key] for key in _EQUAL if key in view}
-        terms["speculative_algorithm"] = _shared_draft(view)
-        if "kv_cache_dtype" in view:
-            terms["kv_cache_dtype"] = _dtype_name(view)
-        if view.kv and view.kv.dtype:
-            terms["kv.dtype"] = view.kv.dtype
-        return Transfer(str(view.fields.get("disaggregation_transfer_backend")), terms)
+    def facts_of_older(self, view: View) -> Facts:
+        dtype = (view.kv and view.kv.dtype) or ""
+        facts = facts_in(view.fields, "fp8_e4m3" if dtype.startswith("float8_e4m3") else "auto")
+        if not (facts.transfer and dtype):
+            return facts
+        terms = {**facts.transfer.terms, "kv.dtype": dtype}
+        return replace(facts, transfer=replace(facts.transfer, terms=terms))
 
     def mismatches(self, prefills: Sequence[View], decodes: Sequence[View]) -> Iterator[Finding]:
         """The shapes that srt/disaggregation/common/conn.py refuses. They need not be equal."""
@@ -106,18 +82,6 @@ def _topology(prefill: View, decode: View) -> Iterator[Finding]:
 
 def _attention_tp(view: View) -> int:
     return int(view["tp_size"] // view.fields.get("attn_dp_size", 1) // view["attn_cp_size"])
-
-
-def _dtype_name(view: View) -> str:
-    """SGLang compares the names, so "auto" is not "bfloat16". An FP8 checkpoint renames "auto"."""
-    name: str = view["kv_cache_dtype"]
-    fp8 = name == "auto" and view.kv and (view.kv.dtype or "").startswith("float8_e4m3")
-    return "fp8_e4m3" if fp8 else name
-
-
-def _shared_draft(view: View) -> str | None:
-    algorithm = view.fields.get("speculative_algorithm")
-    return algorithm if algorithm in _SHARED_DRAFTS else None
 
 
 def _shapes(views: Sequence[View], *keys: str) -> list[View]:

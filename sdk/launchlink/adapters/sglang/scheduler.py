@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
-from launchlink.model.kv import CacheGroup, Capacity, Hashing, KvDescription
-from launchlink.model.places import Transfer
-from launchlink.runtime.workers.ranks import Change, Publisher, Rank
-from launchlink.runtime.workers.reading import Reading
+from launchlink.adapters import (
+    CacheGroup,
+    Capacity,
+    Facts,
+    FieldChange,
+    Hashing,
+    KvDescription,
+    MetricsSource,
+    Notice,
+    NoticeCode,
+    Reading,
+    Server,
+    Transfer,
+)
+from launchlink.adapters.sglang.facts import role_in
+from launchlink.model.kv import dialable
 
 
 class Scheduler(Protocol):
@@ -31,22 +42,25 @@ class Scheduler(Protocol):
     kv_events_publisher: Any
 
 
-def describe(scheduler: Scheduler) -> Rank:
+def describe(scheduler: Scheduler) -> tuple[Facts, dict[str, FieldChange]]:
+    """Its facts, and the fields that it has cut back."""
     reading = Reading()
-    kv = reading.fact("kv", partial(_kv, scheduler))
-    if kv:
+    if kv := reading.fact("kv", partial(_kv, scheduler)):
         kv = replace(kv, hashing=reading.fact("hashing", partial(_hashing, scheduler.tree_cache)))
-    capacity = reading.fact("capacity", partial(_capacity, scheduler))
-    events, why_none = reading.fact("KV event socket", partial(_events, scheduler)) or (None, ())
-    metrics = reading.fact("metrics", partial(_metrics, scheduler))
+        with_events = partial(_with_events, kv, scheduler, reading.notices)
+        kv = reading.fact("KV event socket", with_events, NoticeCode.NO_KV_EVENTS) or kv
     cuts = {key: reading.field(key, partial(read, scheduler)) for key, read in CUTBACKS.items()}
-    changes = {
-        k: Change("scheduler.cutback", v, cut=True) for k, v in cuts.items() if v is not None
+    facts = Facts(
+        kv=kv,
+        capacity=reading.fact("capacity", partial(_capacity, scheduler)),
+        metrics=reading.fact("metrics", partial(_metrics, scheduler)) or (),
+        server=reading.fact("bootstrap address", _bootstrap),
+        transfer=reading.fact("transfer terms", partial(_transfer, scheduler)),
+        notices=tuple(reading.notices),
+    )
+    return facts, {
+        k: FieldChange("scheduler.cutback", v, cut=True) for k, v in cuts.items() if v is not None
     }
-    bootstrap = reading.fact("bootstrap address", _bootstrap)
-    terms = reading.fact("transfer terms", partial(_transfer, scheduler))
-    notices = (*why_none, *reading.notices)
-    return Rank(os.getpid(), kv, capacity, events, metrics, notices, changes, bootstrap, terms)
 
 
 def _kv(scheduler: Scheduler) -> KvDescription:
@@ -100,14 +114,14 @@ def _capacity(scheduler: Scheduler) -> Capacity:
 
 
 def _role() -> str:
-    mode = _asked("disaggregation_mode")
-    return mode if mode in ("prefill", "decode") else "aggregated"
+    return role_in(_asked("disaggregation_mode"))
 
 
-def _bootstrap() -> str | None:
+def _bootstrap() -> Server | None:
     if _role() != "prefill":
         return None
-    return f"tcp://{_asked('host')}:{_asked('disaggregation_bootstrap_port')}"
+    endpoint = dialable(f"tcp://{_asked('host')}:{_asked('disaggregation_bootstrap_port')}")
+    return Server(bootstrap=endpoint.removeprefix("tcp://"))
 
 
 def _transfer(scheduler: Scheduler) -> Transfer | None:
@@ -116,23 +130,24 @@ def _transfer(scheduler: Scheduler) -> Transfer | None:
     return transfer.of_scheduler(scheduler)
 
 
-def _events(scheduler: Scheduler) -> tuple[Publisher | None, tuple[str, ...]]:
+def _with_events(kv: KvDescription, scheduler: Scheduler, notices: list[Notice]) -> KvDescription:
     if not _asked("kv_events_config"):
-        return None, ()
+        return kv
     from launchlink.adapters.sglang import events, versions
 
-    if publisher := events.publisher_at(versions.place_of(scheduler)):
-        # A storage backend can extend the topic.
-        topic = scheduler.kv_events_publisher.kv_event_publisher._topic_bytes.decode()
-        publisher = publisher._replace(topic=topic)
-    return publisher, events.notices(caches_prefixes=not scheduler.disable_radix_cache)
+    def topic() -> str:
+        """A storage backend can extend the configured one."""
+        return str(scheduler.kv_events_publisher.kv_event_publisher._topic_bytes.decode())
+
+    notices += events.notices(caches_prefixes=not scheduler.disable_radix_cache)
+    return events.with_socket(kv, versions.place_of(scheduler), topic)
 
 
-def _metrics(scheduler: Scheduler) -> Publisher | None:
+def _metrics(scheduler: Scheduler) -> tuple[MetricsSource, ...]:
     if not scheduler.enable_fpm:
-        return None
+        return ()
     rank = scheduler._fpm_dp_rank
-    return Publisher(rank, f"{_asked('forward_pass_metrics_ipc_name')}.{rank}")
+    return (MetricsSource.bound(rank, f"{_asked('forward_pass_metrics_ipc_name')}.{rank}"),)
 
 
 def _running_requests(scheduler: Scheduler) -> int | None:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from launchlink.adapters import FieldSpec, KvDescription, Phase, View
+from launchlink.adapters.flags import passed
+from launchlink.adapters.sglang.facts import facts_in
 from launchlink.adapters.sglang.secrets import free_form
-from launchlink.model.kv import KvDescription
-from launchlink.model.phases import Phase
-from launchlink.model.places import Node, Server
-from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
 from launchlink.model.values import shown
-from launchlink.model.view import View
-from launchlink.runtime.adapter_tools import passed
 
 # The rest of the document is its resolved arguments.
 _NOT_FIELDS = """
@@ -36,18 +34,15 @@ def view_of(document: Any, name: str, url: str | None) -> View | None:
     redactor, command = Redactor(schema), str(document.get("launch_command") or "")
     redactor.fields({"flags": command.split()})
     fields: dict[str, Any] = {key: shown(value) for key, value in redactor.fields(given).items()}
-    model, version = (fields.get(key) for key in ("served_model_name", "weight_version"))
+    facts = facts_in(fields, auto_dtype="auto")
+    facts = replace(facts, kv=_kv(document), server=facts.server and replace(facts.server, url=url))
     return View(
         name=name,
         phase=Phase.READY,
         mode="outside",
         kind="sglang",
         version=str(document["version"]),
-        kv=_kv(document),
-        node=Node(fields.get("node_rank", 0), fields.get("nnodes")),
-        server=Server(
-            url, models=(model,) if isinstance(model, str) else (), weight_version=version
-        ),
+        **vars(facts),
         fields=fields,
         raw=fields,
         explicit=frozenset(passed(command, {f"--{k.replace('_', '-')}": k for k in fields})),

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from launchlink.adapters import Endpoint, Planning, Support
 from launchlink.adapters.sglang import hashes, server_info
 from launchlink.adapters.sglang.rules import SglangRules
 from launchlink.adapters.variables import OF_SGLANG
-from launchlink.support.record import Endpoint, Planning, Support
 
 _KERNELS = """
     sgl_kernel flashinfer deep_gemm deep_ep flash_attn flash_mla cuda cutlass quack tilelang

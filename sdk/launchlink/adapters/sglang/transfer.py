@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from sglang.srt.runtime_context import get_context
 
-from launchlink.model.places import Transfer
+from launchlink.adapters import Transfer
+from launchlink.adapters.sglang.facts import role_in
 
 
 def of_scheduler(scheduler: Any) -> Transfer | None:
-    if _asked("disaggregation_mode") not in ("prefill", "decode"):
+    if role_in(_asked("disaggregation_mode")) == "aggregated":
         return None
     runner = scheduler.tp_worker.model_runner
     return _transfer(scheduler.model_config, runner.kv_cache_dtype_str, runner.kv_cache_dtype)
@@ -21,7 +22,7 @@ def of_scheduler(scheduler: Any) -> Transfer | None:
 
 def of_config(model: Any) -> Transfer | None:
     """For a plan, which has no model runner to ask for the cache's type."""
-    if _asked("disaggregation_mode") not in ("prefill", "decode"):
+    if role_in(_asked("disaggregation_mode")) == "aggregated":
         return None
     name = _asked("kv_cache_dtype")
     if name == "auto" and "kv_cache" in str(getattr(model.hf_config, "quantization_config", "")):

@@ -13,6 +13,15 @@ from typing import Any
 
 from sglang.srt.arg_groups.overrides import resolution_result
 
+from launchlink.adapters import (
+    Feature,
+    FieldSpec,
+    ForwardPassMetrics,
+    GpuMemoryService,
+    KvEvents,
+    Snapshot,
+    Unsupported,
+)
 from launchlink.adapters.dynamo.switches import (
     METRICS_REMEDY,
     SNAPSHOT_REMEDY,
@@ -20,15 +29,6 @@ from launchlink.adapters.dynamo.switches import (
     takes_snapshot,
 )
 from launchlink.adapters.sglang import event_relay, features
-from launchlink.model.errors import Unsupported
-from launchlink.model.features import (
-    Feature,
-    ForwardPassMetrics,
-    GpuMemoryService,
-    KvEvents,
-    Snapshot,
-)
-from launchlink.model.schema import FieldSpec
 
 # Fields that Dynamo has acted on by the time that a declaration arrives, each with the remedy.
 EARLY_READS = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from sglang.srt import runtime_context
 
-from launchlink.model.kv import Hashing
+from launchlink.adapters import Hashing
 
 
 def dp_ranks() -> int:

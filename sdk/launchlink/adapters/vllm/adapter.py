@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import vllm
 
+from launchlink.adapters import Decision, Facts, Feature, Input, Reading, Resolved, Variables
 from launchlink.adapters.variables import OF_VLLM
 from launchlink.adapters.vllm import effects
+from launchlink.adapters.vllm.facts import facts_in, role_of
 from launchlink.adapters.vllm.placement import node_of
-from launchlink.model.features import Feature
-from launchlink.runtime.adapter import Decision, Input, Resolved
-from launchlink.runtime.variables import Variables
-from launchlink.runtime.workers.reading import Reading
 
 
 class VllmAdapter:
@@ -37,22 +36,24 @@ class VllmAdapter:
         self._keys: list[str] = []
         self._declared: Sequence[Decision] = ()
 
-    @property
     def role(self) -> str:
-        """The engine's role. It is empty where only the KV connector can tell."""
-        return ""
+        """vLLM's own word, since that on a MultiConnector differs between its versions."""
+        transfer = self.config.kv_transfer_config
+        return (
+            role_of(transfer.is_kv_producer, transfer.is_kv_consumer) if transfer else "aggregated"
+        )
 
     def read_input(self) -> Input:
         from vllm import envs
 
-        from launchlink.adapters.vllm import fields
+        from launchlink.adapters.vllm import features, fields
 
         schema = fields.schema_of(self._args)
         self._keys = list(schema)
         raw, explicit = fields.raw_of(self._args), fields.explicit_fields(self._args)
         variables = Variables(OF_VLLM, ("VLLM_",), envs.environment_variables, vllm.__path__[0])
         return Input(
-            schema,
+            features.of_server(schema) if self._serves_http else schema,
             raw,
             explicit,
             respells=lambda *step: effects.respells(self.arguments, *step),
@@ -64,10 +65,7 @@ class VllmAdapter:
     ) -> Mapping[str, Any]:
         from launchlink.adapters.vllm import features
 
-        expanded = features.expand(feature, fields, apply, folder)
-        if self._serves_http:
-            features.check_for_server(feature, expanded, fields)
-        return expanded
+        return features.expand(feature, fields, apply, folder)
 
     def write(self, decisions: Sequence[Decision], folder: str) -> None:
         from launchlink.adapters.vllm import fields
@@ -84,10 +82,19 @@ class VllmAdapter:
         from launchlink.adapters.vllm import fields
 
         held = fields.built(self.config, fields.paths_of(self._keys), self.reading)
+        node = self.reading.fact(
+            "node", lambda: node_of(self.config.parallel_config, self.headless)
+        )
+        role = self.reading.fact("role", self.role) or ""
+
+        def facts(values: Mapping[str, Any]) -> Facts:
+            told = facts_in(values, self.version)
+            return replace(told, role=role, node=node, notices=tuple(self.reading.notices))
+
         return Resolved(
             held,
             fields.second_names(self._declared),
             "create_engine_config",
-            self.reading.fact("node", lambda: node_of(self.config.parallel_config, self.headless)),
+            facts,
             effects.shadowed(held),
         )

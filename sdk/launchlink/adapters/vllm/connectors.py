@@ -8,14 +8,6 @@ from typing import Any
 Connector = Mapping[str, Any]
 
 
-def role_of(option: Connector) -> str:
-    roles = {connector.get("kv_role") for connector in _inside(option)} - {"kv_both", None}
-    roles = roles or {option.get("kv_role")}
-    if roles == {"kv_producer"}:
-        return "prefill"
-    return "decode" if roles == {"kv_consumer"} else "aggregated"
-
-
 def peer_connector(option: Connector) -> Connector | None:
     """The one that talks to other engines. None if they all only offload."""
     connectors = [connector for connector in _inside(option) if connector.get("kv_connector")]

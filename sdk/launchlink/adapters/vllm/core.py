@@ -8,13 +8,24 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+from launchlink.adapters import (
+    UNCONFIRMED,
+    CacheGroup,
+    Capacity,
+    EventSource,
+    Facts,
+    FieldChange,
+    Hashing,
+    KvDescription,
+    MetricsSource,
+    Notice,
+    NoticeCode,
+    Reading,
+    Transfer,
+)
 from launchlink.adapters.dynamo.switches import METRICS_PORT
 from launchlink.adapters.vllm import effects, fields, workers
-from launchlink.model.kv import CacheGroup, Capacity, Hashing, KvDescription
-from launchlink.model.places import Transfer
 from launchlink.model.values import Value, same
-from launchlink.runtime.workers.ranks import Change, Publisher, Rank
-from launchlink.runtime.workers.reading import UNCONFIRMED, Reading
 
 if TYPE_CHECKING:
     from launchlink.adapters.vllm.handover import Handover
@@ -43,30 +54,37 @@ def ask_workers(core: Core, handover: Handover) -> Answers:
     return answers
 
 
-def describe(core: Core, handover: Handover, answers: Answers | None) -> Rank:
-    reading, before = Reading(), handover.resolution
+def describe(
+    core: Core, handover: Handover, answers: Answers | None
+) -> tuple[Facts, dict[str, FieldChange]]:
+    """Its facts, and the fields that it or its workers have changed."""
+    reading, before, place = Reading(), handover.resolution, handover.place
     kv = reading.fact("kv", partial(_kv, core, answers)) if answers else None
     kv_failed = bool(reading.notices) or not answers
     if kv:
         kv = replace(kv, hashing=reading.fact("hashing", partial(_hashing, core)))
-    if not (kv or kv_failed):
-        reading.notices.append("no kv: its cache has no one block size that a router could hash by")
-    place = handover.place
-    capacity = reading.fact("capacity", partial(_capacity, core, place)) if place else None
-    events = reading.fact("KV event socket", partial(_events, core, reading.notices))
-    metrics = reading.fact("metrics", partial(_metrics, core))
-    terms = reading.fact("transfer terms", partial(_transfer, core, answers))
+        with_events = partial(_with_events, kv, core, reading.notices)
+        kv = reading.fact("KV event socket", with_events, NoticeCode.NO_KV_EVENTS) or kv
+    elif not kv_failed:
+        text = "no kv: its cache has no one block size that a router could hash by"
+        reading.notices.append(Notice(text, NoticeCode.FACT_MISSING))
     changes = _changes(core, answers, before.fields, reading) if before.complete else {}
     if before.complete and (kv or kv_failed):
         # With hybrid groups, block_size is only the least of their pages.
-        changes["page_size"] = Change(HANDSHAKE, kv.page_size if kv else UNCONFIRMED)
-    notices = tuple(reading.notices)
-    return Rank(os.getpid(), kv, capacity, events, metrics, notices, changes, transfer=terms)
+        changes["page_size"] = FieldChange(HANDSHAKE, kv.page_size if kv else UNCONFIRMED)
+    facts = Facts(
+        kv=kv,
+        capacity=reading.fact("capacity", partial(_capacity, core, place)) if place else None,
+        metrics=reading.fact("metrics", partial(_metrics, core)) or (),
+        transfer=reading.fact("transfer terms", partial(_transfer, core, answers)),
+        notices=tuple(reading.notices),
+    )
+    return facts, changes
 
 
 def _changes(
     core: Core, answers: Answers | None, before: Mapping[str, Value], reading: Reading
-) -> dict[str, Change]:
+) -> dict[str, FieldChange]:
     """Where the core and a worker have both changed a field, the core did so later."""
     config = reading.fact("config", lambda: core.vllm_config)
     held = fields.built(config, workers.paths(before), reading if config else Reading())
@@ -74,10 +92,10 @@ def _changes(
     unknown = dict.fromkeys(before.keys() & workers.LATE, UNCONFIRMED)
     theirs = workers.changed(answers, before) if answers else unknown
     ours = {key: value for key, value in held.items() if not same(value, before[key])}
-    changes = {key: Change(WORKER, value) for key, value in theirs.items()}
-    changes |= {key: Change(HANDSHAKE, value) for key, value in ours.items()}
+    changes = {key: FieldChange(WORKER, value) for key, value in theirs.items()}
+    changes |= {key: FieldChange(HANDSHAKE, value) for key, value in ours.items()}
     for source, shadowed in effects.shadowed(held):
-        changes |= dict.fromkeys(shadowed, Change(source, None))
+        changes |= dict.fromkeys(shadowed, FieldChange(source, None))
     return changes
 
 
@@ -88,16 +106,9 @@ def _capacity(core: Core, place: Place) -> Capacity:
         max_sequences=core.scheduler.max_num_active_reqs,
         max_batched_tokens=config.scheduler_config.max_num_batched_tokens,
         dp_size=place.dp_size,
-        role=place.role or _role(config.kv_transfer_config),
+        role=place.role,
         dp_ranks=place.dp_ranks,
     )
-
-
-def _role(transfer: Any) -> str:
-    """From 0.36, a MultiConnector's role is that of the connectors in it."""
-    if not transfer or transfer.is_kv_producer == transfer.is_kv_consumer:
-        return "aggregated"
-    return "prefill" if transfer.is_kv_producer else "decode"
 
 
 def _transfer(core: Core, answers: Answers | None) -> Transfer | None:
@@ -108,42 +119,46 @@ def _transfer(core: Core, answers: Answers | None) -> Transfer | None:
     return transfer_of(core.vllm_config, answers[0].get(workers.BACKEND) if answers else None)
 
 
-def _events(core: Core, notices: list[str]) -> Publisher | None:
+def _with_events(kv: KvDescription, core: Core, notices: list[Notice]) -> KvDescription:
+    def none(why: str) -> KvDescription:
+        notices.append(Notice(f"no KV event socket: {why}", NoticeCode.NO_KV_EVENTS))
+        return kv
+
     config = core.vllm_config
     if not config.kv_events_config:
-        return None
+        return kv
     from vllm.distributed.kv_events import ZmqEventPublisher
 
     if not config.kv_events_config.enable_kv_cache_events:
-        notices.append("no KV event socket: kv_events_config lacks enable_kv_cache_events")
-        return None
+        return none("kv_events_config lacks enable_kv_cache_events")
     if not config.cache_config.enable_prefix_caching:
-        notices.append("prefix caching is off, so no block will be announced")
+        text = "prefix caching is off, so no block will be announced"
+        notices.append(Notice(text, NoticeCode.NO_KV_EVENTS))
     if not (bound := core.scheduler.get_kv_event_publisher_config()):
-        notices.append('no KV event socket: the publisher in kv_events_config is not "zmq"')
-        return None
+        return none('the publisher in kv_events_config is not "zmq"')
     if bound.endpoint.startswith("inproc://"):
-        notices.append(f"no KV event socket: {bound.endpoint} exists only inside the engine core")
-        return None
-    replay = bound.replay_endpoint
-    return Publisher(
+        return none(f"{bound.endpoint} exists only inside the engine core")
+    source = EventSource.bound(
         config.parallel_config.data_parallel_index,
         bound.endpoint,
         bound.topic,
-        replay if replay and not replay.startswith("inproc://") else None,
-        "vllm",
-        bound.buffer_steps,
-        outbound=not ZmqEventPublisher._is_bind_endpoint(config.kv_events_config.endpoint),
+        bound.replay_endpoint,
+        format="vllm",
+        replay_batches=bound.buffer_steps,
     )
+    if ZmqEventPublisher._is_bind_endpoint(config.kv_events_config.endpoint):
+        return replace(kv, sources=(source,))
+    return replace(kv, outbound=(source,))
 
 
-def _metrics(core: Core) -> Publisher | None:
+def _metrics(core: Core) -> tuple[MetricsSource, ...]:
     if not any(kind.__module__.startswith("dynamo.") for kind in type(core.scheduler).__mro__):
-        return None
+        return ()
     from dynamo.vllm.instrumented_scheduler import DEFAULT_FPM_PORT
 
     rank = core.scheduler._fpm_dp_rank
-    return Publisher(rank, f"tcp://*:{int(os.environ.get(METRICS_PORT, DEFAULT_FPM_PORT)) + rank}")
+    port = int(os.environ.get(METRICS_PORT, DEFAULT_FPM_PORT)) + rank
+    return (MetricsSource.bound(rank, f"tcp://*:{port}"),)
 
 
 def _kv(core: Core, answers: Answers) -> KvDescription | None:

@@ -5,22 +5,23 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from vllm.platforms import current_platform
 
-from launchlink.adapters.dynamo.switches import METRICS_PORT, gms_v1
-from launchlink.model.errors import Unsupported
-from launchlink.model.features import (
+from launchlink.adapters import (
     Feature,
+    FieldSpec,
     ForwardPassMetrics,
     GpuMemoryService,
     KvEvents,
     Snapshot,
+    Unsupported,
 )
+from launchlink.adapters.dynamo.switches import METRICS_PORT, gms_v1
+from launchlink.adapters.features import check_operators_events, event_endpoints, need
 from launchlink.model.values import Opaque, show
-from launchlink.runtime.adapter_tools import check_operators_events, event_endpoints, need
-from launchlink.runtime.settings import Settings
 
 SCHEDULER = "dynamo.vllm.instrumented_scheduler.InstrumentedScheduler"
 _WORKER = "gpu_memory_service.integrations.vllm.worker.GMSWorker"
@@ -63,18 +64,12 @@ def expand(feature: Feature, fields: Mapping[str, Any], apply: bool, folder: str
     raise Unsupported("the launchlink in this engine is too old to know it")
 
 
-def check_for_server(
-    feature: Feature, expanded: Mapping[str, Any], fields: Mapping[str, Any]
-) -> None:
+def of_server(schema: Mapping[str, FieldSpec]) -> Mapping[str, FieldSpec]:
     """For `vllm serve`. From 0.34, sleep mode adds routes that pause it and take no API key."""
-    settings = Settings.read(os.environ)
-    own = settings and settings.declaration and feature in settings.declaration.features
-    consent = own or (settings and _SLEEP in settings.allow) or fields[_SLEEP]
-    if _SLEEP in expanded and not consent and importlib.util.find_spec(_SLEEP_ROUTES):
-        raise Unsupported(
-            "sleep mode adds the /checkpoint routes, which the API key does not guard; the "
-            f"engine's operator must name {_SLEEP} in LAUNCHLINK_ALLOW"
-        )
+    if not importlib.util.find_spec(_SLEEP_ROUTES):
+        return schema
+    exposes = "the /checkpoint routes, which the API key does not guard"
+    return {**schema, _SLEEP: replace(schema[_SLEEP], exposes=exposes)}
 
 
 def _kv_events(feature: KvEvents, fields: Mapping[str, Any], folder: str) -> Any:

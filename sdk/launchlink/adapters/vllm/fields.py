@@ -17,12 +17,10 @@ import torch
 from vllm.config import VllmConfig
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
+from launchlink.adapters import Decision, FieldSpec, Reading
+from launchlink.adapters.flags import passed, tunable
 from launchlink.adapters.vllm import secrets
-from launchlink.model.schema import FieldSpec
 from launchlink.model.values import same, to_value
-from launchlink.runtime.adapter import Decision
-from launchlink.runtime.adapter_tools import passed, tunable
-from launchlink.runtime.workers.reading import Reading
 
 TUNABLE = tunable(__package__)
 WEIGHT_VERSION = "weight_version"

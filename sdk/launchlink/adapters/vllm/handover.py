@@ -6,23 +6,19 @@ No object of vLLM's could carry them, since API servers build their config anew 
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from launchlink.runtime.workers.mailbox import pinned
+from launchlink.adapters import Channel, Plugin
 
 if TYPE_CHECKING:
     from launchlink.adapters.vllm.placement import Place
     from launchlink.model.resolution import Resolution
-    from launchlink.runtime.driver import Driver
-    from launchlink.runtime.workers.relay import Relay
 
 _VARIABLE = "LAUNCHLINK_PARENT"
-_FILE = "handover"
 
 
 class Handover(NamedTuple):
-    relay: Relay
+    channel: Channel
     arguments: dict[str, Any]
     """What the launchers' declarations came to."""
     resolution: Resolution
@@ -31,11 +27,11 @@ class Handover(NamedTuple):
     process: int
 
 
-def leave(driver: Driver, arguments: dict[str, Any], place: Place | None) -> None:
-    engine, resolution = os.environ["LAUNCHLINK_ENGINE"], driver.boot.resolution
-    handover = Handover(driver.relay, arguments, resolution, place, engine, os.getpid())
-    driver.leave_for_workers(_FILE, handover)
-    os.environ[_VARIABLE] = driver.relay.folder
+def leave(plugin: Plugin, arguments: dict[str, Any], place: Place | None) -> None:
+    engine, channel = os.environ["LAUNCHLINK_ENGINE"], plugin.channel
+    handover = Handover(channel, arguments, plugin.resolution, place, engine, os.getpid())
+    plugin.leave_for_workers(handover)
+    os.environ[_VARIABLE] = channel.folder
 
 
 def withhold() -> None:
@@ -45,6 +41,11 @@ def withhold() -> None:
 
 def inherited() -> Handover | None:
     """The handover of the engine that this process belongs to."""
-    folder = os.environ.get(_VARIABLE)
-    found: Handover | None = pinned(Path(folder), _FILE) if folder else None
+    found: Handover | None = Channel(os.environ.get(_VARIABLE, "")).left_for_workers()
     return found if found and found.engine == os.environ.get("LAUNCHLINK_ENGINE") else None
+
+
+def channel() -> Channel:
+    """To that engine's boot. Unlike the plugin's, it leads nowhere for a second engine."""
+    found = inherited()
+    return found.channel if found else Channel()

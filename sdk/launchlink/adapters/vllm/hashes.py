@@ -13,8 +13,9 @@ from typing import Any
 import cbor2
 import xxhash
 
+from launchlink.adapters import Hashing, KvDescription
 from launchlink.model.errors import CannotHash
-from launchlink.model.kv import Hashing, KvDescription, LoraKey
+from launchlink.model.kv import LoraKey
 
 _PICKLE: Callable[[Any], bytes] = partial(pickle.dumps, protocol=5)
 _CBOR: Callable[[Any], bytes] = partial(cbor2.dumps, canonical=True)

@@ -5,22 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import time
 from collections.abc import Iterator, Mapping
+from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import vllm
 
+from launchlink.adapters import Channel, NoticeCode, Original, Phase
 from launchlink.adapters.dynamo.plugin import DynamoPlugin
 from launchlink.adapters.vllm import handover
 from launchlink.adapters.vllm.placement import place_of
-from launchlink.model.phases import Phase
-from launchlink.runtime.errors import BootStopped
-from launchlink.runtime.hooks import Original
 
 if TYPE_CHECKING:
     from launchlink.adapters.vllm.adapter import VllmAdapter
-    from launchlink.runtime.workers.relay import Relay
 
 SETUP_SERVER = "vllm.entrypoints.launchers.launcher:setup_server"
 _LAST_WORD = 5.0
@@ -36,27 +33,27 @@ class MainProcess(DynamoPlugin):
         self._serves_http = False
         self._grpc: tuple[str | None, int] | None = None
         self._ports = 0  # How many servers vLLM's supervisor runs.
-        # Arguments whose boot began before the config was built, and whether launchlink reports on
-        # it.
+        # A boot that began before the config was built, and whether launchlink reports on it.
         self._begun: tuple[VllmAdapter, bool] | None = None
         # Set while building an engine that launchlink does not report on.
         self._shares_process = False
         self._client = 0  # The instance id of the engine that launchlink reports on.
 
-    def own_host(self) -> str:
+    def engine_host(self) -> str:
         from vllm.utils import network_utils
 
         return str(network_utils.get_ip())
 
     def detect_host(self) -> str:
-        from unittest import mock
+        """vLLM's own function, shown an empty variable. Other threads still see the real one."""
+        from vllm.utils.network_utils import get_ip
 
-        with mock.patch.dict(os.environ, VLLM_HOST_IP=""):
-            return self.own_host()
+        names = {**get_ip.__globals__, "envs": SimpleNamespace(VLLM_HOST_IP="")}
+        return str(FunctionType(get_ip.__code__, names)())
 
-    def worker_relay(self) -> Relay | None:
+    def parent(self) -> Channel | None:
         inherited = handover.inherited()
-        return inherited.relay if inherited and inherited.process != os.getpid() else None
+        return inherited.channel if inherited and inherited.process != os.getpid() else None
 
     def begin_under_dynamo(self, dynamo: Any, args: Any) -> None:
         from launchlink.adapters.vllm.under_dynamo import DynamoAdapter
@@ -81,28 +78,7 @@ class MainProcess(DynamoPlugin):
         with self.guard(), laid_over(args, laid):
             config = adapter.config = original(args, *rest, **more)
         self.resolved()
-        reading = adapter.reading
-        place = reading.fact(
-            "count of ranks", lambda: place_of(config.parallel_config, adapter.role, self._ports)
-        )
-        handover.leave(self.driver, adapter.arguments, place)
-        for notice in reading.notices:
-            self.trouble(notice)
-        if not place:
-            self.not_ready("launchlink cannot tell how many ranks it has")
-        elif config.parallel_config.data_parallel_backend == "ray":
-            self._unconfirmed_by_workers()
-            self.not_ready("its cores run under Ray, where launchlink cannot ask them")
-        else:
-            front_ends = self._ports or int(serves_http or bool(self._grpc))
-            self.expect(place.cores + place.workers, 0 if adapter.headless else front_ends)
-        if self._grpc:
-            from launchlink.runtime.adapter_tools import url_of
-            from launchlink.runtime.probes import serves_grpc
-
-            self.listening_once(
-                functools.partial(serves_grpc, *self._grpc), url_of("grpc", self._grpc)
-            )
+        self._expect_ranks(adapter, serves_http)
         return config
 
     def serve(self, original: Original, args: Any, *rest: Any, **more: Any) -> Any:
@@ -136,36 +112,42 @@ class MainProcess(DynamoPlugin):
             try:
                 original(client, *args, **kwargs)
             except Exception:
-                self.driver.settle()  # vLLM only says that a core failed. This may say why.
+                self.settle()  # vLLM only says that a core failed. This may say why.
                 raise
-        self._hear_cores_out()
+        # Each core reports once more just after the handshake. A program may be over by then.
+        if not self.await_workers(_LAST_WORD) and self.state.noticed(NoticeCode.PLUGIN_TROUBLE):
+            self._unheard("its cores cannot report; see its notices")
 
     def shutdown(self, original: Original, client: Any, *args: Any, **kwargs: Any) -> Any:
         if self.phase.live and (not self._shares_process or self._client == id(client)):
             died = client.resources.engine_dead
-            self.driver.exit("an engine core died; see vLLM's log" if died else "")
+            self.end("an engine core died; see vLLM's log" if died else "")
         return original(client, *args, **kwargs)
 
-    def _hear_cores_out(self) -> None:
-        """Each core reports once more just after the handshake. A program may be over by then."""
-        boot, deadline = self.driver.boot, time.monotonic() + _LAST_WORD
-        while self.awaits_ranks and not boot.workers.crash and time.monotonic() < deadline:
-            time.sleep(0.01)
-            self.driver.collect()
-        # vLLM takes a core that we stop this late for one that was shut down, and waits for ever.
-        if boot.bound and boot.workers.crash:
-            self.driver.end()
-            raise BootStopped(boot.state.reason)
-        if boot.workers.ranks and not self.awaits_ranks:
-            self.settle()
-        elif self.awaits_ranks and boot.state.notices:  # A hook is broken, so none will report.
-            self._unconfirmed_by_workers()
-            self.not_ready("its cores cannot report; see its notices")
+    def _expect_ranks(self, adapter: VllmAdapter, serves_http: bool) -> None:
+        parallel = adapter.config.parallel_config
+        place = adapter.reading.fact(
+            "count of ranks", lambda: place_of(parallel, self.state.role, self._ports)
+        )
+        handover.leave(self, adapter.arguments, place)
+        if not place:
+            self.not_ready("launchlink cannot tell how many ranks it has")
+        elif parallel.data_parallel_backend == "ray":
+            self._unheard("its cores run under Ray, where launchlink cannot ask them")
+        else:
+            front_ends = self._ports or int(serves_http or bool(self._grpc))
+            self.expect(place.cores + place.workers, 0 if adapter.headless else front_ends)
+        if self._grpc:
+            from launchlink.adapters.probes import announce_once, serves_grpc, url_of
 
-    def _unconfirmed_by_workers(self) -> None:
+            answers = functools.partial(serves_grpc, *self._grpc)
+            announce_once(self, answers, url_of("grpc", self._grpc))
+
+    def _unheard(self, why: str) -> None:
         from launchlink.adapters.vllm.workers import LATE
 
         self.unconfirmed(LATE)
+        self.not_ready(why)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from launchlink.model.places import Node
+from launchlink.adapters import Node
 
 
 class Place(NamedTuple):
@@ -16,14 +16,13 @@ class Place(NamedTuple):
     cores: int
     workers: int
     """Only on a node that has no core, since the core of its rank is on another."""
-    role: str = ""
-    """If a launcher in this process knows it better than the KV connector does."""
+    role: str
 
 
 def place_of(parallel: Any, role: str, ports: int) -> Place:
     """`ports` is how many ranks vLLM's supervisor runs from this one on, if it does."""
     if parallel.node_rank_within_dp:
-        return Place(parallel.data_parallel_size, (), 0, parallel.local_world_size)
+        return Place(parallel.data_parallel_size, (), 0, parallel.local_world_size, role)
     first, cores = parallel.data_parallel_rank, ports or parallel.data_parallel_size_local
     own = range(first, first + cores) if parallel.local_engines_only else ()
     return Place(parallel.data_parallel_size, tuple(own), cores, 0, role)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -26,9 +27,10 @@ from vllm.v1.executor.uniproc_executor import UniProcExecutor
 from vllm.v1.worker.gpu import attn_utils
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
+from launchlink.adapters import EventSource, KvDescription
+from launchlink.model.kv import dialable
 from launchlink.planning.boot import check_fit
 from launchlink.planning.stubs import anything
-from launchlink.runtime.workers.ranks import Publisher, Rank
 
 # vLLM would inspect each model in a new process, which would not see the pretended GPU.
 registry._run_in_subprocess = lambda function: function()
@@ -118,15 +120,24 @@ def build(config: Any, unchecked: list[str]) -> Any:
         return core.EngineCore(config, UniProcExecutor, False)
 
 
-def publisher_of(config: Any, built: Rank, dp_rank: int) -> Publisher | None:
+def kv_of_rank(config: Any, built: KvDescription, dp_rank: int) -> KvDescription:
     """Only one rank's core is built. The others differ in their ports."""
-    if not built.events:
-        return None
     option, offset = config.kv_events_config, kv_events.ZmqEventPublisher.offset_endpoint_port
-    return built.events._replace(
-        dp_rank=dp_rank,
-        endpoint=offset(option.endpoint, dp_rank),
-        replay_endpoint=built.events.replay_endpoint and offset(option.replay_endpoint, dp_rank),
+
+    def moved(source: EventSource) -> EventSource:
+        return replace(
+            source,
+            dp_rank=dp_rank,
+            endpoint=dialable(offset(option.endpoint, dp_rank)),
+            replay_endpoint=source.replay_endpoint
+            and dialable(offset(option.replay_endpoint, dp_rank)),
+        )
+
+    return replace(
+        built,
+        total_blocks=None,  # It follows from the memory that is free after the warm-up.
+        sources=tuple(map(moved, built.sources)),
+        outbound=tuple(map(moved, built.outbound)),
     )
 
 

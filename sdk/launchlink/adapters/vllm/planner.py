@@ -13,6 +13,7 @@ from vllm.triton_utils import HAS_TRITON
 from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
+from launchlink.adapters import Channel, Description, Facts, View
 from launchlink.adapters.dynamo.planning import parser_of
 from launchlink.adapters.vllm import core, planned_core, secrets
 from launchlink.adapters.vllm.adapter import VllmAdapter
@@ -21,12 +22,9 @@ from launchlink.adapters.vllm.main_process import laid_over
 from launchlink.adapters.vllm.placement import place_of
 from launchlink.adapters.vllm.under_dynamo import DynamoAdapter
 from launchlink.model.resolution import Resolution
-from launchlink.model.view import View
 from launchlink.planning.boot import Steps, planned
 from launchlink.planning.job import CannotPlan, Job, launch_of
 from launchlink.planning.models import check_readable
-from launchlink.runtime.workers.ranks import Rank
-from launchlink.runtime.workers.relay import Relay
 
 
 def plan_here(job: Job) -> View | CannotPlan:
@@ -84,18 +82,21 @@ def _dynamo(flags: list[str]) -> tuple[VllmAdapter, Any, Any]:
     return adapter, args, finish
 
 
-def _ranks(adapter: VllmAdapter, resolution: Resolution, unchecked: list[str]) -> list[Rank]:
+def _ranks(adapter: VllmAdapter, resolution: Resolution, unchecked: list[str]) -> list[Description]:
     config = adapter.config
-    place = place_of(config.parallel_config, adapter.role, 0)
-    handover = Handover(Relay(""), adapter.arguments, resolution, place, "", 0)
+    place = place_of(config.parallel_config, adapter.role(), 0)
+    handover = Handover(Channel(), adapter.arguments, resolution, place, "", 0)
     first = config.parallel_config.data_parallel_rank
     built = planned_core.build(config, unchecked)
-    rank = core.describe(built, handover, core.ask_workers(built, handover))
-    # These follow from the memory that is free once the engine has warmed up.
-    changes = {key: change for key, change in rank.changes.items() if key != "num_gpu_blocks"}
-    kv = rank.kv and replace(rank.kv, total_blocks=None)
-    alike = rank._replace(kv=kv, changes=changes)
+    facts, changes = core.describe(built, handover, core.ask_workers(built, handover))
+    changes.pop("num_gpu_blocks", None)  # It follows from the memory that is free after warm-up.
+    if not place.cores:
+        return [Description(0, Facts(notices=facts.notices), changes)]
     return [
-        alike._replace(id=number, events=planned_core.publisher_of(config, rank, first + number))
-        for number in range(place.cores)
-    ] or [alike._replace(kv=None, events=None, capacity=None, transfer=None)]
+        Description(
+            rank,
+            replace(facts, kv=facts.kv and planned_core.kv_of_rank(config, facts.kv, rank)),
+            changes,
+        )
+        for rank in range(first, first + place.cores)
+    ]

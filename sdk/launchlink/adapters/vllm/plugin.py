@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from launchlink.adapters import READY, STANDBY, Hook, Need, Original
 from launchlink.adapters.vllm import child_process as child
 from launchlink.adapters.vllm import front_ends
 from launchlink.adapters.vllm.handover import inherited
 from launchlink.adapters.vllm.main_process import SETUP_SERVER, laid_over, main
-from launchlink.runtime.hooks import Hook, Need, Original
-from launchlink.runtime.plugin import READY, STANDBY
 
 _CLIENT = "vllm.v1.engine.core_client"
 _CORE = "vllm.v1.engine.core:EngineCore"

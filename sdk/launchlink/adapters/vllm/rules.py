@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
+from launchlink.adapters import Facts, Node, Rules, View
 from launchlink.adapters.variables import PER_PROCESS
-from launchlink.adapters.vllm.connectors import is_enforced, name_of, peer_connector, role_of
-from launchlink.model.places import Transfer
-from launchlink.model.view import View
-from launchlink.support.rules import Rules
+from launchlink.adapters.vllm.facts import facts_in, role_of
 
 
 class VllmRules(Rules):
@@ -30,25 +29,17 @@ class VllmRules(Rules):
         r"|weight_version|effective_attention_block_size|(mamba_)?block_size|page_size"
         r"|data_parallel_(hybrid|external)_lb"
     )
-    node_rank_field = "node_rank"
 
-    def model(self, view: View) -> str:
-        return str(view.fields.get("served_model_name"))
-
-    def role(self, view: View) -> str:
-        if view.capacity:  # It has none until it is ready.
-            return view.capacity.role
-        return role_of(view.fields.get("kv_transfer_config") or {})
-
-    def rendezvous(self, view: View) -> Hashable | None:
-        if view.fields.get("nnodes") in (None, 1):
-            return None
-        return view.fields.get("master_addr"), view.fields.get("master_port")
-
-    def transfer(self, view: View) -> Transfer | None:
-        if not (peer := peer_connector(view.fields.get("kv_transfer_config") or {})):
-            return None
-        terms = {key: view[key] for key in ("dtype", "kv_cache_dtype")}
-        if is_enforced(peer):
-            terms |= {"vllm_version": view.version, "model": view["model"]}
-        return Transfer(name_of(peer), terms)
+    def facts_of_older(self, view: View) -> Facts:
+        fields = view.fields
+        # What a MultiConnector's role comes to depends on vLLM's version, so it counts as both.
+        option = fields.get("kv_transfer_config") or {}
+        kv_role = None if option.get("kv_connector") == "MultiConnector" else option.get("kv_role")
+        nodes, rendezvous = fields.get("nnodes", 1), ""
+        if nodes > 1:
+            rendezvous = f"{fields['master_addr']}:{fields['master_port']}"
+        return replace(
+            facts_in(fields, view.version),
+            role=role_of(kv_role == "kv_producer", kv_role == "kv_consumer"),
+            node=Node(fields.get("node_rank", 0), nodes, rendezvous),
+        )

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from launchlink.adapters import Planning, Support
 from launchlink.adapters.variables import OF_VLLM
 from launchlink.adapters.vllm.rules import VllmRules
-from launchlink.support.record import Planning, Support
 
 _KERNELS = """
     vllm._C* vllm._*_C vllm._*_C_* vllm.cumem_allocator vllm.third_party.deep_gemm

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 from unittest import mock
 
+from launchlink.adapters import Transfer
 from launchlink.adapters.vllm import connectors
-from launchlink.model.places import Transfer
 
 # What any connector needs. The rest of the hash is NIXL's own caution, which can be switched off.
 _LAYOUT = ("dtype", "num_kv_heads", "head_size", "num_hidden_layers", "cache_dtype")
@@ -29,8 +29,10 @@ def transfer_of(config: Any, attention_backend: str | None) -> Transfer | None:
 
 def _hashed(config: Any, attention_backend: str | None, mode: str) -> dict[str, Any]:
     """The factors that go into the hash, so that a finding can name the one that differs."""
+    from vllm.config import utils
     from vllm.distributed.kv_transfer.kv_connector.v1.nixl import metadata
 
-    with mock.patch("vllm.config.utils.hash_factors") as hash_factors:
+    # Another thread may hash something else meanwhile, and must get its real answer.
+    with mock.patch.object(utils, "hash_factors", wraps=utils.hash_factors) as spy:
         metadata.compute_nixl_compatibility_hash(config, attention_backend, mode)
-    return dict(hash_factors.call_args.args[0])
+    return next(dict(call.args[0]) for call in spy.call_args_list if "head_size" in call.args[0])

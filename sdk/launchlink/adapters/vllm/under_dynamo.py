@@ -11,6 +11,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from launchlink.adapters import (
+    Decision,
+    Feature,
+    ForwardPassMetrics,
+    Input,
+    Resolved,
+    Snapshot,
+    Unsupported,
+)
 from launchlink.adapters.dynamo.switches import (
     METRICS_PORT,
     METRICS_REMEDY,
@@ -19,10 +28,7 @@ from launchlink.adapters.dynamo.switches import (
 )
 from launchlink.adapters.vllm import features, fields
 from launchlink.adapters.vllm.adapter import VllmAdapter
-from launchlink.model.errors import Unsupported
-from launchlink.model.features import Feature, ForwardPassMetrics, Snapshot
 from launchlink.model.values import same, to_value
-from launchlink.runtime.adapter import Decision, Input, Resolved
 
 _EARLY_READS = ("model", "served_model_name")
 _WITHOUT_RELAY = ("realtime", "embedding_worker", "classify_worker")
@@ -35,7 +41,6 @@ class DynamoAdapter(VllmAdapter):
         self._before_dynamo: Mapping[str, Any] = {}
         self._by_dynamo: dict[str, Any] = {}
 
-    @property
     def role(self) -> str:
         """Dynamo's recipes give both sides a connector of the role kv_both."""
         mode = str(self._dynamo.disaggregation_mode.value)

@@ -20,12 +20,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from launchlink.model.notices import Notice, NoticeCode
 from launchlink.runtime.workers import private_folder
-from launchlink.runtime.workers.messages import Notice, Removed
+from launchlink.runtime.workers.messages import FileRemoved
 
 log = logging.getLogger("launchlink")
 
 _POLL = 0.1
+_PINNED = "pinned"
 _PASSING = (".mail", ".draft", private_folder.PAUSED)
 
 
@@ -36,12 +38,13 @@ class Mailbox:
         """`lock` is the one that `deliver` takes. With two, a signal handler could deadlock."""
         self._collecting = lock
         private_folder.remove_abandoned()
-        self.name = private_folder.new_name()
+        self._path, self._descriptor = private_folder.make()
+        self._held = True
+        self.name = self._path
         """What children need to know."""
         self._deliver = deliver
-        self._pinned: dict[str, object] = {}
+        self._pinned: object = None
         self._files: set[str] = set()
-        self._open()
 
     def start(self) -> None:
         """Also in a restored process, whose host may lack the folder."""
@@ -57,10 +60,10 @@ class Mailbox:
             _write(self._descriptor, private_folder.PAUSED, None)
         self._release()
 
-    def pin(self, name: str, item: object) -> None:
+    def pin(self, item: object) -> None:
         """Leaves something for children to read, for as long as the boot lasts."""
         with self._collecting:
-            self._pinned[name] = item
+            self._pinned = item
             self._ensure_open()
 
     def collect(self) -> None:
@@ -108,11 +111,11 @@ class Mailbox:
         present = set(os.listdir(self._descriptor))
         if private_folder.PAUSED in present:
             os.unlink(private_folder.PAUSED, dir_fd=self._descriptor)
-        for name in self._pinned.keys() - present:
-            _write(self._descriptor, name, self._pinned[name])
+        if self._pinned is not None and _PINNED not in present:
+            _write(self._descriptor, _PINNED, self._pinned)
         before, self._files = self._files, {n for n in present if not n.endswith(_PASSING)}
         for name in before - self._files:
-            self._deliver(Removed(str(self.name / name)))
+            self._deliver(FileRemoved(str(self.name / name)))
 
     def _drain(self) -> None:
         for name in sorted(n for n in os.listdir(self._descriptor) if n.endswith(".mail")):
@@ -128,10 +131,8 @@ class Mailbox:
             try:
                 self._deliver(pickle.loads(content))
             except Exception as error:
-                cause = type(error).__name__
-                self._deliver(
-                    Notice(f"a worker's message was dropped ({cause}): a change may be missing")
-                )
+                text = f"a worker's message was dropped ({type(error).__name__})"
+                self._deliver(Notice(f"{text}: a change may be missing", NoticeCode.FACT_MISSING))
 
 
 def post(name: Path, message: object, *, create: bool = True) -> None:
@@ -145,10 +146,10 @@ def post(name: Path, message: object, *, create: bool = True) -> None:
             log.warning("launchlink: cannot reach the engine's main process: %s", error)
 
 
-def pinned(name: Path, file: str) -> Any:
+def pinned(name: Path) -> Any:
     """What the parent has pinned, or None."""
     with contextlib.suppress(OSError), private_folder.opened(name, create=False) as descriptor:
-        return pickle.loads(_read_bytes(descriptor, file))
+        return pickle.loads(_read_bytes(descriptor, _PINNED))
     return None
 
 

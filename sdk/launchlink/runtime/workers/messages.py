@@ -1,12 +1,33 @@
-"""What the main process can be told about its workers."""
+"""What a boot can be told by the engine's processes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from launchlink.model.facts import Facts
+from launchlink.model.notices import Notice
 from launchlink.model.values import Value
-from launchlink.runtime.workers.ranks import Rank
+
+
+class FieldChange(NamedTuple):
+    """The value that one worker has in place of the resolved one."""
+
+    source: str
+    value: Value
+    at_run_time: bool = False
+    """Else it was made while the worker started, and counts as one of the engine's rules."""
+    cut: bool = False
+    """A limit that this rank could not meet. Then the engine does not meet it either."""
+
+
+class Description(NamedTuple):
+    """All that one worker says of itself. Its next one replaces it."""
+
+    worker: int
+    """Any number that is this worker's own, such as its process id."""
+    facts: Facts
+    changes: Mapping[str, FieldChange] = {}
 
 
 class Override(NamedTuple):
@@ -18,19 +39,14 @@ class Crash(NamedTuple):
     reason: str
 
 
-class Notice(NamedTuple):
-    text: str
-
-
 class Gone(NamedTuple):
-    rank: int
+    worker: int
 
 
 class Listening(NamedTuple):
     """One of the engine's front ends takes requests."""
 
     url: str | None = None
-    """As it was bound, wildcard and all."""
     models: tuple[str, ...] = ()
 
 
@@ -47,10 +63,10 @@ class Pause(NamedTuple):
     why: str
 
 
-class Removed(NamedTuple):
-    """From the mailbox itself: a file in its folder, such as a socket, has been removed."""
+class FileRemoved(NamedTuple):
+    """From the mailbox itself: a file in its folder, such as a socket, is gone."""
 
     path: str
 
 
-Message = Rank | Override | Crash | Notice | Gone | Listening | Loras | Pause | Removed
+Message = Description | Override | Crash | Notice | Gone | Listening | Loras | Pause | FileRemoved

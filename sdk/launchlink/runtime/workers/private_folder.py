@@ -24,8 +24,15 @@ _LONGEST_PAUSE = 24 * 3600
 _MOST_NAMES = 100
 
 
-def new_name() -> Path:
-    return Path(tempfile.gettempdir(), _PREFIX + secrets.token_hex(6))
+def make() -> tuple[Path, int]:
+    """A new folder, and its descriptor.
+
+    It is locked before it gets its name. Else another boot could remove it as abandoned.
+    """
+    draft = Path(tempfile.mkdtemp(prefix="launchlink-draft-"))
+    descriptor = os.open(draft, os.O_RDONLY | os.O_DIRECTORY)
+    lock(descriptor)
+    return draft.rename(draft.with_name(_PREFIX + secrets.token_hex(6))), descriptor
 
 
 def open_private(name: Path, *, create: bool = True) -> tuple[Path, int]:

@@ -8,8 +8,10 @@ from __future__ import annotations
 from enum import Enum
 from typing import NamedTuple
 
+from launchlink.model.notices import Notice, NoticeCode
 from launchlink.service.state.old_secrets import hide_in_change, hide_in_view
 from launchlink.wire.packing import FAST, as_field, pack
+from launchlink.wire.state import set_notices
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 
@@ -54,7 +56,8 @@ def of_engine(summary: view_pb2.View, whole: bytes, at: float) -> Past:
         whole = without_secrets(whole)
     entry = entry_of(summary, at).SerializeToString()
     if len(packed := pack(whole, FAST)) > _MAX_VIEW:
-        summary.state.notices[:] = ["it was too large for the history to keep its fields"]
+        text = "it was too large for the history to keep its fields"
+        set_notices(summary.state, Notice(text, NoticeCode.TOO_LARGE))
         if summary.ByteSize() > _MAX_VIEW:
             summary.ClearField("declarations")
             summary.state.ClearField("receipts")

@@ -65,7 +65,7 @@ def check_report(request: pb.SessionRequest) -> None:
     state = request.state
     _at_most(_MAX_FIELDS, "receipts", state.receipts)
     _at_most(_MAX_RANKS, "event or metrics sockets", state.kv.sources, state.metrics)
-    _at_most(_MAX_NOTICES, "notices", state.notices)
+    _at_most(_MAX_NOTICES, "notices", state.notices, state.notice_codes)
     _at_most(MAX_REASON, "characters in its reason", state.reason, state.not_ready_because)
     check_word_known(Phase, state.phase)
     for receipt in state.receipts:

@@ -289,6 +289,9 @@ class EngineState(google.protobuf.message.Message):
     SERVER_FIELD_NUMBER: builtins.int
     NOT_READY_BECAUSE_FIELD_NUMBER: builtins.int
     TRANSFER_FIELD_NUMBER: builtins.int
+    NOTICE_CODES_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    ROLE_FIELD_NUMBER: builtins.int
     phase: global___Phase.ValueType
     reason: builtins.str
     """Why it failed, stopped, is lost or is in standby."""
@@ -308,6 +311,10 @@ class EngineState(google.protobuf.message.Message):
     """
     not_ready_because: builtins.str
     """Set if it is not expected to become READY, as after a failed warm-up. A wait should end."""
+    model: builtins.str
+    """The name under which it serves its model. Empty if it is not known, as until it has resolved."""
+    role: builtins.str
+    """"aggregated", "prefill" or "decode". Empty if it is not known, as until it has resolved."""
     @property
     def receipts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Receipt]:
         """At least one for each field and feature of each declaration that the engine took."""
@@ -344,6 +351,12 @@ class EngineState(google.protobuf.message.Message):
     def transfer(self) -> global___Transfer:
         """Only if it sends its KV cache to other engines, or receives theirs."""
 
+    @property
+    def notice_codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """What each of `notices` is about, in the same order, such as "no-kv-events". Programs go by
+        these. If the two lists differ in length, no notice has a code.
+        """
+
     def __init__(
         self,
         *,
@@ -364,9 +377,12 @@ class EngineState(google.protobuf.message.Message):
         server: global___Server | None = ...,
         not_ready_because: builtins.str = ...,
         transfer: global___Transfer | None = ...,
+        notice_codes: collections.abc.Iterable[builtins.str] | None = ...,
+        model: builtins.str = ...,
+        role: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["capacity", b"capacity", "kv", b"kv", "launch_declaration", b"launch_declaration", "node", b"node", "server", b"server", "transfer", b"transfer"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "mode", b"mode", "node", b"node", "not_ready_because", b"not_ready_because", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "server", b"server", "transfer", b"transfer", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["capacity", b"capacity", "detached", b"detached", "host", b"host", "kind", b"kind", "kv", b"kv", "launch_declaration", b"launch_declaration", "metrics", b"metrics", "mode", b"mode", "model", b"model", "node", b"node", "not_ready_because", b"not_ready_because", "notice_codes", b"notice_codes", "notices", b"notices", "phase", b"phase", "reason", b"reason", "receipts", b"receipts", "role", b"role", "server", b"server", "transfer", b"transfer", "version", b"version"]) -> None: ...
 
 global___EngineState = EngineState
 
@@ -1214,7 +1230,7 @@ class Capacity(google.protobuf.message.Message):
     dp_size: builtins.int
     """Data-parallel ranks of the whole engine, on all of its nodes."""
     role: builtins.str
-    """"aggregated", "prefill" or "decode"."""
+    """As `EngineState.role`."""
     @property
     def dp_ranks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The ranks that requests to this engine reach, if a load balancer outside it picks among the

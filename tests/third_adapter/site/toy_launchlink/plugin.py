@@ -2,14 +2,19 @@ from dataclasses import asdict, fields
 
 import toy
 
-from launchlink import KvDescription, Snapshot
-from launchlink.model.errors import Unsupported
-from launchlink.model.schema import FieldSpec
-from launchlink.runtime.adapter import Input, Resolved
-from launchlink.runtime.hooks import Hook, Need
-from launchlink.runtime.plugin import Plugin
-from launchlink.runtime.workers.ranks import Rank
-from launchlink.runtime.workers.reading import Reading
+from launchlink.adapters import (
+    Facts,
+    FieldSpec,
+    Hook,
+    Input,
+    KvDescription,
+    Need,
+    Plugin,
+    Reading,
+    Resolved,
+    Snapshot,
+    Unsupported,
+)
 
 TUNING = {"remote": True, "minimum": 1}
 OPTIONS = {"page_size": TUNING, "max_tokens": TUNING}
@@ -41,14 +46,7 @@ class Adapter:
         return Resolved(asdict(self.engine.config))
 
 
-class ToyPlugin(Plugin):
-    relay = None
-
-    def worker_relay(self):
-        return self.relay
-
-
-plugin = ToyPlugin("toy", toy.__version__)
+plugin = Plugin("toy", toy.__version__)
 
 
 def resolve(original, engine):
@@ -59,24 +57,19 @@ def resolve(original, engine):
 
 
 def start(original, engine, extras):
-    if plugin.phase.live:
-        extras = {**extras, "launchlink": plugin.driver.relay}
     with plugin.guard():
-        original(engine, extras)
+        original(engine, {**extras, "launchlink": plugin.channel})
     plugin.ready()
 
 
 def make_worker(original, worker, config, extras):
-    plugin.relay = extras.get("launchlink")
+    plugin.join(extras["launchlink"])
     original(worker, config, extras)
-    if not plugin.relay:
-        return
-    plugin.joined()
     reading = Reading()
     kv = reading.fact(
         "kv", lambda: KvDescription(worker.page_size, worker.page_size, worker.pages, "float16")
     )
-    plugin.relay.describe(Rank(0, kv, notices=tuple(reading.notices)))
+    plugin.channel.describe(Facts(kv=kv, notices=tuple(reading.notices)))
 
 
 def install():

@@ -1,5 +1,4 @@
-from launchlink.compare import Rules
-from launchlink.support.record import Support
+from launchlink.adapters import Rules, Support
 
 
 class ToyRules(Rules):

@@ -1,41 +1,11 @@
-"""Small things that every adapter needs."""
+"""What the features have in common on both engines."""
 
 from __future__ import annotations
 
 import importlib.util
-import os
-import re
-from collections.abc import Mapping
-from importlib import resources
-from typing import Any
 
 from launchlink.model.errors import Unsupported
 from launchlink.model.features import KvEvents
-
-
-def tunable(package: str) -> frozenset[str]:
-    """The fields in the adapter's tunable.txt, which need no LAUNCHLINK_ALLOW."""
-    text = (resources.files(package) / "tunable.txt").read_text()
-    return frozenset(re.sub("#.*", "", text).split())
-
-
-def passed(command: str, flags: Mapping[str, str]) -> set[str]:
-    """The fields that a command line names, given the field of each flag."""
-    fields = set()
-    for word in re.findall(r"(?<!\S)--?[A-Za-z][\w-]*", command):
-        word = word.replace("_", "-")
-        # argparse takes any prefix that fits one flag.
-        prefixed = {key for flag, key in flags.items() if word[1] == "-" and flag.startswith(word)}
-        meant = {flags[word]} if word in flags else prefixed
-        fields |= meant if len(meant) == 1 else set()
-    return fields
-
-
-def url_of(scheme: str, address: tuple[Any, ...] | str) -> str:
-    """The URL of a server that is bound at this host and port, or at this Unix socket."""
-    if isinstance(address, str):
-        return f"unix:{os.path.abspath(address)}"
-    return f"{scheme}://{address[0] or '*'}:{address[1]}"
 
 
 def need(package: str) -> None:

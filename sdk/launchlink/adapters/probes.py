@@ -4,13 +4,53 @@ from __future__ import annotations
 
 import contextlib
 import http.client
+import math
+import os
 import socket
 import ssl
+import threading
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from launchlink.adapters import READY, Plugin
+
 _PATIENCE = 30.0
+_LONGEST_PAUSE = 3.0  # Between probes. Each may cost the engine a request, and a line in its log.
 _SERVING = b"\x08\x01"  # A HealthCheckResponse, as protobuf encodes it.
 _LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def announce_once(
+    plugin: Plugin,
+    answers: Callable[[], bool],
+    url: str | None,
+    models: Sequence[str] = (),
+    patience: float = math.inf,
+) -> None:
+    """For a front end that no hook can follow. A thread asks it, and then says that it listens.
+
+    After `patience` seconds, waits for the engine end. The thread still asks.
+    """
+
+    def ask() -> None:
+        began = time.monotonic()
+        with plugin.attempt(READY):
+            while plugin.channel.folder and not answers():
+                waited = time.monotonic() - began
+                if waited > patience:
+                    plugin.not_ready(f"its health check has failed for {patience:g} s")
+                time.sleep(min(0.2 + waited / 20, _LONGEST_PAUSE))
+            plugin.channel.listening(url, models)
+
+    threading.Thread(target=ask, name="launchlink-probe", daemon=True).start()
+
+
+def url_of(scheme: str, address: tuple[Any, ...] | str) -> str:
+    """The URL of a server that is bound at this host and port, or at this Unix socket."""
+    if isinstance(address, str):
+        return f"unix:{os.path.abspath(address)}"
+    return f"{scheme}://{address[0] or '*'}:{address[1]}"
 
 
 def accepts(address: tuple[str | None, int] | str) -> bool:
