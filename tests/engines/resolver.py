@@ -17,9 +17,10 @@ from sglang.srt.server_args import ServerArgs, prepare_server_args
 
 from launchlink import Declaration, require
 from launchlink.adapters.sglang import planned_ranks
-from launchlink.adapters.sglang.planner import plan_here
+from launchlink.adapters.sglang.planner import PLANNER
 from launchlink.model.values import to_json, to_value
 from launchlink.planning import Job
+from launchlink.planning.boot import planned
 from tests.engines.quick_gpu import pretended
 from tests.engines.samples import samples
 
@@ -107,7 +108,7 @@ def plan(gpu, flags, required=(), beside_dynamo=False):
 
         gpu_facts.enter_context(pretended(gpu))
         gpu_facts.enter_context(mock.patch.object(planned_ranks, "ranks", without_them))
-        view = plan_here(Job(["sglang", "serve", *flags, *device], declaration=declaration))
+        view = planned(Job(["sglang", "serve", *flags, *device], declaration=declaration), PLANNER)
     answer = view.to_json()
     if beside_dynamo and view.kv:
         answer["dynamo"] = as_dynamo_computes_it(view.kv)

@@ -106,9 +106,8 @@ def test_type_checkers_see_the_names_that_the_module_has():
 def test_the_guide_names_all_that_an_adapter_can_use_and_offer():
     guide = (Path(__file__).parents[2] / "docs" / "own-engine.md").read_text()
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", guide.replace("```", "`")))))
-    records = (
-        "Support Planning Endpoint Pod Rules Input Resolved Facts FieldSpec Hook Plugin Channel"
-    )
+    records = "Support Planning Planner Steps Endpoint Pod Rules"
+    records += " Input Resolved Facts FieldSpec Hook Plugin Channel"
     members = set()
     for kind in (getattr(adapters, name) for name in records.split()):
         members |= {*vars(kind), *getattr(kind, "__annotations__", ())}

@@ -31,8 +31,13 @@ if TYPE_CHECKING:
     from launchlink.model.places import Node as Node
     from launchlink.model.places import Server as Server
     from launchlink.model.places import Transfer as Transfer
+    from launchlink.model.resolution import Resolution as Resolution
     from launchlink.model.schema import FieldSpec as FieldSpec
     from launchlink.model.view import View as View
+    from launchlink.planning.job import CannotPlan as CannotPlan
+    from launchlink.planning.job import Invocation as Invocation
+    from launchlink.planning.planner import Planner as Planner
+    from launchlink.planning.planner import Steps as Steps
     from launchlink.runtime.adapter import Adapter as Adapter
     from launchlink.runtime.adapter import Decision as Decision
     from launchlink.runtime.adapter import Input as Input
@@ -67,8 +72,11 @@ else:
         "model.notices": "Notice NoticeCode",
         "model.phases": "Phase",
         "model.places": "Node Server Transfer",
+        "model.resolution": "Resolution",
         "model.schema": "FieldSpec",
         "model.view": "View",
+        "planning.job": "CannotPlan Invocation",
+        "planning.planner": "Planner Steps",
         "runtime.adapter": "Adapter Decision Input Resolved",
         "runtime.errors": "BootStopped",
         "runtime.hooks": "Hook Need Original",

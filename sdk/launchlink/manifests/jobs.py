@@ -12,7 +12,7 @@ from launchlink.manifests.documents import objects_in
 from launchlink.manifests.pods import name_of, pods_of
 from launchlink.model.secrets import is_secret_name
 from launchlink.planning.gpus import GPUS
-from launchlink.planning.job import Job, is_an_engines, launch_of
+from launchlink.planning.job import Job, invocation_of, is_an_engines
 from launchlink.support.installed import plannable
 from launchlink.support.record import Pod
 
@@ -96,7 +96,7 @@ def _job_of(
     commands = shell.commands_in(
         shell.Command(words, variables, unseen=_lacks_a_map(container, maps))
     )
-    engines = [command for command in commands if launch_of(command.words)]
+    engines = [command for command in commands if invocation_of(command.words)]
     limit = container.get("resources", {}).get("limits", {}).get("nvidia.com/gpu")
     count = int(limit) if limit else None
     if not engines:

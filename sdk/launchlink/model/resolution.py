@@ -149,6 +149,8 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Resolution:
+    """The operator's input, and the entries that lie over it in order."""
+
     raw: Mapping[str, Value]
     explicit: frozenset[str] = frozenset()
     entries: tuple[Entry, ...] = ()
@@ -165,6 +167,7 @@ class Resolution:
         return fields
 
     def extended(self, entries: Iterable[Entry]) -> Resolution:
+        """With these entries on top."""
         return replace(self, entries=_forget_old_overrides([*self.entries, *entries]))
 
     def with_rules(self, entries: Iterable[Entry], respells: Respells | None) -> Resolution:
@@ -189,6 +192,7 @@ class Resolution:
         return replace(self, raw=_shown(self.raw), entries=entries)
 
     def steps(self, key: str) -> list[Step]:
+        """Each value that the field has had."""
         return story(key, self.raw[key], self.entries)
 
     @cached_property

@@ -12,9 +12,9 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -22,17 +22,17 @@ from launchlink.model.errors import BootRefused
 from launchlink.model.kv import THIS_HOST
 from launchlink.model.notices import Notice, NoticeCode
 from launchlink.model.phases import Phase
-from launchlink.model.resolution import Resolution, pending
+from launchlink.model.resolution import pending
 from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 from launchlink.planning import hardware
 from launchlink.planning.gpus import CUDA, GPUS
-from launchlink.planning.job import CannotPlan, Job
+from launchlink.planning.job import CannotPlan, Job, invocation_of
+from launchlink.planning.planner import Planner
 from launchlink.planning.views import view_of
-from launchlink.runtime.adapter import Adapter
 from launchlink.runtime.driver import Driver
 from launchlink.runtime.errors import reason_for
-from launchlink.runtime.workers.messages import Description
+from launchlink.runtime.settings import allowed_in
 
 # How engines refuse. Any other error may be the fault of this machine, or of the pretence.
 _REFUSALS = (ValueError, AssertionError, RuntimeError, SystemExit, BootRefused)
@@ -48,20 +48,11 @@ _NEVER_CHECKED = (
 )
 
 
-class Steps(NamedTuple):
-    """An adapter's part of a plan, once it has parsed the flags."""
-
-    adapter: Adapter
-    resolve: Callable[[], object]
-    """Runs the engine's rules."""
-    workers: Callable[[Resolution, list[str]], Collection[Description]]
-    """What its workers then would say. It adds to the list what it could not check."""
-
-
-def planned(
-    job: Job, kind: str, version: str, redactor: Redactor, parse: Callable[[], Steps]
-) -> View | CannotPlan:
+def planned(job: Job, planner: Planner) -> View | CannotPlan:
     """The view of a boot that goes on or stops, or why neither can be told."""
+    invocation = invocation_of(job.command)
+    assert invocation
+    redactor = Redactor.of_command(job.command, os.environ, planner.free_form)
     sys.argv = list(job.command)
     hardware.node.gpus = job.gpu_count
     hardware.node.network_cards = re.findall(r"\w+", " ".join(job.command))
@@ -69,9 +60,8 @@ def planned(
     unchecked, driver = [_NEVER_CHECKED], None
     try:
         with _complaints_as_errors():
-            steps = parse()
-        allowed = os.environ.get("LAUNCHLINK_ALLOW", "").replace(",", " ").split()
-        driver = Driver(steps.adapter, None, own, job.standing, allowed)
+            steps = planner.parse(invocation, job.gpu)
+        driver = Driver(steps.adapter, None, own, job.standing, allowed_in(os.environ))
         driver.declare()
         steps.resolve()
         driver.resolved()
@@ -86,13 +76,15 @@ def planned(
                 hide(str(cause) if isinstance(cause, CannotPlan) else reason_for(cause))
             )
         if not driver:
-            receipts = pending([*job.standing, *filter(None, [own])])
-            refused = {
-                "phase": Phase.FAILED,
-                "reason": hide(" ".join(str(error).split())),
-                "receipts": receipts,
-            }
-            return View(name=job.name, plan=True, kind=kind, version=version, **refused)  # type: ignore[arg-type]
+            return View(
+                name=job.name,
+                plan=True,
+                kind=invocation.kind,
+                version=planner.version,
+                phase=Phase.FAILED,
+                reason=hide(" ".join(str(error).split())),
+                receipts=pending([*job.standing, *filter(None, [own])]),
+            )
         driver.end(reason_for(error))
     view = view_of(driver.boot, name=job.name, plan=True)
     declared = {*own.require, *own.prefer} if own else set()

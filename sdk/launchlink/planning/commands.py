@@ -6,18 +6,18 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from launchlink.model.errors import InvalidInput
-from launchlink.planning.job import launch_of
+from launchlink.planning.job import invocation_of
 from launchlink.support.installed import plannable
 
 
 def whole_command(words: Sequence[str]) -> list[str]:
     """A command may come in one pair of quotes, and some engines' flags may stand alone."""
-    if len(words) == 1 and launch_of(split := words[0].split()) and split[1:]:
+    if len(words) == 1 and invocation_of(split := words[0].split()) and split[1:]:
         try:
             words = shlex.split(words[0])
         except ValueError as error:
             raise InvalidInput(f"cannot split the command into words: {error}") from None
-    if not launch_of(words) and _names_no_program(words):
+    if not invocation_of(words) and _names_no_program(words):
         for engine in plannable().values():
             if engine.program_for:
                 return [*engine.program_for(words), *words]

@@ -13,7 +13,7 @@ import os
 import pickle
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,8 @@ from launchlink.model.view import View
 from launchlink.planning import models
 from launchlink.planning.installed import InstalledCode
 from launchlink.planning.job import CannotPlan, Job, is_an_engines
+from launchlink.planning.planner import Planner
 from launchlink.support.installed import plannable
-
-Planner = Callable[[Job], View | CannotPlan]
 
 _MOST_AT_ONCE = 8
 
@@ -96,10 +95,12 @@ def main(kind: str) -> None:
 
 
 def _plan(planner: Planner, job: Job, installed: InstalledCode) -> View | CannotPlan:
+    from launchlink.planning.boot import planned  # It loads torch.
+
     if not job.trusted:
         installed.refuse_other_code()
         models.refuse_own_code(installed.refuse)
-    result = planner(job)
+    result = planned(job, planner)
     resolved = isinstance(result, View) and result.phase is not Phase.FAILED
     return result if resolved else installed.refusal or result
 

@@ -66,7 +66,7 @@ class Invocation(NamedTuple):
     flags: list[str]
 
 
-def launch_of(command: Sequence[str]) -> Invocation | None:
+def invocation_of(command: Sequence[str]) -> Invocation | None:
     """None if it starts no engine that an adapter can plan."""
     words = list(command)
     if words and re.fullmatch(r"python[\d.]*", os.path.basename(words[0])):

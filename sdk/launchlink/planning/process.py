@@ -18,7 +18,7 @@ from launchlink.model.names import check_command
 from launchlink.model.secrets import Redactor
 from launchlink.model.view import View
 from launchlink.planning.gpus import KINDS
-from launchlink.planning.job import CannotPlan, Job, is_an_engines, launch_of
+from launchlink.planning.job import CannotPlan, Job, invocation_of, is_an_engines
 from launchlink.support.installed import launch_variables
 
 Python = str | os.PathLike[str] | None
@@ -57,7 +57,7 @@ def plan_all(
         check_command(job.command)
         if job.gpu not in (None, *KINDS):
             raise InvalidInput(f"unknown gpu {job.gpu!r}: choose from {', '.join(KINDS)}")
-        if launch := launch_of(list(map(str, job.command))):
+        if launch := invocation_of(list(map(str, job.command))):
             groups.setdefault((launch.kind, job.gpu), []).append(job)
         else:
             yield (

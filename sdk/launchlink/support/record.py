@@ -29,7 +29,7 @@ class Planning:
     programs: Sequence[str]
     """The commands that start it, such as "toy serve" or, after `python -m`, a module."""
     planner: str
-    """The "module:function" that takes a `Job`. It is imported once the GPU is pretended."""
+    """The "module:name" of its `Planner`, which is imported once the GPU is pretended."""
     variables: str
     """A regular expression for the variables that can change a plan."""
     program_for: Callable[[Sequence[str]], Sequence[str]] | None = None

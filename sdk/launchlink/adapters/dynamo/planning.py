@@ -9,7 +9,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from launchlink.planning.job import CannotPlan
+from launchlink.adapters import CannotPlan
 
 
 def parser_of(kind: str) -> Any:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from launchlink.model.schema import maps_to_text
-from launchlink.model.secrets import Redactor
 
 
 def _keys(text: str) -> frozenset[str]:
@@ -33,6 +32,7 @@ _FREE_FORM = {
     "sidecar_args": _keys("host port log_level sidecar_shutdown_timeout"),
     "watermark_config": _keys("algorithm"),
 }
+FREE_FORM_FLAGS = {f"--{key.replace('_', '-')}": keys for key, keys in _FREE_FORM.items()}
 # Maps that describe the model or its tuning. Any other, as of a newer SGLang, is free-form.
 _PLAIN = _keys("""
     default_chat_template_kwargs engram_config extra_metric_labels lora_paths mm_process_config
@@ -44,9 +44,3 @@ def free_form(key: str, annotation: Any) -> Mapping[str, Collection[str]]:
     # SGLang types many of its JSON options as text, so only their names tell.
     unknown = key.endswith("extra_config") or (maps_to_text(annotation) and key not in _PLAIN)
     return {key: _FREE_FORM.get(key, ())} if unknown or key in _FREE_FORM else {}
-
-
-def redactor_for(flags: Sequence[str], environment: Mapping[str, str]) -> Redactor:
-    """For messages about a command line that never became a record."""
-    options = {f"--{key.replace('_', '-')}": keys for key, keys in _FREE_FORM.items()}
-    return Redactor.of_command(flags, environment, options)

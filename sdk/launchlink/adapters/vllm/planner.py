@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,15 @@ from vllm.triton_utils import HAS_TRITON
 from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-from launchlink.adapters import Channel, Description, Facts, View
+from launchlink.adapters import (
+    CannotPlan,
+    Channel,
+    Description,
+    Facts,
+    Invocation,
+    Planner,
+    Steps,
+)
 from launchlink.adapters.dynamo.planning import parser_of
 from launchlink.adapters.vllm import core, planned_core, secrets
 from launchlink.adapters.vllm.adapter import VllmAdapter
@@ -22,35 +29,25 @@ from launchlink.adapters.vllm.main_process import laid_over
 from launchlink.adapters.vllm.placement import place_of
 from launchlink.adapters.vllm.under_dynamo import DynamoAdapter
 from launchlink.model.resolution import Resolution
-from launchlink.planning.boot import Steps, planned
-from launchlink.planning.job import CannotPlan, Job, launch_of
 from launchlink.planning.models import check_readable
 
 
-def plan_here(job: Job) -> View | CannotPlan:
-    launch = launch_of(job.command)
-    assert launch
-    if job.gpu not in (None, "cpu") and not HAS_TRITON:  # It would choose another model runner.
-        return CannotPlan("this build of vLLM does not use Triton. Plan with its build for CUDA")
+def _steps(command: Invocation, gpu: str | None) -> Steps:
+    if gpu not in (None, "cpu") and not HAS_TRITON:  # It would choose another model runner.
+        raise CannotPlan("this build of vLLM does not use Triton. Plan with its build for CUDA")
+    under_dynamo = command.program == "dynamo.vllm"
+    adapter, args, finish = (_dynamo if under_dynamo else _serve)(command.flags)
+    check_readable(args.model, args.revision)
+    if "/" in (draft := (args.speculative_config or {}).get("model") or ""):
+        check_readable(draft, args.speculative_config.get("revision"))
 
-    def parse() -> Steps:
-        under_dynamo = launch.program == "dynamo.vllm"
-        adapter, args, finish = (_dynamo if under_dynamo else _serve)(launch.flags)
-        check_readable(args.model, args.revision)
-        if "/" in (draft := (args.speculative_config or {}).get("model") or ""):
-            check_readable(draft, args.speculative_config.get("revision"))
+    def resolve() -> None:
+        finish()
+        with laid_over(args, adapter.building(args)):
+            context = UsageContext.OPENAI_API_SERVER
+            adapter.config = args.create_engine_config(context, headless=adapter.headless)
 
-        def resolve() -> None:
-            finish()
-            with laid_over(args, adapter.building(args)):
-                context = UsageContext.OPENAI_API_SERVER
-                adapter.config = args.create_engine_config(context, headless=adapter.headless)
-
-        return Steps(adapter, resolve, lambda *asked: _ranks(adapter, *asked))
-
-    return planned(
-        job, "vllm", vllm.__version__, secrets.redactor_for(job.command, os.environ), parse
-    )
+    return Steps(adapter, resolve, lambda *asked: _ranks(adapter, *asked))
 
 
 def _serve(flags: list[str]) -> tuple[VllmAdapter, Any, Any]:
@@ -100,3 +97,6 @@ def _ranks(adapter: VllmAdapter, resolution: Resolution, unchecked: list[str]) -
         )
         for rank in range(first, first + place.cores)
     ]
+
+
+PLANNER = Planner(vllm.__version__, _steps, secrets.FREE_FORM_FLAGS)

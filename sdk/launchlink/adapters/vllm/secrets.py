@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import typing
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from vllm.config import VllmConfig
 
 from launchlink.model.schema import maps_to_text
-from launchlink.model.secrets import Redactor
 
 
 def _keys(text: str) -> frozenset[str]:
@@ -44,6 +43,8 @@ _FREE_FORM = {
     "ray_runtime_env": _keys("working_dir py_modules py_executable"),
     "watermark_config": _keys("algorithm prf deduplicate_contexts key_file"),
 }
+# On a command line, an option is a flag of its own, or a key in another flag's JSON.
+FREE_FORM_FLAGS = _FREE_FORM | {f"--{k.replace('_', '-')}": keys for k, keys in _FREE_FORM.items()}
 # Maps that describe the model or its tuning. Any other, as of a newer vLLM, is free-form.
 _PLAIN = _keys("""
     hf_overrides override_generation_config model_class_overrides quantization_config
@@ -77,9 +78,3 @@ def _groups(annotation: Any) -> Iterator[Any]:
         yield annotation
     for argument in typing.get_args(annotation):
         yield from _groups(argument)
-
-
-def redactor_for(flags: Sequence[str], environment: Mapping[str, str]) -> Redactor:
-    """For messages about a command line that never became arguments."""
-    options = {f"--{key.replace('_', '-')}": keys for key, keys in _FREE_FORM.items()}
-    return Redactor.of_command(flags, environment, options | _FREE_FORM)

@@ -35,7 +35,7 @@ SUPPORT = Support(
             "vllm.entrypoints.openai.api_server",
             "dynamo.vllm",
         ),
-        planner=f"{__package__}.planner:plan_here",
+        planner=f"{__package__}.planner:PLANNER",
         variables=OF_VLLM,
         served_name_flags=("--served",),
         late_modules=("dynamo",),  # They would make any plan look like a worker's.
