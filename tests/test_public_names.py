@@ -1,0 +1,51 @@
+"""The names that an engine tells its callers are true in its view."""
+
+import pytest
+
+from launchlink import Hashing, KvDescription, LoraKey, Server
+from launchlink.testing import ScriptedEngine
+
+
+def ready_view(client, flags, kv=None, **names):
+    with ScriptedEngine(client.declare("a", source="s").env, flags=flags) as engine:
+        engine.ready(kv, server=Server("http://h:1", **names))
+        return client.get("a")
+
+
+def cache_with(*keys):
+    hashing = Hashing("vllm", "sha256", 1, lora_keys=keys)
+    return KvDescription(1, 1, 1024, "bfloat16", hashing=hashing)
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags", "name"),
+    [
+        ({"MODEL_KEY": "meta-llama/Llama-3"}, {}, "meta-llama/Llama-3"),
+        ({}, {"api_key": "test"}, "test-llama"),
+        ({}, {"api_key": "llama3"}, "llama3-8b"),
+        ({"S3_KEY": "run-8f3a2c91"}, {}, "s3://models/run-8f3a2c91"),
+    ],
+)
+def test_a_name_stays_though_a_secret_reads_the_same(client, monkeypatch, variables, flags, name):
+    for variable, text in variables.items():
+        monkeypatch.setenv(variable, text)
+    flags = {**flags, "served_model_name": name, "weight_version": name}
+    key = LoraKey(name, f"/loras/{name}")
+    view = ready_view(
+        client, flags, cache_with(key), models=(name,), loras=(name,), weight_version=name
+    )
+    assert (view.server.models, view.server.loras) == ((name,), (name,))
+    assert view.server.weight_version == view["weight_version"] == view["served_model_name"] == name
+    assert view.kv.hashing.lora_keys == (key,)
+
+
+def test_a_password_in_a_url_that_serves_as_a_name_is_hidden(client, served):
+    url, hidden = "https://me:S3CRET@h/m?sig=S3CRET2", "https://<redacted>@h/m?sig=<redacted>"
+    kv = cache_with(LoraKey("a", url), LoraKey("b", "/loras/b"))
+    view = ready_view(
+        client, {"served_model_name": url}, kv, models=(url,), loras=(url,), weight_version=url
+    )
+    assert (view.server.models, view.server.loras) == ((hidden,), (hidden,))
+    assert view.server.weight_version == view["served_model_name"] == hidden
+    assert view.kv.hashing.lora_keys == (LoraKey("b", "/loras/b"),)
+    assert b"S3CRET" not in served.stored_bytes()
