@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import builtins
 import contextlib
+import ctypes
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -68,11 +69,15 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Also ends the watches of other tasks."""
-        if os.getpid() == self._process:  # In a fork, the connection is still its parent's.
-            self._closed = True
-            for watch in self._watches:  # Closing the channel ends them only in a recent grpcio.
-                watch.close()
-            await self._dialer.close()
+        if os.getpid() != self._process:
+            # A fork must not close its parent's connection, nor even free it: grpcio 1.66 then
+            # waits for ever for a thread that only the parent has.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._dialer))
+            return
+        self._closed = True
+        for watch in self._watches:  # Closing the channel ends them only in a recent grpcio.
+            watch.close()
+        await self._dialer.close()
 
     async def declare(
         self,
