@@ -7,8 +7,10 @@ import pytest
 from hypothesis import settings
 
 from launchlink import Client
+from tests import preloading
 from tests.support import Served
 
+preloading.enable()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

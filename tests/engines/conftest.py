@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import functools
 import sys
 
 import pytest
@@ -9,7 +10,7 @@ from tests.engines.models import write_models
 from tests.engines.shapes import command_line
 
 
-@pytest.fixture(scope="session", params=harness.VERSIONS)
+@pytest.fixture(params=harness.VERSIONS)
 def version(request):
     return request.param
 
@@ -38,15 +39,26 @@ def resolver(version, folder, **env):
 
 
 @pytest.fixture(scope="session")
-def with_plugin(version, tmp_path_factory):
-    with resolver(version, tmp_path_factory.mktemp("with"), LAUNCHLINK_ENGINE="unset") as resolve:
-        yield resolve
+def shared_resolver(tmp_path_factory):
+    """Starts each once, in whatever order the tests ask for their versions."""
+    with contextlib.ExitStack() as running:
+
+        @functools.cache
+        def shared(version, **env):
+            folder = tmp_path_factory.mktemp("resolver")
+            return running.enter_context(resolver(version, folder, **env))
+
+        yield shared
 
 
-@pytest.fixture(scope="session")
-def without_plugin(version, tmp_path_factory):
-    with resolver(version, tmp_path_factory.mktemp("without")) as resolve:
-        yield resolve
+@pytest.fixture
+def with_plugin(version, shared_resolver):
+    return shared_resolver(version, LAUNCHLINK_ENGINE="unset")
+
+
+@pytest.fixture
+def without_plugin(version, shared_resolver):
+    return shared_resolver(version)
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from grpc_health.v1 import health_pb2
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.engines import releases
+from tests.preloading import preload
 from tests.support import process
 
 HERE = Path(__file__).parent
@@ -66,6 +67,29 @@ LOOPBACK = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_OFFLINE": "1",
 }
+COMMON = {
+    **LOOPBACK,
+    "PYTHONDONTWRITEBYTECODE": "",  # Without bytecode, each import of SGLang takes 20 s.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "TRITON_INTERPRET": "1",
+    "HOME": str(INSTALLED / "home"),
+}
+VLLM_ON_CPU = {
+    "VLLM_TARGET_DEVICE": "cpu",
+    "CUDA_VISIBLE_DEVICES": "",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+}
+
+# What the tests preload. An engine's own modules are never among them: when those load, beside the
+# plugin, is part of what is tested. Nor is gRPC, whose absence some tests check.
+LIBRARIES = [
+    *("torch", "torch._dynamo.repro.after_dynamo", "torch._inductor.compile_fx"),
+    *("transformers.image_processing_utils", "transformers.modeling_utils"),
+    *("transformers.models.auto.modeling_auto", "transformers.models.auto.processing_auto"),
+    *("aiohttp.web", "fastapi", "openai.types.responses", "requests", "uvicorn", "xgrammar"),
+]
+SGLANG_LIBRARIES = [*LIBRARIES, "torch.utils.cpp_extension", "triton.experimental.gluon"]
+VLLM_LIBRARIES = [*LIBRARIES, "compressed_tensors", "jsonschema", "openai.types.realtime"]
 
 
 def package(version, engine="sglang"):
@@ -82,27 +106,34 @@ def with_pins(engine, version):
 def environment(version, folder, *stand_ins):
     path = [*with_pins("sglang", version), HERE / "shims"]
     path += [*(HERE / "stand_ins" / name for name in stand_ins), ROOT, ROOT / "sdk"]
+    libraries = {**COMMON, **search_path(HERE / "shims")}
     return {
         **os.environ,
-        **LOOPBACK,
-        "PYTHONPATH": os.pathsep.join(map(str, path)),
-        "PYTHONDONTWRITEBYTECODE": "",  # Without bytecode, each import of SGLang takes 20 s.
-        "OMP_WAIT_POLICY": "PASSIVE",
-        "TRITON_INTERPRET": "1",
-        "HOME": str(INSTALLED / "home"),
+        **COMMON,
+        **search_path(*path),
+        **preload(sys.executable, SGLANG_LIBRARIES, libraries),
         "STAND_IN_MARKS": str(folder),
     }
 
 
 def vllm_environment(version, folder, *stand_ins, dynamo=False):
-    path = [*with_pins("vllm", version), *[INSTALLED / "vllm-dynamo"] * dynamo, ROOT, ROOT / "sdk"]
-    path += [HERE / "stand_ins" / name for name in stand_ins]
-    cpu = {"VLLM_TARGET_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_KVCACHE_SPACE": "1"}
+    path = with_pins("vllm", version)
+    libraries = {**COMMON, **VLLM_ON_CPU, **search_path(path[-1])}
+    if dynamo:
+        path.append(INSTALLED / "vllm-dynamo")
+    path += [ROOT, ROOT / "sdk", *(HERE / "stand_ins" / name for name in stand_ins)]
     return {
-        **environment(VERSIONS[0], folder),
-        **cpu,
-        "PYTHONPATH": os.pathsep.join(map(str, path)),
+        **os.environ,
+        **COMMON,
+        **VLLM_ON_CPU,
+        **search_path(*path),
+        **preload(VLLM_PYTHON, VLLM_LIBRARIES, libraries),
+        "STAND_IN_MARKS": str(folder),
     }
+
+
+def search_path(*folders):
+    return {"PYTHONPATH": os.pathsep.join(map(str, folders))}
 
 
 def flags(**fields):

@@ -155,15 +155,16 @@ def report(faults):
 
 
 @pytest.mark.parametrize("how", ["missing", "raises"])
-def test_each_hook(trial, how):
-    faults = []
+def test_each_hook(trial, how, subtests):
+    assert len(trial.needs) > 10
     for target, need in trial.needs.items():
         way = trial.way_to(target)
-        if how == "missing":  # That shows as the plugin loads, called or not.
-            way = way if way == "served" else "offline"
-        if way:
-            faults += trial.faults(way, how, target, lambda _, need=need: need != "DESCRIBES")
-    report(faults)
+        if how == "missing" and way != "served":  # That shows as the plugin loads, called or not.
+            way = "offline"
+        with subtests.test(target):
+            if not way:
+                pytest.skip(f"no boot here calls {target}, so it cannot be made to raise")
+            report(trial.faults(way, how, target, lambda _, need=need: need != "DESCRIBES"))
 
 
 def test_each_read_of_a_worker(trial):
