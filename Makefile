@@ -11,13 +11,22 @@ RELEASE := .build/release
 # The commits whose schemas must keep working.
 BASES ?= $(shell git log --format=%H -- proto)
 
-.PHONY: engines tools demo test demo-sglang test-engines test-releases sweep test-lowest test-install faults bench lint generate clean
+# The tests start hundreds of processes, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+# More workers than cores, since many tests wait for a lease or a timeout.
+SPREAD := --numprocesses 6 --dist load --maxschedchunk 1
+ENGINE_TESTS := scripts/loopback-only.sh $(ENGINES)/env/bin/pytest --numprocesses 3 --dist loadgroup
+
+.PHONY: engines tools demo test test-all demo-sglang test-engines test-releases sweep test-lowest test-install faults bench lint generate clean
 
 demo: $(DEMO)/done
 	@$(DEMO)/bin/python examples/demo.py
 
 test: $(DEV)/done $(RELEASE)/done
-	$(DEV)/bin/pytest --numprocesses 3
+	$(DEV)/bin/pytest $(SPREAD) -m 'not long'
+
+test-all: $(DEV)/done $(RELEASE)/done
+	$(DEV)/bin/pytest $(SPREAD) -rs
 
 faults: $(DEV)/done
 	$(DEV)/bin/python -m tests.faults.run $(ARGS)
@@ -30,27 +39,23 @@ demo-sglang: $(ENGINES)/done
 	@$(ENGINES)/env/bin/python -m tests.engines.demo
 
 test-engines: $(ENGINES)/done
-	scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines --timeout 600 \
-	  --numprocesses 2 --dist loadfile --durations 10
-
-ON_EVERY_RELEASE := tests/engines/test_streams.py tests/engines/test_plan_hardware.py
+	$(ENGINE_TESTS) tests/engines --timeout 600 -rs --durations 10
 
 # RELEASES="sglang==VERSION vllm==VERSION" picks others than those in the manifest.
 test-releases: $(ENGINES)/done
 	$(if $(RELEASES),scripts/install-engines.sh $(ENGINES) $(RELEASES))
-	EVERY_RELEASE=1 RELEASES="$(RELEASES)" scripts/loopback-only.sh $(ENGINES)/env/bin/pytest \
-	  tests/engines/boot_releases.py $(if $(RELEASES),,$(ON_EVERY_RELEASE)) \
-	  --timeout 600 --numprocesses 2 --verbose
+	EVERY_RELEASE=1 RELEASES="$(RELEASES)" $(ENGINE_TESTS) --timeout 600 --verbose \
+	  tests/engines/boot_releases.py $(if $(RELEASES),,tests/engines/test_*.py)
 
 sweep: $(ENGINES)/done
 	SWEEP=all scripts/loopback-only.sh $(ENGINES)/env/bin/pytest tests/engines/test_sweep.py \
 	  --timeout 1800 --numprocesses 2
 
 bench: $(ENGINES)/done
-	@PYTHONDONTWRITEBYTECODE= scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
+	@scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
 
 test-lowest: $(LOWEST)/done $(RELEASE)/done
-	$(LOWEST)/bin/pytest --numprocesses 3
+	$(LOWEST)/bin/pytest $(SPREAD) -m 'lowest or not long'
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check-install.sh
@@ -68,6 +73,8 @@ lint: $(DEV)/done $(GENERATOR)/done
 
 generate: $(GENERATOR)/done
 	scripts/generate.sh $(GENERATOR) sdk/launchlink/wire/v1
+	version=$$(sed -n 's/^__version__ = "\(.*\)"/\1/p' sdk/launchlink/__init__.py) && \
+	  sed -i -E "s/^(version|appVersion):.*/\1: $$version/" deploy/chart/Chart.yaml
 
 clean:
 	rm -rf .build
@@ -88,7 +95,7 @@ $(GENERATOR)/done:
 	$(GENERATOR)/bin/pip install --quiet grpcio-tools==1.66.2 mypy-protobuf==3.6.0
 	@touch $@
 
-$(RELEASE)/done: | $(DEV)/done
+$(RELEASE)/done: scripts/install-release.sh | $(DEV)/done
 	PYTHON=$(DEV)/bin/python scripts/install-release.sh $(RELEASE)
 	@touch $@
 

@@ -1,5 +1,6 @@
 import os
 import secrets
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,9 +11,22 @@ from launchlink import Client
 from tests import preloading
 from tests.support import Served
 
-preloading.enable()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: left out of `make test`, and run by `make test-all`")
+    config.addinivalue_line("markers", "lowest: long, and yet run on the lowest dependencies")
+    preloading.enable()
+    env = preloading.settings(os.environ)
+    command = preloading.Template(sys.executable, ["launchlink.cli"], env, only="launchlink")
+    os.environ.update(command.variable())
+
+
+def pytest_collection_modifyitems(items):
+    """The long ones first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 @pytest.fixture

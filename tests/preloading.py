@@ -1,7 +1,7 @@
 """Starts Python processes that have their slow imports done already.
 
-Importing torch and transformers is most of the cost of a boot, in each of an engine's processes.
-So when a process is started with the variable that `preload` gives, it is forked from a template,
+Imports are most of the cost of a `launchlink` command, and of each process of a real engine.
+So when a process is started with a `Template`'s variable, it is forked from that template,
 which has imported those modules and nothing else. It then takes the command, variables, folder
 and files that it was started with, and runs its own code from the first line.
 
@@ -49,9 +49,31 @@ class Start(NamedTuple):
     parent: int
 
 
-def preload(python, modules, env, children=True):
-    """The variable for processes of this Python. The template imports the modules under `env`."""
-    return {VARIABLE: json.dumps([str(python), modules, env, children])}
+class Template(NamedTuple):
+    python: str
+    modules: list[str]
+    env: dict[str, str]
+    """What it needs to import them, beside this process's variables."""
+    only: str | None = None
+    """Serves no command but `python -m ONLY`, and not what that starts."""
+
+    def variable(self):
+        return {VARIABLE: json.dumps(self)}
+
+    def serves(self, command, env, cwd):
+        if len(command) < 2 or command[0] != self.python:
+            return False
+        if not self.only:  # An option of the interpreter's own, or a folder, needs a real start.
+            return command[1] in ("-m", "-c") or os.path.isfile(command[1])
+        # Another copy of the program, such as an earlier release, must not be swapped for this one.
+        same = settings(env) == self.env and not os.path.exists(f"{cwd}/{self.only}")
+        return same and command[1:3] == ["-m", self.only]
+
+
+def settings(env):
+    """The variables that Python, gRPC and protobuf read as they load."""
+    prefixes = ("PYTHON", "LANG", "LC_", "GRPC_", "PROTOCOL_BUFFERS_")
+    return {name: value for name, value in env.items() if name.startswith(prefixes)}
 
 
 def enable():
@@ -62,17 +84,23 @@ def enable():
 
 
 def _intercept_starts():
-    if sys.version_info >= (3, 11):  # Before, `fork_exec` had other parameters.
-        subprocess._fork_exec = _posixsubprocess.fork_exec = _start
+    subprocess._fork_exec = _posixsubprocess.fork_exec = _start
 
 
 def _start(*call):
     command, _, _, kept, cwd, variables, stdin, _, _, stdout, _, stderr, _, errors = call[:14]
-    new_session, group, preexec = call[15], call[16], call[21]
-    command, env = list(map(os.fsdecode, command)), dict(os.environ)
+    new_session, preexec = call[15], next(filter(callable, call[16:]), None)
+    group = call[16] if sys.version_info >= (3, 11) else -1
+    command, env, cwd = (
+        list(map(os.fsdecode, command)),
+        dict(os.environ),
+        os.path.abspath(cwd or "."),
+    )
     if variables is not None:
         env = dict(os.fsdecode(variable).split("=", 1) for variable in variables)
-    if preexec or not _can_fork(command, env):
+    preloaded = env.get(VARIABLE)
+    at_hand = preloaded and (os.getpid() == _owner or (os.getpid(), preloaded) in _templates)
+    if preexec or not at_hand or not Template(*json.loads(preloaded)).serves(command, env, cwd):
         return _fork_exec(*call)
     files = {n: n if given == -1 else given for n, given in enumerate([stdin, stdout, stderr])}
     files |= {number: number for number in kept if number != errors}
@@ -80,24 +108,15 @@ def _start(*call):
         group = None
     elif group == -1:
         group = os.getpgrp()
-    start = Start(command, env, os.path.abspath(cwd or "."), list(files), group, os.getpid())
+    start = Start(command, env, cwd, list(files), group, os.getpid())
     with _starting:
-        template = _template_for(env[VARIABLE])
+        template = _template_for(preloaded)
         _prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         try:
             socket.send_fds(template, [json.dumps(start).encode()], list(files.values()))
             return int(template.recv(16))
         finally:
             _prctl(_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
-
-
-def _can_fork(command, env):
-    """An option of the interpreter's own, or a folder as the program, needs a real start."""
-    if VARIABLE not in env or len(command) < 2 or command[0] != json.loads(env[VARIABLE])[0]:
-        return False
-    if os.getpid() != _owner and (os.getpid(), env[VARIABLE]) not in _templates:
-        return False
-    return command[1] in ("-m", "-c") or os.path.isfile(command[1])
 
 
 def _template_for(preloaded):
@@ -115,7 +134,7 @@ def _socket_pair():
     return socket.socketpair(type=socket.SOCK_SEQPACKET)
 
 
-def _serve(orders, preloaded, children):
+def _serve(orders, preloaded):
     """The template's life. It returns only in a process that was ordered, with what to run."""
     while True:
         order, files, _, _ = socket.recv_fds(orders, 1 << 18, _MOST_FILES)
@@ -132,7 +151,7 @@ def _serve(orders, preloaded, children):
         os.setsid() if start.group is None else os.setpgid(0, start.group)
         orders.send(str(os.getpid()).encode())
         orders.close()
-        if children:
+        if not Template(*json.loads(preloaded)).only:
             ours, orders = _socket_pair()
             if not os.fork():
                 _close(files)
@@ -143,8 +162,6 @@ def _serve(orders, preloaded, children):
                 number = _above(ours.fileno(), start.numbers)
             _templates[os.getpid(), preloaded] = socket.socket(fileno=number)
             _intercept_starts()
-        else:
-            del start.env[VARIABLE]
         _take_files(files, start.numbers)
         return start
 
@@ -203,19 +220,19 @@ def _python_path():
 
 
 def _main(preloaded):
-    _, modules, _, children = json.loads(preloaded)
     del sys.path[0]  # This file's folder, whose modules would shadow others.
     standard_path = [entry for entry in sys.path if entry not in _python_path()]
     gc.disable()
-    for module in modules:
+    for module in Template(*json.loads(preloaded)).modules:
         importlib.import_module(module)
     gc.freeze()  # Else each fork copies most of the heap at its first collection.
+    gc.set_threshold(50_000)  # The default spends a fifth of the later imports on collecting.
     gc.enable()
     orders = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "r+") as nothing:
         for number in (0, 1, 2):
             os.dup2(nothing.fileno(), number)
-    _run(_serve(orders, preloaded, children), standard_path)
+    _run(_serve(orders, preloaded), standard_path)
 
 
 if __name__ == "__main__":

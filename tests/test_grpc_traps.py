@@ -78,6 +78,8 @@ def test_two_servers_cannot_share_a_port():
         asyncio.run(bind_twice())
 
 
+@pytest.mark.long
+@pytest.mark.lowest
 async def test_a_call_keeps_its_place_while_the_service_is_starved():
     server = grpc.aio.server(options=SERVER_OPTIONS)
     port = server.add_insecure_port("127.0.0.1:0")

@@ -53,6 +53,7 @@ def serving(pod, port=0):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.long
 def test_a_cluster(tmp_path):
     """It is one test, since the API server takes a quarter of a minute to start."""
     with Cluster(tmp_path) as cluster:

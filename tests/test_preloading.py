@@ -8,12 +8,10 @@ import sys
 
 import pytest
 
-from tests.preloading import preload
-from tests.support import process
+from tests.preloading import Template
+from tests.support import LAUNCHLINK, process
 
-pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="3.10 preloads nothing")
-
-PRELOADED = preload(sys.executable, ["wave"], {})
+PRELOADED = Template(sys.executable, ["wave"], {}).variable()
 PROGRAM = """
 import json, os, sys, tempfile
 
@@ -43,7 +41,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("options", [{}, {"start_new_session": True}, {"process_group": 0}])
+@pytest.mark.parametrize("options", [{}, {"start_new_session": True}])
 @pytest.mark.parametrize("form", ["module", "code", "file"])
 def test_only_its_modules_tell_it_from_a_started_one(form, options, folder):
     (folder / "program.py").write_text(PROGRAM)
@@ -72,3 +70,11 @@ def test_its_children_are_preloaded_and_a_signal_ends_it(folder):
         assert parent.stdout.readline() == "True\n"
         parent.terminate()
         assert parent.wait() == -signal.SIGTERM
+
+
+def test_another_copy_of_the_command_is_not_swapped_for_the_preloaded_one(folder):
+    (folder / "launchlink").mkdir()
+    (folder / "launchlink" / "__init__.py").touch()
+    (folder / "launchlink" / "__main__.py").write_text("print('another')")
+    for options in ({"cwd": folder}, {"env": {**os.environ, "PYTHONPATH": str(folder)}}):
+        assert subprocess.check_output(LAUNCHLINK, text=True, **options) == "another\n"

@@ -18,7 +18,7 @@ from grpc_health.v1 import health_pb2
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.engines import releases
-from tests.preloading import preload
+from tests.preloading import Template
 from tests.support import process
 
 HERE = Path(__file__).parent
@@ -111,7 +111,7 @@ def environment(version, folder, *stand_ins):
         **os.environ,
         **COMMON,
         **search_path(*path),
-        **preload(sys.executable, SGLANG_LIBRARIES, libraries),
+        **Template(sys.executable, SGLANG_LIBRARIES, libraries).variable(),
         "STAND_IN_MARKS": str(folder),
     }
 
@@ -127,7 +127,7 @@ def vllm_environment(version, folder, *stand_ins, dynamo=False):
         **COMMON,
         **VLLM_ON_CPU,
         **search_path(*path),
-        **preload(VLLM_PYTHON, VLLM_LIBRARIES, libraries),
+        **Template(VLLM_PYTHON, VLLM_LIBRARIES, libraries).variable(),
         "STAND_IN_MARKS": str(folder),
     }
 

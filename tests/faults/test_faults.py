@@ -5,7 +5,7 @@ from tests.faults.run import run
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("store", faults.ALL)
+@pytest.mark.parametrize("store", ["sqlite", pytest.param("etcd", marks=pytest.mark.long)])
 def test_no_fault_breaks_a_rule(store):
     broken, counts = run(store, faults.ALL[store], len(faults.ALL[store]), seed=1)
     assert broken == {}
@@ -23,6 +23,7 @@ def test_no_fault_breaks_a_rule(store):
         ("sees_no_conflict", rules.rivals_never_both_win),
     ],
 )
+@pytest.mark.long
 def test_a_planted_bug_is_caught(bug, rule):
     on_etcd = bug == "reads_without_catching_up"
     store, fault = ("etcd", faults.lagging_replica) if on_etcd else ("sqlite", faults.kill_service)

@@ -175,6 +175,8 @@ def test_requests_that_never_arrive_hold_up_no_renewal_and_are_refused(service):
     call(service.address, rpc.REPORT, **ENGINE, sequence=1, state=READY)
 
 
+@pytest.mark.long
+@pytest.mark.lowest
 def test_a_watcher_that_never_reads_costs_no_memory_over_10000_updates(service):
     """Were its views kept, they would take 200 MB."""
     request = report(resolution={"fields": ballast(20_000)})
@@ -247,6 +249,8 @@ def damaged(payload, chance):
     return bytes(data)
 
 
+@pytest.mark.long
+@pytest.mark.lowest
 def test_fuzzed_requests_get_clean_refusals_and_leave_a_store_that_opens(service, folder):
     chance, outcomes = random.Random(1), collections.Counter()
     with grpc.insecure_channel(service.address) as channel:

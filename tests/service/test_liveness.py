@@ -252,6 +252,8 @@ def test_a_revoked_token_ends_its_sessions(folder):
 
 
 @pytest.mark.parametrize("flood", ["gets", "declarations"])
+@pytest.mark.long
+@pytest.mark.lowest
 async def test_a_flood_of_calls_costs_no_engine_its_place_or_its_boot(folder, flood):
     async def keep_calling(channel, number):
         declaration = {"name": f"flood/{number}", "source": "s"}

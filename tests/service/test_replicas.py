@@ -195,6 +195,7 @@ def test_a_replica_that_joins_another_keeps_the_epoch(folder, etcd_url):
     assert len(epochs) == 1
 
 
+@pytest.mark.long
 def test_etcd_is_compacted_so_a_crash_loop_never_fills_it(folder, monkeypatch):
     """It writes four times the quota."""
     monkeypatch.setattr("launchlink.service.stores.etcd_keys.COMPACT_AFTER", 1 << 20)
