@@ -120,7 +120,7 @@ def test_serve_listens_again_after_its_socket_is_removed(folder):
 def test_its_declaration_shows_no_secret_of_the_engines(client):
     key = "0123-not-for-the-view"
     launchlink(
-        "run", "--name", "a", "--require", f"weight_version=v-{key}", *BRIEFLY, "--api-key", key
+        "run", "--name", "a", "--require", f"load_format=v-{key}", *BRIEFLY, "--api-key", key
     )
     view = client.get("a")
     assert view.receipts[0].outcome == "applied"
