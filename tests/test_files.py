@@ -45,7 +45,6 @@ def read(content):
         "# Décodage\n---\n" + CLEAN.replace("64", "64  # tokens").rstrip(),
         CLEAN.replace("page_size", "page-size"),
         CLEAN.replace("page_size", "--page-size"),
-        CLEAN.replace("true", "True"),
         CLEAN.replace("64", "'64'"),
         CLEAN.replace('"1.10"', "1.10"),
         CLEAN.replace("[snapshot, fpm]", "\n- forward-pass-metrics\n- snapshot"),
@@ -62,6 +61,13 @@ def test_each_spelling_gives_what_the_clean_file_gives(content):
         **DOCUMENT,
         "features": {"forward_pass_metrics": {"worker_id": ""}, "snapshot": {}},
     }
+
+
+def test_a_capitalised_switch_lists_alike_and_keeps_its_spelling_for_a_text_field():
+    declared = read(CLEAN.replace("true", "True"))
+    assert declared.to_json() == read(CLEAN).to_json()
+    value = declared.require["enable_metrics"]
+    assert [FieldSpec("", kind).accept(value) for kind in (bool, str)] == [True, "True"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from launchlink.client import Client
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput, LaunchlinkError, Rejected, TooLate
 from launchlink.model.history import DeclarationChange
-from launchlink.model.precedence import Conflict, clashes
+from launchlink.model.names import covers
+from launchlink.model.precedence import Conflict
 from launchlink.model.preview import Preview
 
 SOURCE = "cli"
@@ -65,11 +66,13 @@ def declare(
         if any((d.name, d.source) == (each.name, each.source) for d in wanted[:number]):
             raise InvalidInput(f"{each.source} would declare twice at {each.name}")
     if dry_run:
-        for number, each in enumerate(wanted):  # The service previews each as if it were alone.
-            if found := clashes(each, wanted[:number]):
-                raise Conflict(each.name, found)
-        refused = [_show_preview(client.preview(d), d, next_start, force, as_json) for d in wanted]
-        raise SystemExit(any(refused))
+        accepted: list[Declaration] = []
+        for each in wanted:
+            near = (d for d in accepted if covers(d.name, each.name) or covers(each.name, d.name))
+            preview = client.preview(each, after=near)
+            if not _show_preview(preview, each, next_start, force, as_json):
+                accepted.append(each)
+        raise SystemExit(len(accepted) < len(wanted))
     launches = []
     try:
         for each in wanted:
