@@ -34,7 +34,7 @@ from launchlink.runtime.adapter import Adapter, Input
 from launchlink.runtime.boot import Boot
 from launchlink.runtime.checkpoints import wait_until_grpc_is_gone
 from launchlink.runtime.errors import CannotHonour, failure_in, reason_for
-from launchlink.runtime.reporter import Reporter, reporter_for
+from launchlink.runtime.reporter import Reporter
 from launchlink.runtime.settings import Settings
 from launchlink.runtime.workers.channel import Channel
 from launchlink.runtime.workers.mailbox import Mailbox
@@ -273,11 +273,15 @@ class Driver:
         )
 
     def _new_reporter(self, settings: Settings | None) -> Reporter:
+        if not settings:
+            return Reporter()
         namespaces = {key: spec.namespace for key, spec in self.boot.schema.items()}
         try:
-            return reporter_for(
-                settings, self.boot.state, namespaces, self._observe, self._declarable
-            )
+            # Not at the top: a plan, and an engine that does not attach, load no gRPC.
+            from launchlink.runtime.service_reporter import ServiceReporter
+
+            state = self.boot.state
+            return ServiceReporter(settings, state, namespaces, self._observe, self._declarable)
         except Exception as error:  # The engine's own gRPC or protobuf may be too old.
             if self.boot.state.mode == "enforce":
                 raise LaunchlinkError(

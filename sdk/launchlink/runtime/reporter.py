@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
 
-from launchlink.model.declarable import Declarable
 from launchlink.model.declarations import Declaration
 from launchlink.model.resolution import Resolution
 from launchlink.model.state import State
-
-if TYPE_CHECKING:
-    from launchlink.runtime.settings import Settings
 
 OnDeclarations = Callable[[tuple[Declaration, ...]], None]
 
@@ -41,18 +36,3 @@ class Reporter:
 
     def close(self) -> None:
         """Gives the last report a moment to arrive, and hangs up."""
-
-
-def reporter_for(
-    settings: Settings | None,
-    state: State,
-    namespaces: Mapping[str, str],
-    on_declarations: OnDeclarations,
-    declarable: Declarable | None,
-) -> Reporter:
-    if not settings:
-        return Reporter()
-    # Not at the top: a plan, and an engine that does not attach, load no gRPC.
-    from launchlink.runtime.service_reporter import ServiceReporter
-
-    return ServiceReporter(settings, state, namespaces, on_declarations, declarable)

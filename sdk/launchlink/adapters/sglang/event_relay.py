@@ -10,29 +10,34 @@ from collections.abc import Mapping
 from typing import Any
 
 from launchlink.adapters import Hook, Need, Original, Unsupported
-from launchlink.adapters.sglang.main_process import main
 
 _PUBLISHER = "dynamo.sglang.publisher"
 _GIVES = "Dynamo's relay of KV events"
 
 _wanted = False
+_hooked = True
 
 
 def hooks() -> list[Hook]:
     return [
-        Hook(f"{_PUBLISHER}:setup_sgl_metrics", _set_up, Need.DESCRIBES, _GIVES),
-        Hook(f"{_PUBLISHER}:format_zmq_endpoint", _endpoint, Need.DESCRIBES, _GIVES),
+        Hook(f"{_PUBLISHER}:setup_sgl_metrics", _set_up, Need.DESCRIBES, _GIVES, _not_hooked),
+        Hook(f"{_PUBLISHER}:format_zmq_endpoint", _endpoint, Need.DESCRIBES, _GIVES, _not_hooked),
     ]
 
 
 def prepare(fields: Mapping[str, Any], apply: bool) -> None:
     """Raises Unsupported if Dynamo's router would not get the events."""
     global _wanted
-    if fields["tokenizer_worker_num"] > 1 or any(hook.target in main.missing for hook in hooks()):
+    if fields["tokenizer_worker_num"] > 1 or not _hooked:
         raise Unsupported(
             "Dynamo would not relay the events; pass --kv-events-config to the worker"
         )
     _wanted |= apply
+
+
+def _not_hooked() -> None:
+    global _hooked
+    _hooked = False
 
 
 def _set_up(original: Original, engine: Any, config: Any, *args: Any, **kwargs: Any) -> Any:
