@@ -52,6 +52,7 @@ libraries() {
     install env -e '.[test]'
   else
     install vllm-env --no-deps --upgrade --target "$root/vllm-dynamo" -r $pins/dynamo.txt
+    install vllm-env --no-deps --upgrade --target "$root/ray" -r $pins/ray.txt
     install vllm-env -e '.[events]'
   fi
 }

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from launchlink import EngineEnded, KvEvents, NeverReady, Node, prefer, require
 from launchlink.compare import check
+from tests.commands import launchlink
 from tests.engines import harness, routing
 from tests.engines.harness import BOOT, KERNEL_LESS, post, running
 from tests.support import until
@@ -95,6 +96,35 @@ def test_a_multi_connectors_role_is_the_one_that_vllm_acts_on(release, driver, c
     with started(driver, launch.env, {**KERNEL_LESS, "kv_transfer_config": transfer}):
         role = launch.ready(timeout=BOOT).capacity.role
     assert role == ("prefill" if Version(release) >= Version("0.36") else "aggregated")
+
+
+def test_an_engine_has_the_same_role_before_it_is_ready(driver, client):
+    inner = [
+        {"kv_connector": "ExampleConnector", "kv_role": f"kv_{r}"} for r in ("producer", "both")
+    ]
+    transfer = {"kv_connector": "MultiConnector", "kv_role": "kv_both"}
+    transfer["kv_connector_extra_config"] = {"connectors": inner}
+    arguments = {**KERNEL_LESS, "kv_transfer_config": transfer}
+    launch = client.declare("a", source="s")
+    with started(driver, launch.env, arguments):
+        role = launch.ready(timeout=BOOT).capacity.role
+    launch = client.declare("b", source="s")
+    assert "error" not in driver(do="resolve", env=launch.env, arguments=arguments, keep=True)
+    until(lambda: client.get("b").phase == "resolved")
+    assert (role, role in launchlink("list", "b").stdout) == ("aggregated", True)
+
+
+def test_a_restore_finds_the_new_address_and_leaves_the_environment_alone(driver, client):
+    launch = client.declare("a", KvEvents(port=harness.free_port(2)), source="s")
+    with started(driver, {**launch.env, "LAUNCHLINK_ALLOW": "kv_events_config"}, KERNEL_LESS):
+        before = launch.ready(timeout=BOOT)
+        assert driver(do="restore_elsewhere", old_host="192.0.2.1") == {"touched": []}
+        view = until(
+            lambda: (v := client.get("a")).kv and v.incarnation != before.incarnation and v
+        )
+    # With only loopback, vLLM finds no address. Then there is no socket, and never the old one.
+    assert view.kv.sources or "host's address" in view.notices[0]
+    assert "192.0.2.1" not in str(view.kv.sources)
 
 
 def test_cores_under_ray_end_the_wait_and_confirm_nothing(driver, client):

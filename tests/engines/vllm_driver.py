@@ -21,6 +21,7 @@ from launchlink.model.values import to_json, to_value
 from tests.engines.samples import samples
 
 engines = []
+_CHANGES = ("os.putenv", "os.unsetenv")
 started_with = dict(os.environ)
 
 
@@ -107,6 +108,15 @@ def checkpoint():
     snapshots.restored()
     snapshots.ready()
     return {}
+
+
+def restore_elsewhere(old_host):
+    """The same, on a host that has another address. Gives each variable that was set or unset."""
+    os.environ.update({name: old_host for name in os.environ if name.endswith(("_HOST", "_IP"))})
+    touched = []
+    sys.addaudithook(lambda event, args: event in _CHANGES and touched.append(os.fsdecode(args[0])))
+    checkpoint()
+    return {"touched": list(touched)}
 
 
 def call(method, arguments=()):
