@@ -21,10 +21,10 @@ from launchlink.client.verdicts import (
     OUTAGE,
     REPLACEMENT,
     REVIVAL,
+    Evidence,
     Exit,
     Failed,
     Goal,
-    Known,
     NotYet,
     Outage,
     Ready,
@@ -47,7 +47,7 @@ def known(goal, *history, **rest):
     engines = {}
     for at, each, *removed in history:
         engines[each.name] = sighted(goal, engines.get(each.name), each, at, bool(removed))
-    return Known(engines, **rest)
+    return Evidence(engines, **rest)
 
 
 def verdict(goal, *history, now=None, **rest):

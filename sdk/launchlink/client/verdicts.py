@@ -109,7 +109,7 @@ class Exit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Known:
+class Evidence:
     """All that a verdict rests on."""
 
     engines: Mapping[str, Sighting] = field(default_factory=dict)
@@ -179,7 +179,7 @@ def _failed_boot(before: Sighting | None, view: View, at: float) -> FailedBoot |
     return before.failed
 
 
-def judge(goal: Goal, known: Known, now: float) -> Ready | Failed | NotYet:
+def judge(goal: Goal, known: Evidence, now: float) -> Ready | Failed | NotYet:
     if known.exit and known.exit.final:
         return Failed(EngineEnded(known.exit.view))
     if not_taken := next((e.not_taken for e in known.engines.values() if e.not_taken), None):
@@ -201,7 +201,7 @@ def judge(goal: Goal, known: Known, now: float) -> Ready | Failed | NotYet:
 class _Fleet:
     """The engines that count, by how they stand. A ready follower is as far along as its leader."""
 
-    def __init__(self, known: Known) -> None:
+    def __init__(self, known: Evidence) -> None:
         self.counted = [each for each in known.engines.values() if each.counts]
         self.gone = [each for each in self.counted if _is_gone(each.view)]
         self.ready: list[View] = []
@@ -230,7 +230,7 @@ def _leaders(engines: Iterable[Sighting]) -> dict[str, View]:
     return {each.leads: each.view for each in leaders}
 
 
-def _failure(goal: Goal, known: Known, fleet: _Fleet) -> tuple[float, LaunchlinkError] | None:
+def _failure(goal: Goal, known: Evidence, fleet: _Fleet) -> tuple[float, LaunchlinkError] | None:
     """From when on, and why, the wait fails if there is no more news."""
     if known.outage and known.reached and goal.timeout == math.inf:
         return known.outage.since + OUTAGE, known.outage.error
@@ -264,7 +264,7 @@ def _failed_since_progress(engines: Sequence[Sighting]) -> list[FailedBoot]:
     return [each.failed for each in engines if each.failed and each.failed.at >= progress]
 
 
-def _timed_out(goal: Goal, known: Known, fleet: _Fleet) -> NotReady:
+def _timed_out(goal: Goal, known: Evidence, fleet: _Fleet) -> NotReady:
     ready = {view.name for view in fleet.ready}
     listed = [each for each in known.engines.values() if not each.removed]
     seen = [each.view for each in listed if each.awaited or not goal.launcher]

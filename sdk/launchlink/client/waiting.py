@@ -13,10 +13,10 @@ from dataclasses import replace
 
 from launchlink.client.own_launch import OwnLaunch
 from launchlink.client.verdicts import (
+    Evidence,
     Exit,
     Failed,
     Goal,
-    Known,
     Launcher,
     NotYet,
     Outage,
@@ -60,7 +60,7 @@ class Wait:
         self._began = time.monotonic()
         self._engines: dict[str, Sighting] = {}
         silence = Outage(0, Unreachable(address, "it did not answer in time"))
-        self._known = Known(self._engines, reached=False, listed=False, outage=silence)
+        self._known = Evidence(self._engines, reached=False, listed=False, outage=silence)
         self._first_listing = True
         self._until = 0.0
         self.rest = 0.0
