@@ -90,7 +90,7 @@ def test_a_wildcard_that_no_address_can_replace_costs_only_its_socket(own_host):
     boot.hear(rank(0, replace(KV, sources=sources)))
     boot.enter(Phase.READY, own_host)
     assert boot.state.kv.sources == sources[1:]
-    assert [notice.code for notice in boot.state.notices] == ["no-kv-events"]
+    assert [notice.code for notice in boot.state.notices] == ["no_kv_events"]
 
 
 def test_the_numbers_follow_each_ranks_latest_report_while_the_ranks_agree():

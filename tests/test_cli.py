@@ -139,10 +139,10 @@ def test_watch_prints_a_line_for_each_change_and_ends_quietly_on_a_closed_pipe(c
 
 def test_an_engines_text_cannot_drive_the_terminal(client):
     engine = ScriptedEngine(client.declare("a", source="s").env, flags={"x": "\x9b2J[red]"})
-    engine.fail("\x1b[2Jgone\n[bold]")
+    engine.fail("\x1b[2J\x07gone\n[bold]")
     shown = launchlink("get", "a").stdout + at_terminal("list", TERM="dumb")
-    assert r"\x1b[2Jgone\n[bold]" in shown
-    assert not {"\x1b", "\x9b"} & set(shown)
+    assert r"\x07gone\n[bold]" in shown
+    assert not {"\x07", "\x1b", "\x9b"} & set(shown)
 
 
 @pytest.mark.parametrize(

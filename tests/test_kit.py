@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import logging
 import multiprocessing
@@ -21,13 +22,16 @@ from launchlink import (
     MetricsSource,
     NameInUse,
     Redacted,
+    Server,
     Snapshot,
     SourcesMissing,
+    Transfer,
     Unreachable,
     WrongPhase,
     prefer,
     require,
 )
+from launchlink.compare import check
 from launchlink.engine import Engine, Final, Pipeline, setting
 from launchlink.testing import Conformance, ScriptedEngine
 from tests.support import EXAMPLE_ENGINE, Served, process, until, watching
@@ -328,3 +332,28 @@ def test_the_conformance_suite_fails_an_engine_that_boots_on_regardless():
 
     with pytest.raises(AssertionError):
         Careless().test_a_typo_stops_the_boot_even_if_only_preferred()
+
+
+def test_a_flush_may_have_no_limit(client):
+    with Engine(PIPELINE, Args(), environment=client.declare("a", source="s").env) as engine:
+        engine.publish()
+        engine.standby()
+        assert engine.flush(float("inf"))
+        assert client.get("a").phase == "standby"
+
+
+def test_check_goes_by_the_facts_that_a_kit_engine_states(client):
+    with contextlib.ExitStack() as running:
+        for role, size in (("prefill", 16), ("decode", 32)):
+            env = client.declare(role, source="s").env
+            engine = running.enter_context(Engine(PIPELINE, Args(), environment=env))
+            engine.publish()
+            engine.ready(
+                capacity=Capacity(8, 1, 1, role=role),
+                server=Server(models=("m",)),
+                transfer=Transfer("mine", {"size": size}),
+            )
+            assert engine.flush()
+        views = client.list()
+    assert [(view.model, view.role) for view in views] == [("m", "decode"), ("m", "prefill")]
+    assert [(each.rule, each.field) for each in check(views)] == [("prefill-decode", "size")]

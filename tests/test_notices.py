@@ -26,14 +26,14 @@ def saved(**changes):
     ],
 )
 def test_a_notice_that_only_mentions_events_is_no_finding(text):
-    assert check([saved(notices=[text], notice_codes=["plugin-trouble"])], block_size=16) == []
+    assert check([saved(notices=[text], notice_codes=["plugin_trouble"])], block_size=16) == []
     assert check([replace(VIEW, notices=(text,))], block_size=16) == []
 
 
 @pytest.mark.parametrize(
     "notices",
     [
-        {"notices": ["in any words"], "notice_codes": ["no-kv-events"]},
+        {"notices": ["in any words"], "notice_codes": ["no_kv_events"]},
         {"notices": ["prefix caching is off, so no block will be announced"]},  # As 0.2.0 saved it.
     ],
 )
@@ -50,4 +50,4 @@ def test_a_code_reaches_a_reader_and_a_saved_view(client):
         (view,) = (view for view in client.list() if view.name != "a")
     for copy in (view, view_from_json(view.to_json()), pickle.loads(pickle.dumps(view))):
         (notice,) = copy.notices
-        assert (notice.code, notice.startswith("a was taken")) == ("name-taken", True)
+        assert (notice.code, notice.startswith("a was taken")) == ("name_taken", True)

@@ -42,9 +42,9 @@ def list_(client: Client, name: str, declarations: bool, summary: bool, as_json:
     elif items:
         print_table(render.declarations(items) if declarations else render.fleet(items))
     elif declarations:
-        say(f"no declarations{f' at {name}' * bool(name)}. Make one with `launchlink declare`")
+        say(f"no declarations{_at(name)}. Make one with `launchlink declare`")
     else:
-        say(f"no engines{f' at {name}' * bool(name)}. Start one with `launchlink run`")
+        say(f"no engines{_at(name)}. Start one with `launchlink run`")
 
 
 @click.command()
@@ -145,4 +145,8 @@ def history(client: Client, name: str, as_json: bool) -> None:
     elif entries:
         print_table(render.history(entries))
     else:
-        say(f"no history{f' at {name}' * bool(name)}")
+        say(f"no history{_at(name)}")
+
+
+def _at(name: str) -> str:
+    return f" at {name}" if name else ""

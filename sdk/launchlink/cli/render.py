@@ -15,6 +15,7 @@ from launchlink.compare.older_views import upgraded
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import listed
 from launchlink.model.history import DeclarationChange, PastEngine
+from launchlink.model.kv import EventSource
 from launchlink.model.preview import Effect
 from launchlink.model.resolution import Receipt, pending
 from launchlink.model.values import same, show
@@ -28,7 +29,7 @@ def fleet(views: Iterable[View]) -> Table:
         return [
             view.name,
             view.phase,
-            ", ".join(view.server.models[:1]) if view.server else "",
+            view.server.models[0] if view.server and view.server.models else view.model,
             view.role or upgraded(view).role,
             view.host,
             age(view.attached_at),
@@ -98,13 +99,8 @@ def history(entries: Iterable[DeclarationChange | PastEngine]) -> Table:
         when = entry.changed_at and f"{entry.changed_at:%Y-%m-%d %H:%M:%S}"
         if isinstance(entry, PastEngine):
             how = " ".join(filter(None, [entry.kind, entry.version, entry.phase]))
-            return [
-                entry.revision,
-                when,
-                entry.name,
-                "",
-                how + f": {entry.reason}" * bool(entry.reason),
-            ]
+            how = f"{how}: {entry.reason}" if entry.reason else how
+            return [entry.revision, when, entry.name, "", how]
         wishes = pending([entry.declaration] if entry.declaration else [])
         asked = ", ".join(r.feature or f"{r.origin} {r.field}={show(r.declared)}" for r in wishes)
         what = f"declared {asked or 'nothing'}" if entry.declaration else "withdrew"
@@ -160,17 +156,18 @@ def limits_of(plans: Sequence[View]) -> list[str]:
             for text in getattr(plan, part):
                 lines.setdefault(f"{label} {text}", []).append(plan.name)
     return [
-        line + f" ({', '.join(names)})" * (len(names) < len(plans)) for line, names in lines.items()
+        f"{line} ({', '.join(names)})" if len(names) < len(plans) else line
+        for line, names in lines.items()
     ]
 
 
 def count_of(findings: Sequence[Finding], views: Sequence[View]) -> str:
     def counted(number: int, noun: str) -> str:
-        return f"{number or 'No'} {noun}{'s' * (number != 1)}"
+        return f"1 {noun}" if number == 1 else f"{number or 'No'} {noun}s"
 
     warnings = sum(finding.warning for finding in findings)
-    also = f" and {counted(warnings, 'warning')}" * bool(warnings)
-    engines = f"{len(views)} engine{'s' * (len(views) != 1)}"
+    also = f" and {counted(warnings, 'warning')}" if warnings else ""
+    engines = "1 engine" if len(views) == 1 else f"{len(views)} engines"
     return f"{counted(len(findings) - warnings, 'finding')}{also} in {engines}."
 
 
@@ -200,12 +197,14 @@ def _remarks(view: View) -> list[str]:
 def _serving(view: View) -> list[str]:
     lines = []
     if kv := view.kv:
-        booted = f", total_blocks {kv.total_blocks}" * bool(kv.total_blocks)
-        booted += f", {kv.dtype}" * bool(kv.dtype)
-        lines.append(
-            f"kv        page_size {kv.page_size}, event_block_size {kv.event_block_size}"
-            f"{booted}{', bigram' * kv.bigram}"
-        )
+        sizes = [f"page_size {kv.page_size}", f"event_block_size {kv.event_block_size}"]
+        if kv.total_blocks:
+            sizes.append(f"total_blocks {kv.total_blocks}")
+        if kv.dtype:
+            sizes.append(kv.dtype)
+        if kv.bigram:
+            sizes.append("bigram")
+        lines.append(f"kv        {', '.join(sizes)}")
         if len(kv.groups) > 1:
             groups = (f"{g.index} {g.kind} with blocks of {g.block_size}" for g in kv.groups)
             lines.append("groups    " + ", ".join(groups))
@@ -213,14 +212,8 @@ def _serving(view: View) -> list[str]:
             lines.append(f"hashing   {_stated(replace(kv.hashing, lora_keys=()))}")
         if not (kv.sources or kv.outbound or view.mode == "outside" or view.is_follower):
             lines.append("events    none. Declare --kv-events to turn them on")
-        for source in (*kv.sources, *kv.outbound):
-            lines.append(
-                f"events    rank {source.dp_rank} "
-                + f"{'at' if source in kv.sources else 'connects to'} {source.endpoint}"
-                + f", topic {show(source.topic)}" * bool(source.topic)
-                + f", replay at {source.replay_endpoint}" * bool(source.replay_endpoint)
-                + " (this host only)" * source.local_only
-            )
+        lines += [_events(source, "at") for source in kv.sources]
+        lines += [_events(source, "connects to") for source in kv.outbound]
     lines += [f"metrics   rank {source.dp_rank} at {source.endpoint}" for source in view.metrics]
     if view.capacity:
         lines.append(f"capacity  {_stated(view.capacity)}")
@@ -230,6 +223,15 @@ def _serving(view: View) -> list[str]:
         lines.append(f"transfer  {view.transfer.connector}")
     lines += [f"variable  {name}={value}" for name, value in view.environment.items()]
     return lines
+
+
+def _events(source: EventSource, where: str) -> str:
+    line = f"events    rank {source.dp_rank} {where} {source.endpoint}"
+    if source.topic:
+        line += f", topic {show(source.topic)}"
+    if source.replay_endpoint:
+        line += f", replay at {source.replay_endpoint}"
+    return f"{line} (this host only)" if source.local_only else line
 
 
 def _stated(record: object) -> str:

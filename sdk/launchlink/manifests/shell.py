@@ -207,7 +207,8 @@ class _Script:
                 return _BREAK.join(split)
             case "arithmetic_expansion" | "command_substitution" if text.startswith("$(("):
                 return self._arithmetic(text[3:-2])
-        return unknown(text.split()[0] + " ..." * (" " in text))  # The rest may be a secret.
+        first = text.split()[0]  # The rest may be a secret.
+        return unknown(f"{first} ..." if " " in text else first)
 
     def _parts(self, node: Node, quoted: bool) -> Iterator[str]:
         """It goes by offsets, since the parser leaves some white space out of the children."""

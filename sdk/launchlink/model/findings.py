@@ -28,7 +28,8 @@ class Finding:
     """It may be meant, so it fails no check."""
 
     def __str__(self) -> str:
-        return f"{'warning: ' * self.warning}{self.rule}: {self.message}"
+        line = f"{self.rule}: {self.message}"
+        return f"warning: {line}" if self.warning else line
 
     def to_json(self) -> dict[str, Any]:
         """As `launchlink check --json` prints it."""

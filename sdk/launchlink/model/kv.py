@@ -25,7 +25,7 @@ class EventSource:
     replay_endpoint: str | None = None
     local_only: bool = False
     format: str = ""
-    """Whose keys the events have: "sglang", "sglang-dynamo" or "vllm"."""
+    """Whose keys the events have: the engine's kind, with a suffix for a variant."""
     replay_batches: int = 0
     """How many of the latest batches can be replayed, if that is known."""
     replay_omits_topic: bool = False

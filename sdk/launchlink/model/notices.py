@@ -10,14 +10,14 @@ from launchlink.model.phases import Word
 class NoticeCode(Word):
     """What a notice is about. Programs go by this, since the text may change in any release."""
 
-    NO_KV_EVENTS = "no-kv-events"  # They are turned on, and yet no block will be announced.
-    FACT_MISSING = "fact-missing"  # It could not be read, or the ranks disagree on it.
-    PLUGIN_TROUBLE = "plugin-trouble"  # Part of the plugin does not work in this engine.
-    SECOND_ENGINE = "second-engine"
-    UNREAD_VARIABLE = "unread-variable"
-    NAME_TAKEN = "name-taken"
-    TOO_LARGE = "too-large"  # Part of the view is left out.
-    NEEDS_ALLOW = "needs-allow"  # In a plan: a remote launcher could not declare the same.
+    NO_KV_EVENTS = "no_kv_events"  # They are turned on, and yet no block will be announced.
+    FACT_MISSING = "fact_missing"  # It could not be read, or the ranks disagree on it.
+    PLUGIN_TROUBLE = "plugin_trouble"  # Part of the plugin does not work in this engine.
+    SECOND_ENGINE = "second_engine"
+    UNREAD_VARIABLE = "unread_variable"
+    NAME_TAKEN = "name_taken"
+    TOO_LARGE = "too_large"  # Part of the view is left out.
+    NEEDS_ALLOW = "needs_allow"  # In a plan: a remote launcher could not declare the same.
 
 
 class Notice(str):

@@ -138,9 +138,9 @@ def _not_a_refusal(error: BaseException) -> BaseException | None:
 
 @contextlib.contextmanager
 def _complaints_as_errors() -> Iterator[None]:
-    """argparse prints its complaint and exits. Dynamo logs its own, and exits."""
+    """argparse prints its complaint and exits. A launcher's parser may log its own, and exit."""
     printed = io.StringIO()
-    make_record = logging.getLogRecordFactory()  # Not a handler, since Dynamo removes those.
+    make_record = logging.getLogRecordFactory()  # Not a handler, since a parser may remove those.
 
     def noted(*args: Any, **kwargs: Any) -> logging.LogRecord:
         if (record := make_record(*args, **kwargs)).levelno >= logging.ERROR:

@@ -37,7 +37,7 @@ from launchlink.wire import rpc
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.dialer import Dialer
 from launchlink.wire.report import ResolutionEncoder, drop_fields, drop_long_text
-from launchlink.wire.retry import Retry
+from launchlink.wire.retry import Retry, as_timeout
 from launchlink.wire.state import encode_state
 from launchlink.wire.v1 import service_pb2 as pb
 
@@ -137,7 +137,7 @@ class ServiceReporter(Reporter):
 
     def flush(self, timeout: float) -> bool:
         with self._changed:
-            self._changed.wait_for(self._needs_no_wait, timeout)
+            self._changed.wait_for(self._needs_no_wait, as_timeout(timeout))
             return not self._behind()
 
     def close(self) -> None:

@@ -60,7 +60,9 @@ def _on_several_nodes(
         added = f"--dist-init-addr {leader}:29500 --nnodes {nodes} --node-rank {rank}"
     elif gpus and replica > gpus:
         added = f"--distributed-executor-backend mp --nnodes {nodes} --node-rank {rank}"
-        added += f" --master-addr {leader} --master-port 29500" + " --headless" * rank
+        added += f" --master-addr {leader} --master-port 29500"
+        if rank:
+            added += " --headless"
     elif "--enable-elastic-ep" in command:  # The other nodes run Ray and no engine.
         return None if rank else command
     elif gpus and replica * size("data") > gpus:

@@ -11,7 +11,7 @@ from launchlink.model.secrets.labels import without_scheme
 from launchlink.model.secrets.spans import MASK, Span
 
 
-class Known:
+class KnownSecrets:
     """Secrets, in each spelling in which they may come again."""
 
     _HEAD = 6  # A shorter one is too likely to be an ordinary value as well.

@@ -18,7 +18,7 @@ from launchlink.model.secrets.guesses import (
     unless_argument,
     unless_words,
 )
-from launchlink.model.secrets.known import Known
+from launchlink.model.secrets.known import KnownSecrets
 from launchlink.model.secrets.labels import after_labels
 from launchlink.model.secrets.logins import in_logins, in_urls
 from launchlink.model.secrets.names import is_public_name, is_secret_name, names_headers
@@ -69,9 +69,9 @@ class Redactor:
 
     def __init__(self, schema: Mapping[str, FieldSpec] | None = None) -> None:
         self._schema = schema or {}
-        self._known = Known()
+        self._known = KnownSecrets()
         # Hidden only for where it stood. A message may quote it, but it masks no other field.
-        self._suspected = Known()
+        self._suspected = KnownSecrets()
         self.found = False
         """It has met what is surely a secret."""
 
@@ -110,7 +110,7 @@ class Redactor:
         """Free text, such as the reason for a failure. It also loses its colour codes."""
         text, spans = without_colours(valid_text(text)), []
         # What only looks like a secret in prose is hidden there, but is not remembered.
-        quoted = Known()
+        quoted = KnownSecrets()
         for span, secret in _given_away(text):
             spans.append(span)
             quoted.add_with_parts(secret)

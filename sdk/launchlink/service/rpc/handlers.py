@@ -24,7 +24,7 @@ from launchlink.service.rpc import known_engines
 from launchlink.service.rpc.interceptor import Methods, Reply, Send
 from launchlink.service.rpc.past import PastHandlers
 from launchlink.service.rpc.reader import Reader
-from launchlink.service.rpc.sessions import Link, Session
+from launchlink.service.rpc.sessions import EngineSession, Link
 from launchlink.service.security.access import Grant, Role
 from launchlink.service.state import limits
 from launchlink.service.state.maintenance import Maintenance
@@ -197,7 +197,7 @@ class Handlers:
     async def session(self, first: pb.SessionRequest, grant: Grant, link: Link) -> None:
         name, incarnation = grant.check_name(first.name), first.incarnation
         # If the mirror is behind, the engine attaches or reports again, which does no harm.
-        session = Session(self._mirror, name, incarnation, grant)
+        session = EngineSession(self._mirror, name, incarnation, grant)
         await session.serve(link, partial(self._report, name, incarnation))
 
     async def report(self, request: pb.ReportRequest, grant: Grant) -> Reply:

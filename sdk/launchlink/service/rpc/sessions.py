@@ -27,7 +27,7 @@ class Link:
     """Counts a request toward its caller's load meanwhile."""
 
 
-class Session:
+class EngineSession:
     def __init__(self, mirror: Mirror, name: str, incarnation: str, grant: Grant) -> None:
         self.grant = grant
         self._mirror = mirror

@@ -34,7 +34,7 @@ _CRAWL = 0.05
 _TURN = 0.05
 
 
-class Session(Protocol):
+class OpenSession(Protocol):
     grant: Grant
 
     def end(self, why: LaunchlinkError) -> None: ...
@@ -50,7 +50,7 @@ class _Lease:
 class Leases:
     def __init__(self, length: float, on_heard: Callable[[str], None]) -> None:
         self.length = length
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, OpenSession] = {}
         self.unheard: set[str] = set()
         self.callers: set[str] = set()
         """Engines that have called this replica, which has yet to tell the other replicas."""
@@ -97,11 +97,11 @@ class Leases:
                 lease.since += _TURN * len(self._connecting)
                 self._connecting.add(name)
 
-    def open(self, name: str, session: Session) -> None:
+    def open(self, name: str, session: OpenSession) -> None:
         self.sessions[name] = session
         self.renew(name)
 
-    def close(self, name: str, session: Session, *, cut: bool) -> None:
+    def close(self, name: str, session: OpenSession, *, cut: bool) -> None:
         if self.sessions.get(name) is not session:
             return
         del self.sessions[name]

@@ -19,7 +19,7 @@ from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change, new_epoch
 from launchlink.service.stores import etcd_keys as keys
 from launchlink.service.stores.etcd_keys import FIELDS, HEAD, Head
-from launchlink.service.stores.etcd_peer import PATIENCE, Found, Gone, Peer, Refused
+from launchlink.service.stores.etcd_peer import PATIENCE, Found, NoSuchRevision, Peer, Refused
 from launchlink.service.stores.etcd_presence import Presence
 from launchlink.service.telemetry.log import note_fault
 from launchlink.wire.credentials import Credentials
@@ -165,7 +165,7 @@ class EtcdStore:
         epoch = self._mirror.registry.epoch
         try:
             then = await self._peer.get(HEAD, self._seen)
-        except Gone as error:
+        except NoSuchRevision as error:
             await self._load(ended="" if error.compacted else epoch)
             return
         now = await self._peer.get(HEAD)

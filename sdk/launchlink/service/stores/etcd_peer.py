@@ -44,7 +44,7 @@ class Refused(ServiceError):
     """etcd is full, or does not allow it."""
 
 
-class Gone(ServiceError):
+class NoSuchRevision(ServiceError):
     """etcd no longer has that revision, or never had."""
 
     def __init__(self, text: str) -> None:
@@ -142,7 +142,7 @@ class Peer:
 
     async def compact(self, revision: int) -> None:
         """Drops old versions of keys, other programs' too. It removes no key."""
-        with contextlib.suppress(Gone):  # Somebody has done so already.
+        with contextlib.suppress(NoSuchRevision):  # Somebody has done so already.
             await self._kv("Compact", etcd.CompactionRequest(revision=revision))
 
     async def write_if(
@@ -234,7 +234,7 @@ class Peer:
             except grpc.aio.AioRpcError as failure:
                 code, text = failure.code(), failure.details() or ""
             if code is _Code.OUT_OF_RANGE:
-                raise Gone(text)
+                raise NoSuchRevision(text)
             if code in _FINAL and "too many requests" not in text:
                 raise Refused(f"the service cannot write to its store: {text}")
             if retry.expired:

@@ -353,7 +353,7 @@ class EngineState(google.protobuf.message.Message):
 
     @property
     def notice_codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """What each of `notices` is about, in the same order, such as "no-kv-events". Programs go by
+        """What each of `notices` is about, in the same order, such as "no_kv_events". Programs go by
         these. If the two lists differ in length, no notice has a code.
         """
 
