@@ -39,7 +39,7 @@ def plans(models, tmp_path_factory):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_plan_takes_what_its_operator_allows_or_declares(plans, name):
-    # It need not be applied: vLLM's rules may refuse sleep mode on a pretended GPU.
     (receipt,), (allowed, _) = plans[name].receipts, CASES[name]
-    assert (receipt.outcome != "rejected") == allowed
+    assert receipt.outcome == ("applied" if allowed else "rejected")
+    assert plans[name].phase == ("resolved" if allowed else "failed"), plans[name].reason
     assert ("LAUNCHLINK_ALLOW" in receipt.reason) != allowed

@@ -18,6 +18,7 @@ from torch.fx.experimental import _config as fx_config
 from torch.overrides import TorchFunctionMode
 from vllm.config import ReasoningConfig, set_current_vllm_config
 from vllm.distributed import kv_events, parallel_state
+from vllm.distributed.device_communicators import cuda_wrapper
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.model_executor.models import registry
 from vllm.utils.torch_utils import set_default_torch_dtype
@@ -36,6 +37,8 @@ from launchlink.planning.stubs import anything
 registry._run_in_subprocess = lambda function: function()
 # Some layers look for the non-zero entries of a tensor. No shape of a cache depends on them.
 fx_config.meta_nonzero_assume_all_nonzero = True
+# Sleep mode loads CUDA's runtime library, and calls it only once there is memory to release.
+cuda_wrapper.CudaRTLibrary.__init__ = lambda *_: None
 # That needs the tokenizer's files.
 ReasoningConfig.initialize_token_ids = lambda *_: None
 
