@@ -29,7 +29,7 @@ class Args:
     enable_weights_cpu_backup: bool = setting(False, "memory", remote=True)
     enable_forward_pass_metrics: bool = setting(False, "observability", remote=True)
     load_format: str = setting("auto", "model")
-    weight_version: str = setting("default", "model", remote=True)
+    weight_version: str = setting("default", "model")
     api_key: str | None = setting(None, "serving")
 
 

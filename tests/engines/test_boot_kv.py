@@ -23,6 +23,7 @@ def test_two_ranks_and_the_changes_that_follow(version, client, folder):
     wants = ForwardPassMetrics(), require(page_size=16, weight_version="1")
     launch = client.declare("dp", *wants, source="test")
     env = {**harness.environment(version, folder), **launch.env, **harness.TWO_RANKS}
+    env["LAUNCHLINK_ALLOW"] = "weight_version"
     command = harness.server(port, dp_size=2, kv_events_config=config, admin_api_key="admin-key")
     with running(command, env, folder / "log"):
         view = launch.ready(timeout=BOOT)

@@ -28,7 +28,8 @@ def test_no_page_size_resolves_to_an_integer_and_raw_keeps_null(boot):
 
 
 def test_metrics_are_on_in_the_projection_and_the_raw_field_is_unchanged(boot):
-    view, real = boot(ForwardPassMetrics(worker_id="7"))
+    consent = {"LAUNCHLINK_ALLOW": "forward_pass_metrics_worker_id"}
+    view, real = boot(ForwardPassMetrics(worker_id="7"), env=consent)
     assert real["fields"]["enable_forward_pass_metrics"] is True
     assert real["fields"]["forward_pass_metrics_worker_id"] == "7"
     assert real["record"]["enable_forward_pass_metrics"] is False
@@ -119,7 +120,8 @@ def test_command_line_text_takes_the_type_of_its_field(boot):
         "cuda_graph_bs_decode": "[1, 2]",
         "enable_mfu_metrics": "True",
     }
-    view, real = boot(require(**{key: Untyped(text) for key, text in typed.items()}))
+    wants = require(**{key: Untyped(text) for key, text in typed.items()})
+    view, real = boot(wants, env={"LAUNCHLINK_ALLOW": "weight_version"})
     assert [real["fields"][key] for key in typed] == ["1.10", 64, 0.5, -1, [1, 2], True]
     assert {receipt.outcome for receipt in view.receipts} == {"applied"}
 

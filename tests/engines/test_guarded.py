@@ -2,7 +2,7 @@
 
 import pytest
 
-from launchlink import EngineEnded, prefer
+from launchlink import EngineEnded, ForwardPassMetrics, prefer, require
 from tests.engines import harness
 from tests.engines.harness import BOOT, running
 
@@ -20,6 +20,8 @@ GUARDED = {
     "enable_metrics": True,
     "enable_multimodal": True,
     "enable_prefill_cp": True,
+    "extra_metric_labels": {"cluster": "east"},
+    "forward_pass_metrics_worker_id": "7",
     "limit_mm_data_per_request": {"image": 1},
     "log_level": "debug",
     "log_level_http": "debug",
@@ -30,6 +32,7 @@ GUARDED = {
     "tokenizer_worker_num": 2,
     "tool_call_parser": "qwen3_coder",
     "watchdog_timeout": 0.01,
+    "weight_version": "7",
 }
 # The fields that a version does not have.
 ABSENT = {
@@ -54,6 +57,19 @@ def test_the_operator_can_consent(client, models, with_plugin):
     env = {**launch.env, "LAUNCHLINK_ALLOW": "tokenizer_worker_num"}
     real = with_plugin("h100", ["--model-path", models["llama"]], env)
     assert real["fields"]["tokenizer_worker_num"] == 2
+
+
+@pytest.mark.parametrize(("allowed", "label"), [("", None), ("weight_version", "7")])
+def test_a_launcher_labels_the_weights_only_with_consent(boot, allowed, label):
+    view, real = boot(require(weight_version="7"), env={"LAUNCHLINK_ALLOW": allowed})
+    assert real.get("fields", {}).get("weight_version") == label
+    assert ("name weight_version in LAUNCHLINK_ALLOW" in view.receipts[0].reason) == (not label)
+
+
+def test_nor_does_a_feature_label_the_metrics_without_it(boot):
+    view, real = boot(ForwardPassMetrics(worker_id="7"))
+    assert "name forward_pass_metrics_worker_id in LAUNCHLINK_ALLOW" in view.receipts[0].reason
+    assert real["error"].startswith("BootStopped")
 
 
 def test_a_launcher_cannot_switch_off_the_admin_key(client, folder):
