@@ -3,6 +3,7 @@
 Importing SGLang takes seconds and a resolution milliseconds, so the tests share these processes.
 """
 
+import argparse
 import contextlib
 import importlib
 import json
@@ -22,7 +23,7 @@ from launchlink.model.values import to_json, to_value
 from launchlink.planning import Job
 from launchlink.planning.boot import planned
 from tests.engines.quick_gpu import pretended
-from tests.engines.samples import samples
+from tests.engines.samples import choices, samples
 
 
 def load(modules):
@@ -65,9 +66,17 @@ def resolve(gpu, flags, env, path, overrides):
 
 
 def values_to_try(defaults, resolved):
+    from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
+
     from launchlink.adapters.sglang.fields import schema_of
 
-    return samples(schema_of(ServerArgs), defaults, resolved)
+    ServerArgs.add_cli_args(parser := argparse.ArgumentParser())
+    schema = schema_of(ServerArgs)
+    unlisted = {"speculative_algorithm": ["NEXTN", *SpeculativeAlgorithm.__members__]}
+    return {
+        "samples": samples(schema, defaults, resolved),
+        "choices": choices(schema, parser, ["--model-path", "any"], unlisted),
+    }
 
 
 def sharded(flags, tokens, shards):

@@ -56,6 +56,18 @@ def test_a_value_in_sglangs_own_spelling_or_unit_is_applied(
     assert real["fields"][key] == effective
 
 
+def test_a_choice_that_sglang_carries_out_and_rewrites_is_applied(boot):
+    key = "disaggregation_transfer_backend"
+    view, real = boot(require(**{key: "mooncake_tcp"}), env={"LAUNCHLINK_ALLOW": key})
+    assert (view.receipts[0].outcome, view[key]) == ("applied", "mooncake")
+    assert ["MC_FORCE_TCP", "1"] in real["environment"]
+
+
+def test_so_is_one_that_only_some_models_rewrite(boot):
+    view, real = boot(require(kv_cache_dtype="bf16"), model="deepseek-v3.2")
+    assert (view.receipts[0].outcome, real["fields"]["kv_cache_dtype"]) == ("applied", "bfloat16")
+
+
 @pytest.mark.parametrize(("template", "parser"), [(THINKS, "qwen3"), ("{{ messages }}", None)])
 def test_a_parser_that_is_left_to_sglang_is_applied_if_it_finds_one(boot, folder, template, parser):
     (folder / "chat.jinja").write_text(template)

@@ -1,14 +1,17 @@
-"""Declares each tunable field in turn, and compares its receipt with what the engine then uses.
+"""Declares each value in turn, and compares its receipt with what the engine then uses.
 
-For each value the engine resolves twice: with the declaration, and with the flag. Then:
+The values are every choice of every field, and one more for each tunable field. For each, the
+engine resolves twice: with the declaration, and with the flag. Then:
 
 - both must come to the same configuration, or to the same error;
-- `effective` must be what the engine holds, and `overridden` must mean that this is another value;
+- `effective` must be what the engine holds;
+- `overridden` must mean that this is another value, and that the declared one has left no trace.
+  This finds a choice that the engine only rewrites;
 - `applied` must change something that the engine reads once it has resolved. This finds a flag that
   is folded into another field, or that nothing reads.
 
-The short form is the first shape on the newest release. `make sweep` sets SWEEP=all, which adds
-the other shapes, and the first on the other releases that the tests boot.
+The short form is a sample of the values, on the first shape and the newest release. `make sweep`
+sets SWEEP=all, for all of them, on the other shapes too, and on the other releases that tests boot.
 """
 
 import collections
@@ -20,8 +23,14 @@ import re
 import pytest
 
 from launchlink import prefer
-from launchlink.model.values import to_json
+from launchlink.model.values import Untyped, to_json
 from tests.engines import harness
+
+WHOLE = os.environ.get("SWEEP") == "all"
+# The short form has each case with one of these fields or values, and one in so many of the rest.
+ALWAYS = ("mooncake_tcp", "megamoe", "unquant", "CAKE", "nvfp4_swa_fp8", "fp8_per_tensor")
+ALWAYS += ("enable_lora", "enable_tower_connector_lora", "enable_return_routed_experts")
+ONE_IN = {"sglang": 10, "vllm": 25}
 
 GRAPH_SIZES = {"cuda_graph_bs_decode": [1, 3], "cuda_graph_bs_prefill": [8, 16]}
 BOTH_PHASES = {"prefill_attention_backend": "flashinfer", "decode_attention_backend": "fa3"}
@@ -42,12 +51,18 @@ VLLM_SHAPES = [
 # Only the config's own code reads these, mostly for a part that is off in some shape above.
 IDLE = {
     "async_scheduling_depth",  # Asynchronous scheduling, which a CPU lacks.
+    "allow_deprecated_quantization",
+    "decoupled_spec_role",
+    "kv_offloading_backend",
+    "sleep_mode_offload_cudagraph",
     "performance_mode",  # CUDA graphs.
     "enforce_disable_flashinfer_allreduce_fusion",
     "mamba_radix_cache_strategy",
     *(f"speculative_{algorithm}_block_size" for algorithm in ("dflash", "dfly", "dspark")),
     "startup_weight_load_mode",  # Before 1.0, it is read by way of a property.
 }
+# Some rules see this before another turns it off, as with its flag.
+SWAYS = {"enable_dp_attention"}
 # Where SGLang uses a field, if not under its own name.
 USED = {
     "cuda_graph_max_bs_decode": lambda f: graphs(f, "decode", "bs", max),
@@ -81,8 +96,24 @@ VLLM_FLAGS |= {"tp_size": "tensor_parallel_size", "pp_size": "pipeline_parallel_
 def cases(versions, shapes):
     first, *others = shapes
     more = [*((versions[-1], shape) for shape in others), *((v, first) for v in versions[:-1])]
-    chosen = [(versions[-1], first), *(more if os.environ.get("SWEEP") == "all" else [])]
+    chosen = [(versions[-1], first), *(more if WHOLE else [])]
     return [(version, *shape) for version, shape in chosen]
+
+
+def values(kind, offered):
+    """Each as (field, the value to declare, the value that the flag gives)."""
+    assert "error" not in offered, offered
+    found = [(key, Untyped(text), value) for key, text, value in offered["choices"]]
+    # Before 1.0, the flag keeps this word as if it were a backend. Its type says null.
+    found = [(k, w, None if (k, v) == ("elastic_ep_backend", "none") else v) for k, w, v in found]
+    listed = [(key, value) for key, _, value in found]
+    found += [(k, v, v) for k, v in offered["samples"].items() if (k, v) not in listed]
+    step = 1 if WHOLE else ONE_IN[kind]
+    return [
+        (key, wish, value)
+        for number, (key, wish, value) in enumerate(found)
+        if number % step == 0 or key in ALWAYS or value in ALWAYS
+    ]
 
 
 def graphs(fields, phase, key, of=lambda value: value):
@@ -103,27 +134,33 @@ def read_after_resolution(package, *resolver):
 
 
 class Sweep:
-    def __init__(self, base, read, volatile=()):
+    def __init__(self, read, volatile):
         self.counts, self.faults = collections.Counter(), []
-        self._volatile = volatile
-        self._base, self._read = self._steady(base), read
+        self._read, self._volatile = read, volatile
 
-    def judge(self, key, value, receipt, declared, passed, used):
+    def judge(self, key, value, receipt, base, declared, passed, used):
         if receipt.outcome == "rejected":
             self.counts["rejected"] += 1
-            return self._check("ignores it" in receipt.reason, key, value, receipt.reason)
+            useless = "ignores it" in receipt.reason or "error" in passed
+            return self._check(useless, key, value, receipt.reason)
         if "error" in declared or "error" in passed:
             self.counts["refused by the engine"] += 1
             both = "error" in declared and "error" in passed
             return self._check(both, key, value, declared.get("error"), passed.get("error"))
         self.counts[str(receipt.outcome)] += 1
-        ours, theirs, held = self._steady(declared), self._steady(passed), used(declared["fields"])
+        base, ours, theirs = map(self._steady, (base, declared, passed))
+        held = used(declared["fields"])
         self._check(ours == theirs, key, value, "differs from the flag in", differing(ours, theirs))
         self._check(to_json(receipt.effective) == held, key, value, receipt, "but it uses", held)
         if receipt.outcome == "overridden":
-            return self._check(held != value, key, value, receipt, "but it has that value")
-        changed = {name.rpartition(".")[2] for name in differing(ours, self._base)}
-        effect = changed & {*self._read, "environment"} or used(self._base) == held
+            self._check(held != value, key, value, receipt, "but it has that value")
+            # A number may be capped, and a backend that both phases shadow still sways some rules.
+            excused = not isinstance(value, str | bool) or "prefill_attention" in receipt.by
+            excused |= key in SWAYS
+            traces = set(differing(ours, base)) - ({key} & USED.keys())
+            return self._check(excused or not traces, key, value, receipt, "but it sets", traces)
+        changed = {name.rpartition(".")[2] for name in differing(ours, base)}
+        effect = changed & {*self._read, "environment"} or used(base) == held
         return self._check(effect or key in IDLE, key, value, "is applied, and changes nothing")
 
     def _steady(self, answer):
@@ -162,18 +199,16 @@ def test_sglang(
     others = "arg_groups", "srt/server_args.py", "sglang/multimodal_gen", "sglang/test"
     read = read_after_resolution(harness.package(version) / "sglang", *others)
     # The plugin sets these beside a declaration: one as SGLang's parser does, one to name a socket.
-    sweep = Sweep(
-        base, read, {"_radix_eviction_policy_explicitly_set", "forward_pass_metrics_ipc_name"}
-    )
+    sweep = Sweep(read, {"_radix_eviction_policy_explicitly_set", "forward_pass_metrics_ipc_name"})
     tried = without_plugin.ask(do="values_to_try", defaults=base["record"], resolved=base["fields"])
-    for key, value in tried.items():
+    for number, (key, wish, value) in enumerate(values("sglang", tried)):
         others = {name: given for name, given in flags.items() if name != key}
-        declared = with_plugin(
-            gpu, others, client.declare(key, prefer(**{key: value}), source="s").env
-        )
+        launch = client.declare(f"engine-{number}", prefer(**{key: wish}), source="s")
+        declared = with_plugin(gpu, others, {**launch.env, "LAUNCHLINK_ALLOW": key})
         passed = without_plugin(gpu, {**others, key: value})
-        (receipt,) = client.get(key, summary=True).receipts
-        sweep.judge(key, value, receipt, declared, passed, USED.get(key, lambda f, key=key: f[key]))
+        (receipt,) = client.get(launch.name, summary=True).receipts
+        used = USED.get(key, lambda fields, key=key: fields[key])
+        sweep.judge(key, value, receipt, base, declared, passed, used)
     sweep.finish(record_property)
 
 
@@ -187,30 +222,37 @@ def test_vllm(release, model, flags, env, models, driver, client, record_propert
     env = {**env, "VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_CPU_KVCACHE_SPACE": None}
     names = (f"engine-{number}" for number in itertools.count())
 
-    def run(arguments, *wants):
-        launch = client.declare(next(names), *wants, source="s")
-        return driver(do="held", env={**launch.env, **env}, arguments=arguments), launch.name
+    def run(how, arguments, **wishes):
+        launch = client.declare(next(names), prefer(**wishes), source="s")
+        variables = {**launch.env, **env, "LAUNCHLINK_ALLOW": ",".join(wishes)}
+        return driver(**how, env=variables, arguments=arguments), launch.name
 
     def used(key, fields):
         if key == "kv_cache_memory_bytes" and fields["CacheConfig.num_gpu_blocks_override"]:
             return None
+        if key == "enable_lora":
+            return "LoRAConfig.max_loras" in fields
         places = (place for place in fields if place.endswith(f".{key}"))
         return fields.get(VLLM_PLACES.get(key) or next(places, None))
 
-    base, name = run(flags)
-    assert "error" not in base, base
     source = harness.package(release, "vllm") / "vllm"
     read = read_after_resolution(source, "vllm/config/", "arg_utils.py")
-    sweep = Sweep(base, read, volatile={"instance_id", "compilation_time"})
+    volatile = {"instance_id", "compilation_time"}
+    # Only tunable fields get a running engine. The others may ask for Ray, a GPU or another model.
+    running, configured = {"do": "held"}, {"do": "resolve", "every_field": True}
+    unstarted, _ = run(configured, flags)
+    base, name = run(running, flags)
+    assert "error" not in base, base
+    sweep = Sweep(read, volatile)
     tried = driver(
         do="values_to_try", model=flags["model"], resolved=client.get(name).to_json()["fields"]
     )
-    assert "error" not in tried, tried
-    for key, value in tried.items():
+    for key, wish, value in values("vllm", tried):
+        how, before = (running, base) if key in tried["samples"] else (configured, unstarted)
         flag = VLLM_FLAGS.get(key, key)
         others = {name: given for name, given in flags.items() if name != flag}
-        declared, name = run(others, prefer(**{key: value}))
-        passed, _ = run({**others, flag: value})
+        declared, name = run(how, others, **{key: wish})
+        passed, _ = run(how, {**others, flag: value})
         (receipt,) = client.get(name, summary=True).receipts
-        sweep.judge(key, value, receipt, declared, passed, functools.partial(used, key))
+        sweep.judge(key, value, receipt, before, declared, passed, functools.partial(used, key))
     sweep.finish(record_property)

@@ -10,15 +10,17 @@ import importlib
 import json
 import os
 import sys
+import typing
 from unittest import mock
 
 import torch
 import vllm
 from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.engine.async_llm import AsyncLLM
 
 from launchlink.model.values import to_json, to_value
-from tests.engines.samples import samples
+from tests.engines.samples import choices, samples
 
 engines = []
 _CHANGES = ("os.putenv", "os.unsetenv")
@@ -31,7 +33,7 @@ def load(modules):
     return {}
 
 
-def resolve(arguments, sleep_mode=False, as_server=False, keep=False):
+def resolve(arguments, sleep_mode=False, as_server=False, keep=False, every_field=False):
     """Up to the built config. `sleep_mode` pretends a platform that has it.
 
     `keep` leaves the boot open.
@@ -52,6 +54,8 @@ def resolve(arguments, sleep_mode=False, as_server=False, keep=False):
             if module and module.main.phase.live and not keep:  # As the process's exit would.
                 module.main._driver.end()
     groups = {name: vars(getattr(config, f"{name}_config")) for name in ("cache", "scheduler")}
+    if every_field:
+        return fields_of(config)
     return {**to_json(to_value(groups)), "block_size_argument": args.block_size}
 
 
@@ -74,7 +78,14 @@ def start(arguments, kind="LLM"):
 def held(arguments):
     """Runs an engine in this process. Gives each group of the config that its scheduler has."""
     client = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**arguments)).engine_core
-    groups, fields = [client.engine_core.scheduler.vllm_config], {}
+    try:
+        return fields_of(client.engine_core.scheduler.vllm_config)
+    finally:
+        client.shutdown()
+
+
+def fields_of(config):
+    groups, fields = [config], {}
     for group in groups:
         for key, value in vars(group).items():
             if type(value).__module__.startswith("vllm.config") and dataclasses.is_dataclass(value):
@@ -83,15 +94,22 @@ def held(arguments):
                 plain = value.name if isinstance(value, enum.Enum) else value
                 plain = str(plain)[len("torch.") :] if isinstance(plain, torch.dtype) else plain
                 fields[f"{type(group).__name__}.{key}"] = to_json(to_value(plain))
-    client.shutdown()
     return {"fields": fields}
 
 
 def values_to_try(model, resolved):
+    from vllm.model_executor.layers.quantization import QUANTIZATION_METHODS
+    from vllm.model_executor.model_loader import LoadFormats
+
     from launchlink.adapters.vllm import fields
 
     args = AsyncEngineArgs(model=model)
-    return samples(fields.schema_of(args), to_json(to_value(fields.raw_of(args))), resolved)
+    schema, parser = fields.schema_of(args), args.add_cli_args(FlexibleArgumentParser())
+    unlisted = {"quantization": QUANTIZATION_METHODS, "load_format": typing.get_args(LoadFormats)}
+    return {
+        "samples": samples(schema, to_json(to_value(fields.raw_of(args))), resolved),
+        "choices": choices(schema, parser, unlisted=unlisted),
+    }
 
 
 def generate(tokens):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,13 +38,12 @@ class SglangAdapter:
 
         record, dynamo = self.record, is_worker(self.kind)
         schema = fields.schema_of(type(record))
-        command = " ".join(sys.argv) if dynamo else record.launch_command
         local = [] if self._too_late else _entries(record)
         self._keys, self._own_from = list(schema), len(local)
         return Input(
             under_dynamo.pin(schema) if dynamo else schema,
             {key: getattr(record, key) for key in schema},
-            fields.explicit_fields(record, command or ""),
+            (under_dynamo if dynamo else fields).explicit_fields(record),
             local,
             effects.respells,
             Variables(
@@ -78,8 +76,10 @@ class SglangAdapter:
         for source, values in decisions:
             declare_resolution(record, source, **values)
             written |= values.keys()
-            for key in values.keys() & read_raw:
-                setattr(record, key, values[key])
+            for key, value in values.items():
+                # Some rules that rewrite a choice look for it only in the raw record.
+                if key in read_raw or effects.rewritten(key, value):
+                    setattr(record, key, value)
         self._own_from = len(_entries(record))
         if "radix_eviction_policy" in written:  # Otherwise some models choose their own value.
             declare_resolution(record, "launchlink", _radix_eviction_policy_explicitly_set=True)

@@ -11,7 +11,26 @@ from launchlink.model.values import Value
 if TYPE_CHECKING:
     from launchlink.adapters import Decision
 
-_SYNONYMS = {"speculative_algorithm": {"NEXTN": ("EAGLE", "FROZEN_KV_MTP")}}
+# Choices that SGLang carries out and then rewrites, each with what the field may hold afterwards.
+_REWRITTEN: dict[tuple[str, str], tuple[Value, ...]] = {
+    ("speculative_algorithm", "nextn"): ("EAGLE", "FROZEN_KV_MTP"),
+    ("disaggregation_transfer_backend", "mooncake_tcp"): ("mooncake",),  # It sets MC_FORCE_TCP.
+    ("kv_cache_dtype", "bf16"): ("bfloat16",),  # For models with sparse attention.
+    ("moe_runner_backend", "megamoe"): ("auto",),  # It sets moe_a2a_backend.
+    ("quantization", "unquant"): (None,),
+    ("speculative_draft_model_quantization", "unquant"): (None,),
+    # Only releases before 1.0 have the rest.
+    ("enable_flashinfer_allreduce_fusion", "true"): (False,),  # It sets the fusion's backend.
+    ("moe_a2a_backend", "ascend_tp"): ("none",),
+    ("tool_call_parser", "glm45"): ("glm",),
+    ("tool_call_parser", "qwen25"): ("qwen",),
+    **{
+        (f"{phase}attention_backend", old): (new,)
+        for phase in ("", "prefill_", "decode_", "speculative_draft_")
+        for old, new in [("compressed", "dsv4"), ("tokenspeed_mla", "cutedsl_mla")]
+    },
+    ("prefill_attention_backend", "tokenspeed_mla"): ("trtllm_mla",),
+}
 # Under attention DP, these flags are for the engine, and SGLang holds one rank's share.
 _SHARED_OUT = ("chunked_prefill_size", "schedule_conservativeness")
 
@@ -39,8 +58,12 @@ _FALLBACKS = {
 def respells(source: str, key: str, before: Value, after: Value) -> bool:
     if key in _SHARED_OUT:
         return source == "_handle_data_parallelism"
-    synonyms = _SYNONYMS.get(key, {}).get(str(before).upper(), ())
-    return after in synonyms or only_spelled_out(key, before, after)
+    return after in rewritten(key, before) or only_spelled_out(key, before, after)
+
+
+def rewritten(key: str, value: object) -> tuple[Value, ...]:
+    """What SGLang may write in place of this choice. For most choices, nothing."""
+    return _REWRITTEN.get((key, str(value).lower()), ())
 
 
 def folded(held: Callable[[str], Any], record: Any) -> list[Decision]:

@@ -60,33 +60,41 @@ def _why_not(key: str, arg: Any) -> str:
 
 
 def _late_choices(record_type: type, key: str) -> tuple[Any, ...]:
-    return _parser_choices(record_type).get(key, ())
+    actions = (action for action in _actions(record_type) if action.dest == key)
+    return tuple(sorted({choice for action in actions for choice in action.choices or ()}, key=str))
+
+
+def explicit_fields(record: Any) -> set[str]:
+    """The fields that its command line or `Engine` call names, and those that a program has set."""
+    defaults = {key: default for key, (_, _, default) in _described(record.__class__).items()}
+    command = record.launch_command or ""
+    if command.startswith("Engine("):
+        defaults["log_level"] = "error"  # If the call has none, SGLang adds this one at its end.
+        call = command.removesuffix(", log_level='error')")
+        named = defaults.keys() & re.findall(r"(?:^Engine\(|, )(\w+)=", call)
+    else:
+        named = flagged(record.__class__, command) if command else set()
+    return named | {
+        key
+        for key, default in defaults.items()
+        if not key.startswith("_") and not same(to_value(getattr(record, key)), to_value(default))
+    }
+
+
+def flagged(record_type: type, command: str) -> set[str]:
+    """The fields that this command line names, in any spelling that SGLang's parser takes."""
+    flags = {
+        flag: action.dest for action in _actions(record_type) for flag in action.option_strings
+    }
+    return passed(command, flags) & _described(record_type).keys()
 
 
 @functools.cache
-def _parser_choices(record_type: Any) -> dict[str, tuple[Any, ...]]:
-    """Some choices are known only to SGLang's parser. Building that can take seconds."""
+def _actions(record_type: Any) -> list[argparse.Action]:
+    """The flags of SGLang's parser. It can take seconds to build the first one in a process."""
     parser = argparse.ArgumentParser()
     record_type.add_cli_args(parser)
-    return {a.dest: tuple(sorted(a.choices, key=str)) for a in parser._actions if a.choices}
-
-
-def explicit_fields(record: Any, command: str) -> set[str]:
-    """The fields that the command line names, and those that differ from their defaults."""
-    described = _described(record.__class__)
-    changed = {
-        key
-        for key, (_, _, default) in described.items()
-        if not key.startswith("_") and not same(to_value(getattr(record, key)), to_value(default))
-    }
-    if command.startswith("Engine("):
-        return changed | (described.keys() & re.findall(r"(?:^Engine\(|, )(\w+)=", command))
-    flags = {
-        flag: key
-        for key, (_, arg, _) in described.items()
-        for flag in (arg.cli_name or f"--{key.replace('_', '-')}", *(arg.aliases or ()))
-    }
-    return changed | passed(command, flags)
+    return parser._actions
 
 
 @functools.cache

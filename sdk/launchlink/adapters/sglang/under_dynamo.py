@@ -6,11 +6,15 @@ must not be reported as `applied` if SGLang has it but Dynamo ignores it.
 
 from __future__ import annotations
 
+import argparse
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import yaml
 from sglang.srt.arg_groups.overrides import resolution_result
 
 from launchlink.adapters import (
@@ -29,6 +33,7 @@ from launchlink.adapters.dynamo.switches import (
     takes_snapshot,
 )
 from launchlink.adapters.sglang import event_relay, features
+from launchlink.adapters.sglang.fields import flagged
 
 # Fields that Dynamo has acted on by the time that a declaration arrives, each with the remedy.
 EARLY_READS = {
@@ -47,6 +52,21 @@ EARLY_READS = {
 }
 # Fields that Dynamo reads off the raw record later on.
 RAW_READS = frozenset({"dist_init_addr", "enable_metrics", "hicache_storage_backend", "nnodes"})
+
+
+def explicit_fields(record: Any) -> set[str]:
+    """The fields that the worker's flags or their file name. Any other change is Dynamo's own."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config")
+    parser.add_argument("--disagg-config", default=os.environ.get("DYN_SGL_DISAGG_CONFIG"))
+    parser.add_argument("--disagg-config-key", default=os.environ.get("DYN_SGL_DISAGG_CONFIG_KEY"))
+    files, flags = parser.parse_known_args()
+    keys = ()
+    if files.disagg_config and files.disagg_config_key:  # It takes the place of --config.
+        keys = yaml.safe_load(Path(files.disagg_config).read_bytes())[files.disagg_config_key]
+    elif files.config:
+        keys = yaml.safe_load(Path(files.config).read_bytes()) or ()
+    return flagged(type(record), " ".join([*flags, *(f"--{key}" for key in keys)]))
 
 
 def pin(schema: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:

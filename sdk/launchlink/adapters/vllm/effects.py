@@ -11,7 +11,17 @@ from launchlink.model.values import Value
 if TYPE_CHECKING:
     from launchlink.adapters import Decision
 
-_DTYPES = {"half": "float16", "float": "float32"}
+# Choices that vLLM carries out and then rewrites, each with what the field holds afterwards.
+_REWRITTEN = {
+    ("dtype", "half"): "float16",
+    ("dtype", "float"): "float32",
+    # The rest of each of these goes into another field of the same group.
+    ("attention_backend", "CAKE"): "FLASHINFER",
+    ("attention_backend", "CUTLASS_MSA"): None,
+    ("attention_backend", "TRITON_MSA"): None,
+    ("kv_cache_dtype", "nvfp4_swa_fp8"): "nvfp4",
+    ("kv_cache_dtype", "nvfp4_4over6_swa_fp8"): "nvfp4_4over6",
+}
 
 
 def respells(
@@ -19,8 +29,8 @@ def respells(
 ) -> bool:
     if key in ("max_model_len", "context_length"):  # -1 asks for what fits, in two steps.
         return -1 in (before, declared.get("max_model_len"))
-    if key == "dtype" and after == _DTYPES.get(str(before)):
-        return True
+    if (key, str(before)) in _REWRITTEN:
+        return after == _REWRITTEN[key, str(before)]
     if key == "kv_events_config" and isinstance(before, dict):  # With its defaults filled in.
         return isinstance(after, dict) and before.items() <= after.items()
     if key == "cudagraph_capture_sizes" and isinstance(before, list):

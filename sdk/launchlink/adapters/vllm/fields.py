@@ -8,6 +8,8 @@ import enum
 import functools
 import itertools
 import operator
+import os
+import re
 import sys
 import typing
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,6 +17,7 @@ from typing import Any
 
 import torch
 from vllm.config import VllmConfig
+from vllm.engine.arg_utils import EngineArgs
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from launchlink.adapters import Decision, FieldSpec, Reading
@@ -39,6 +42,8 @@ _RENAMED = {
     "scheduling_policy": "scheduler_config.policy",
     "mamba_backend": "mamba_config.backend",
 }
+# Switches that leave no field in the config, each with the group that is there only if it is on.
+_SWITCHES = {"enable_lora": "lora_config"}
 # What only the engine decides.
 _RESULTS = {
     "num_gpu_blocks": "cache_config.num_gpu_blocks",
@@ -46,15 +51,20 @@ _RESULTS = {
 }
 # Groups with fields of the same names as the arguments, and other meanings.
 _NAMESAKES = {"speculative_config", "watermark_config", "kv_transfer_config", "profiler_config"}
-_SPELLED_TWICE = {"attention_config", "compilation_config", "kernel_config", "mamba_config"}
+# Arguments that the constructor of EngineArgs fills in, each with the one that it goes by.
+_FILLED_FROM = {
+    "aux_output_config": "enable_return_routed_experts",
+    "enable_lora": "enable_tower_connector_lora",
+    "quantization_config": "quantization",
+}
+# What the class LLM passes where its caller gives nothing.
+_LLM_DEFAULTS = {"disable_log_stats": True, "renderer_num_workers": 1}
 _IGNORED = {"max_parallel_loading_workers": "vLLM accepts it, and ignores it"}
 _UNCONFIRMED = "it is not in vLLM's built config, so nothing could confirm it"
-_SHORT_FLAGS = {
-    "-tp": "tensor_parallel_size",
-    "-pp": "pipeline_parallel_size",
-    "-q": "quantization",
-}
-_SHORT_FLAGS |= {"-dp": "data_parallel_size", "-dcp": "decode_context_parallel_size"}
+# The programs that take all arguments from their flags: `vllm`, its modules, and Dynamo's worker.
+_COMMAND = re.compile(r"(^|/)vllm$|/vllm/entrypoints/|/dynamo/vllm/__main__")
+# A program that imports one of these is taken to hand its own flags to vLLM's parser.
+_SERVERS = {"vllm.entrypoints.launchers.launcher", "dynamo.vllm.args"}
 _POSITIVE = (
     "block_size",
     "parallel_size",
@@ -92,17 +102,14 @@ def raw_of(args: Any) -> dict[str, Any]:
 
 
 def explicit_fields(args: Any) -> set[str]:
-    """The fields on vLLM's command line, and those that differ from their defaults."""
-    explicit = {key for key, _, _ in _nested(args)}
-    for field in dataclasses.fields(args):
-        made = field.default_factory is not dataclasses.MISSING
-        default = field.default_factory() if made else field.default  # type: ignore[operator]
-        if not same(to_value(getattr(args, field.name)), to_value(default)):
-            explicit.add(field.name)
-    if {"vllm.entrypoints.launchers.launcher", "dynamo.vllm.args"} & sys.modules.keys():
-        keys = [field.name for field in dataclasses.fields(args)]
-        flags = {f"--{no}{key.replace('_', '-')}": key for key in keys for no in ("", "no-")}
-        explicit |= passed(_command_line(), flags | _SHORT_FLAGS)
+    """The fields that the operator passed. vLLM keeps no record of them."""
+    parser = args.add_cli_args(FlexibleArgumentParser())
+    explicit = _changed(args, parser)
+    if _COMMAND.search(sys.argv[0]):  # Whatever its words do not name, it has set by itself.
+        has_model = "model" in explicit or args.model in sys.argv  # It needs no flag.
+        explicit = _flagged(args, parser) | ({"model"} if has_model else set())
+    elif _SERVERS & sys.modules.keys():
+        explicit |= _flagged(args, parser)
     return set(aliased(dict.fromkeys(explicit)))
 
 
@@ -113,8 +120,12 @@ def paths_of(keys: Collection[str]) -> dict[str, str]:
 
 def built(config: Any, paths: Mapping[str, str], reading: Reading) -> dict[str, Any]:
     """What the config holds for these fields. Null where a group is off."""
-    read = functools.partial(_follow, config)
-    return aliased({k: reading.field(k, functools.partial(read, p)) for k, p in paths.items()})
+
+    def read(key: str) -> Any:
+        value = _follow(config, paths[key])
+        return value is not None if key in _SWITCHES else value
+
+    return aliased({key: reading.field(key, functools.partial(read, key)) for key in paths})
 
 
 def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any]:
@@ -125,11 +136,19 @@ def as_arguments(args: Any, written: Sequence[tuple[str, Any]]) -> dict[str, Any
         if key in arguments:
             option = arguments.setdefault(group, copy.copy(getattr(args, group)))
             setattr(option, leaf, getattr(_default_of(option.__class__), leaf))
-    return {
+    arguments = {
         key: next((member for member in _members(types[key]) if member.name == value), value)
         for key, value in arguments.items()
         if key in types
     }
+    # The constructor ran before the declarations came, so its part is done again for them.
+    for key, by in _FILLED_FROM.items():
+        if by in arguments:
+            given = arguments.get(key, vars(args)[key])
+            left_to_it = key not in arguments and _same(given, _filled(key, vars(args)[by]))
+            kept = {} if left_to_it else {key: copy.copy(given)}
+            arguments[key] = _filled(key, arguments[by], **kept)
+    return arguments
 
 
 def second_names(decisions: Sequence[Decision]) -> list[Decision]:
@@ -144,16 +163,32 @@ def second_names(decisions: Sequence[Decision]) -> list[Decision]:
     return list(last.values())
 
 
-def _nested(args: Any) -> Iterator[tuple[str, str, str]]:
-    """Arguments that the operator gave inside their group, as in `--attention-config.backend`."""
-    arguments = {field.name for field in dataclasses.fields(args)}
+def _filled(key: str, value: Any, **given: Any) -> Any:
+    """What the constructor makes of this argument, if the one that it goes by has this value."""
+    # Offline, it would look for the default model.
+    return getattr(EngineArgs(model=os.curdir, **{_FILLED_FROM[key]: value}, **given), key)
+
+
+def _spelled_twice(args: Any) -> Iterator[tuple[str, str, str]]:
+    """Arguments that can also be given inside their group, as in `--attention-config.backend`."""
     for key, path in _paths().items():
         group, _, leaf = path.partition(".")
-        option = getattr(args, group) if {key, group} <= arguments and leaf else None
-        if dataclasses.is_dataclass(option) and "." not in leaf and group in _SPELLED_TWICE:
+        if {key, group} <= vars(args).keys() and leaf.isidentifier():
+            yield key, group, leaf
+
+
+def _nested(args: Any) -> Iterator[tuple[str, str, str]]:
+    """Those of them that have a value there."""
+    for key, group, leaf in _spelled_twice(args):
+        option = getattr(args, group)
+        if dataclasses.is_dataclass(option):
             default = getattr(_default_of(option.__class__), leaf)
-            if not same(to_value(getattr(option, leaf)), to_value(default)):
+            if not _same(getattr(option, leaf), default):
                 yield key, group, leaf
+
+
+def _same(a: Any, b: Any) -> bool:
+    return same(to_value(a), to_value(b))
 
 
 @functools.cache
@@ -161,13 +196,41 @@ def _default_of(group: Any) -> Any:
     return group()
 
 
-def _command_line() -> str:
-    """With the flags of its --config file."""
+def _flagged(args: Any, parser: Any) -> set[str]:
+    """What the command line and its --config file name, in any spelling that the parser takes."""
     words = list(sys.argv)
     for flag, path in itertools.pairwise(sys.argv):
         if flag == "--config":
-            words += FlexibleArgumentParser().load_config_file(path)
-    return " ".join(words)
+            words += parser.load_config_file(path)
+    flags = {f"--{key.replace('_', '-')}": key for key in vars(args)}  # The server adds a few.
+    flags |= {flag: action.dest for flag, action in parser._option_string_actions.items()}
+    flags |= {"-O": "optimization_level", "--config": "config"}  # Its parser rewrites these first.
+    named = set()
+    for word, following in itertools.pairwise([*words, ""]):
+        if word.startswith("-"):
+            # A flag of one letter may be joined to its value.
+            keys = passed(word.partition("=")[0], flags) or passed(word[:2], flags)
+            leaves = re.findall(r'[."](\w+)', f"{word} {following}")
+            twice = _spelled_twice(args)
+            named |= keys | {key for key, group, leaf in twice if group in keys and leaf in leaves}
+    return named & vars(args).keys()
+
+
+def _changed(args: Any, parser: Any) -> set[str]:
+    """The fields that have none of their defaults. Each way to build the arguments has its own."""
+    defaults = [
+        {action.dest: action.default for action in parser._actions},
+        {key: _filled(key, getattr(args, by)) for key, by in _FILLED_FROM.items()},
+        _LLM_DEFAULTS if type(args) is EngineArgs else {},
+    ]
+    changed = {key for key, _, _ in _nested(args)}
+    for field in dataclasses.fields(args):
+        key, made = field.name, field.default_factory is not dataclasses.MISSING
+        own = field.default_factory() if made else field.default  # type: ignore[operator]
+        unset = [own, *(given[key] for given in defaults if key in given)]
+        if not key.startswith("_") and not any(_same(getattr(args, key), one) for one in unset):
+            changed.add(key)
+    return changed
 
 
 def aliased(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -200,7 +263,7 @@ def _members(annotation: Any) -> list[enum.Enum]:
 @functools.cache
 def _paths() -> dict[str, str]:
     """The shallowest place for each name in the tree of config groups."""
-    paths = _RENAMED | _RESULTS
+    paths = _RENAMED | _SWITCHES | _RESULTS
     groups: list[tuple[str, Any]] = [("", VllmConfig)]
     for prefix, group in groups:
         for field in dataclasses.fields(group):

@@ -49,13 +49,16 @@ class DynamoAdapter(VllmAdapter):
     def read_input(self) -> Input:
         given = super().read_input()
         self._before_dynamo = self._held(self._args)
+        early = [*_EARLY_READS]
+        if self._dynamo.realtime or self._dynamo.classify_worker:  # These refuse LoRAs.
+            early.append("enable_lora")
         pinned = {
             key: replace(
                 given.schema[key],
                 pinned="Dynamo has acted on it already; "
                 f"pass --{key.replace('_', '-')} to the worker instead",
             )
-            for key in _EARLY_READS
+            for key in early
         }
         return given._replace(schema={**given.schema, **pinned})
 
