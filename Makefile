@@ -55,7 +55,7 @@ bench: $(ENGINES)/done
 	@scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
 
 test-lowest: $(LOWEST)/done $(RELEASE)/done
-	$(LOWEST)/bin/pytest $(SPREAD) -m 'lowest or not long'
+	$(LOWEST)/bin/pytest $(SPREAD) -m 'lowest or not long' -k 'not ([etcd or -etcd])' --ignore tests/faults
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check-install.sh

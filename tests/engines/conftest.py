@@ -5,9 +5,36 @@ import sys
 
 import pytest
 
-from tests.engines import harness
+from tests.engines import harness, releases
 from tests.engines.models import write_models
 from tests.engines.shapes import command_line
+
+# The fixtures that are slow to start, each with the parameter that tells its instances apart.
+SHARED = {
+    "shared_resolver": "version",
+    "driver": "release",
+    "trial": "trial",
+    "real": "real",
+    "plans": None,
+    "workplace": None,
+}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sampled_on(*versions): the others need EVERY_RELEASE")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        # One worker gets all the tests of an instance, so that it is started once.
+        if fixture := next((name for name in SHARED if name in item.fixturenames), None):
+            instance = parameters.get(SHARED[fixture], item.path.stem)
+            item.add_marker(pytest.mark.xdist_group(f"{fixture}-{instance}"))
+        sample = item.get_closest_marker("sampled_on")
+        version = parameters.get("version") or parameters.get("release")
+        if sample and version not in sample.args and not releases.EVERY:
+            item.add_marker(pytest.mark.skip("`make test-releases` runs it on this version"))
 
 
 @pytest.fixture(params=harness.VERSIONS)

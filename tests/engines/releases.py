@@ -32,8 +32,8 @@ def booted(engine):
 
 
 ENDS = [(kind, supported(kind)[end]) for kind in ("sglang", "vllm") for end in (0, -1)]
-# `make test-releases` sets this variable.
-ENDS_OR_ALL = SUPPORTED if os.environ.get("EVERY_RELEASE") else ENDS
+EVERY = bool(os.environ.get("EVERY_RELEASE"))  # `make test-releases` sets this variable.
+ENDS_OR_ALL = SUPPORTED if EVERY else ENDS
 
 
 def folders(engine, version):

@@ -29,6 +29,7 @@ from tests.engines.harness import BOOT, fresh_tokens, generate, running
 from tests.streaming import caught_up, first_busy_pass
 
 
+@pytest.mark.sampled_on(*harness.VERSIONS[1:])
 def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
     version, client, served, folder
 ):
@@ -115,6 +116,7 @@ def agrees_with_boot(plan, boot):
     assert plan.kv == replace(boot.kv, total_blocks=None, dtype=None, sources=sockets)
 
 
+@pytest.mark.sampled_on(harness.VERSIONS[0])
 def test_an_offline_engine_takes_snapshot_and_gms(version, client, folder):
     wants = Snapshot(), GpuMemoryService(), prefer(page_size=8, stream_interval=4)
     launch = client.declare("offline", *wants, source="dynamo")

@@ -12,7 +12,7 @@ from tests.engines.harness import BOOT, fresh_tokens, generate, post, running
 from tests.engines.models import TINY_HYBRID, TINY_VISION, VISION_PROCESSOR
 from tests.support import until
 
-PINNED, NEWEST = releases.DYNAMO_PIN["sglang"], harness.VERSIONS[-1]
+OLDEST, PINNED, NEWEST = harness.VERSIONS[0], releases.DYNAMO_PIN["sglang"], harness.VERSIONS[-1]
 
 
 @contextlib.contextmanager
@@ -50,7 +50,8 @@ def check_pauses(launch, client, port):
         assert generate(port, fresh_tokens(8))["output_ids"]
 
 
-@pytest.mark.parametrize("version", [harness.VERSIONS[0], NEWEST])
+@pytest.mark.parametrize("version", [OLDEST, NEWEST])
+@pytest.mark.sampled_on(NEWEST)
 def test_two_tokenizer_workers(version, client, folder):
     launch = client.declare("a", source="s")
     env = {"SGLANG_UVICORN_WORKER_HEALTHCHECK_TIMEOUT": str(BOOT)}  # For a busy host.
@@ -66,6 +67,7 @@ def test_two_tokenizer_workers(version, client, folder):
         check_pauses(launch, client, port)
 
 
+@pytest.mark.sampled_on(OLDEST)
 def test_a_pause_and_released_memory_are_standby(version, client, folder):
     launch = client.declare("a", source="s")
     with serving(version, launch, folder, "memory_saver", enable_memory_saver=True) as port:
@@ -90,6 +92,7 @@ def test_the_cap_on_running_requests_is_the_capacity(client, folder):
         until(lambda: client.get("a").capacity.max_sequences == 2)
 
 
+@pytest.mark.sampled_on(PINNED)
 def test_a_decode_whose_warm_up_fails_ends_the_wait(version, client, folder):
     launch = client.declare("a", source="s")
     decode = {"disaggregation_mode": "decode", "disaggregation_transfer_backend": "fake"}
@@ -132,6 +135,7 @@ def test_the_external_grpc_servicer(client, folder):
     assert view.kv.page_size == 16
 
 
+@pytest.mark.sampled_on(NEWEST)
 def test_a_hybrid_model_that_speculates_has_no_bigrams(version, client, folder):
     model = without_weights(folder, config=TINY_HYBRID)
     launch = client.declare("a", require(speculative_algorithm="NEXTN"), source="s")

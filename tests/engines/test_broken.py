@@ -11,6 +11,7 @@ import pytest
 
 from launchlink import Client, View, require
 from launchlink.runtime.workers.reading import UNCONFIRMED
+from tests.engines import releases
 from tests.engines.forks import forker
 from tests.support import Served
 
@@ -154,27 +155,37 @@ def report(faults):
     assert not faults, "\n".join(faults)
 
 
+def skip_unless_sampled(number):
+    if number % 3 and not releases.EVERY:
+        pytest.skip("`make test-releases` runs this case")
+
+
 @pytest.mark.parametrize("how", ["missing", "raises"])
 def test_each_hook(trial, how, subtests):
     assert len(trial.needs) > 10
-    for target, need in trial.needs.items():
+    for number, (target, need) in enumerate(trial.needs.items()):
         way = trial.way_to(target)
         if how == "missing" and way != "served":  # That shows as the plugin loads, called or not.
             way = "offline"
         with subtests.test(target):
             if not way:
                 pytest.skip(f"no boot here calls {target}, so it cannot be made to raise")
+            if how == "missing" and need == "DESCRIBES":
+                skip_unless_sampled(number)
             report(trial.faults(way, how, target, lambda _, need=need: need != "DESCRIBES"))
 
 
-def test_each_read_of_a_worker(trial):
+def test_each_read_of_a_worker(trial, subtests):
     def unconfirmed(view):
         return any(view[key] == UNCONFIRMED for key in REQUIRED[trial.kind])
 
     paths = trial.traced("offline", "read")
     leaves = sorted(paths - {path.rpartition(".")[0] for path in paths})
     assert len(leaves) > 10
-    report([f for path in leaves for f in trial.faults("offline", "hidden", path, unconfirmed)])
+    for number, path in enumerate(leaves):
+        with subtests.test(path):
+            skip_unless_sampled(number)
+            report(trial.faults("offline", "hidden", path, unconfirmed))
 
 
 @pytest.mark.parametrize("method", ["read_input", "read_resolved"])

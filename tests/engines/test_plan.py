@@ -145,7 +145,9 @@ def workplace(tmp_path_factory, models):
 @pytest.mark.parametrize("session", blocks("console"))
 def test_the_docs_show_real_output(session, workplace):
     """A line of "..." stands for any lines, and runs of spaces are alike."""
-    for command, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session, re.M):
+    commands = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session, re.M)
+    assert commands
+    for command, shown in commands:
         ran = subprocess.run(command, shell=True, capture_output=True, text=True, **workplace)
         errors = [line for line in ran.stderr.splitlines(True) if not re.match(PROGRESS, line)]
         parts = (re.escape(re.sub(" +", " ", part)) for part in shown.split("...\n"))

@@ -1,6 +1,6 @@
 """No plan asks the real machine, and each gets the pretended GPU's answer.
 
-`make test-releases` runs this file on every release. Else it takes the oldest and the newest.
+`make test-releases` runs this file on every release. Else it takes the newest.
 """
 
 import os
@@ -25,6 +25,7 @@ SGLANG = ["llama-small", "v3.2-small --tp-size 8", "next-small", "gpt-oss-mxfp4"
 
 
 @pytest.mark.parametrize(("kind", "version"), releases.ENDS_OR_ALL)
+@pytest.mark.sampled_on(harness.VERSIONS[-1], harness.VLLM_VERSIONS[-1])
 def test_no_probe_reaches_the_machine(kind, version, models, tmp_path):
     commands = {c: c for c in SGLANG}
     if kind == "vllm":

@@ -1,12 +1,16 @@
 """The plugin changes nothing that it was not asked to change."""
 
+import pytest
+
 from launchlink import prefer, require
 from launchlink.model.values import to_json
+from tests.engines.harness import VERSIONS
 from tests.engines.shapes import SHAPES, command_line
 
 GRAPHS = "cuda_graph_config"  # The view shows what flags that are folded into it come to.
 
 
+@pytest.mark.sampled_on(VERSIONS[0], VERSIONS[-1])
 def test_observing_gives_the_same_values_and_errors(
     version, models, with_plugin, without_plugin, client
 ):
@@ -35,6 +39,7 @@ def test_observing_gives_the_same_values_and_errors(
     assert len(SHAPES) - resolved >= 6
 
 
+@pytest.mark.sampled_on(VERSIONS[1])
 def test_declaring_resolves_like_passing_the_flag(models, with_plugin, without_plugin, client):
     """SGLang asks of some fields whether the caller supplied them."""
     fields = {
@@ -50,6 +55,7 @@ def test_declaring_resolves_like_passing_the_flag(models, with_plugin, without_p
         "attention_backend": "triton",
         "dtype": "float16",
     }
+    resolved = 0
     for model, path in models.items():
         for key, value in fields.items():
             base = ["--model-path", path, "--random-seed", "7"]
@@ -58,6 +64,8 @@ def test_declaring_resolves_like_passing_the_flag(models, with_plugin, without_p
             declared = with_plugin("h100", base, launch.env)
             assert declared.get("error") == passed.get("error"), (model, key)
             assert declared.get("fields") == passed.get("fields"), (model, key)
+            resolved += "fields" in passed
+    assert resolved > len(models) * len(fields) / 2
 
 
 def test_only_fields_that_sglang_reads_raw_are_set_on_the_record(models, with_plugin, client):

@@ -318,7 +318,7 @@ def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, ser
         data_parallel_size=ranks,
     )
     examples = harness.ROOT / "examples"
-    launcher = [sys.executable, examples / "launcher.py", "--fpm", "fleet/0", "--", *serve]
+    launcher = [harness.VLLM_PYTHON, examples / "launcher.py", "--fpm", "fleet/0", "--", *serve]
     env = harness.vllm_environment(release, folder, dynamo=True)
     env |= {"WORKER_BLOCK_SIZE": "48", "DYN_FORWARDPASS_METRIC_PORT": str(harness.free_port(2))}
     env["LAUNCHLINK_ALLOW"] = "kv_events_config"

@@ -33,6 +33,7 @@ def started(driver, env, arguments):
         driver(do="stop")
 
 
+@pytest.mark.sampled_on(OLDEST)
 def test_what_one_worker_changes_in_its_own_config_is_the_engines(driver, client, shape):
     changes = {"cache_dtype": "fp8", "enable_prefix_caching": False}
     env = {"WORKER_CHANGES": json.dumps(changes), "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
@@ -98,6 +99,7 @@ def test_a_multi_connectors_role_is_the_one_that_vllm_acts_on(release, driver, c
     assert role == ("prefill" if Version(release) >= Version("0.36") else "aggregated")
 
 
+@pytest.mark.sampled_on(NEWEST)
 def test_an_engine_has_the_same_role_before_it_is_ready(driver, client):
     inner = [
         {"kv_connector": "ExampleConnector", "kv_role": f"kv_{r}"} for r in ("producer", "both")
@@ -114,6 +116,7 @@ def test_an_engine_has_the_same_role_before_it_is_ready(driver, client):
     assert (role, role in launchlink("list", "b").stdout) == ("aggregated", True)
 
 
+@pytest.mark.sampled_on(NEWEST)
 def test_a_restore_finds_the_new_address_and_leaves_the_environment_alone(driver, client):
     launch = client.declare("a", KvEvents(port=harness.free_port(2)), source="s")
     with started(driver, {**launch.env, "LAUNCHLINK_ALLOW": "kv_events_config"}, KERNEL_LESS):
@@ -167,6 +170,7 @@ def test_the_grpc_server_listens_when_it_is_ready(client, folder):
         assert harness.grpc_health(port) == "SERVING"
 
 
+@pytest.mark.sampled_on(NEWEST)
 def test_a_follower_has_a_true_phase_and_its_workers_numbers(release, client, shape, folder):
     launch = client.declare("f", prefer(page_size=32), source="s")
     port, master = harness.free_port(), harness.free_port()

@@ -3,6 +3,7 @@
 It knows nothing of what a plan replaces. The notes are lines in the file that $TRIPPED names.
 """
 
+import gc
 import inspect
 import os
 import re
@@ -36,6 +37,7 @@ def set_in_torch():
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # The default spends a fifth of an engine's imports on collecting.
     set_in_torch()
     del sys.argv[0]
     runpy.run_path(sys.argv[0], run_name="__main__")

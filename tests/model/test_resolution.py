@@ -2,7 +2,7 @@ import copy
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from launchlink import (
@@ -91,8 +91,7 @@ def test_a_boot_goes_on_only_if_each_sources_narrowest_requirements_hold(
     declared, decided, explicit
 ):
     resolution = resolve(declared, decided, explicit)
-    if resolution.blockers():
-        return
+    assume(not resolution.blockers())
     for source in "pq":
         needed = {}
         for d in sorted((d for d in declared if d.source == source), key=lambda d: d.name):

@@ -3,6 +3,7 @@
 Importing it only needs two of them to be declared, which this does just in time.
 """
 
+import gc
 import os
 import sys
 
@@ -38,3 +39,4 @@ def _unpinned(make):
 
 
 sys.meta_path[:0] = _BeforeTorchvisionRegisters, _BeforeLoraPinsMemory
+gc.set_threshold(50_000)  # The default spends a fifth of an engine's imports on collecting.
