@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,7 +61,7 @@ def explicit_fields(record: Any) -> set[str]:
     parser.add_argument("--disagg-config", default=os.environ.get("DYN_SGL_DISAGG_CONFIG"))
     parser.add_argument("--disagg-config-key", default=os.environ.get("DYN_SGL_DISAGG_CONFIG_KEY"))
     files, flags = parser.parse_known_args()
-    keys = ()
+    keys: Iterable[str] = ()
     if files.disagg_config and files.disagg_config_key:  # It takes the place of --config.
         keys = yaml.safe_load(Path(files.disagg_config).read_bytes())[files.disagg_config_key]
     elif files.config:

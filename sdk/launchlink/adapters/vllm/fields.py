@@ -205,7 +205,7 @@ def _flagged(args: Any, parser: Any) -> set[str]:
     flags = {f"--{key.replace('_', '-')}": key for key in vars(args)}  # The server adds a few.
     flags |= {flag: action.dest for flag, action in parser._option_string_actions.items()}
     flags |= {"-O": "optimization_level", "--config": "config"}  # Its parser rewrites these first.
-    named = set()
+    named: set[str] = set()
     for word, following in itertools.pairwise([*words, ""]):
         if word.startswith("-"):
             # A flag of one letter may be joined to its value.
@@ -213,7 +213,7 @@ def _flagged(args: Any, parser: Any) -> set[str]:
             leaves = re.findall(r'[."](\w+)', f"{word} {following}")
             twice = _spelled_twice(args)
             named |= keys | {key for key, group, leaf in twice if group in keys and leaf in leaves}
-    return named & vars(args).keys()
+    return named.intersection(vars(args))
 
 
 def _changed(args: Any, parser: Any) -> set[str]:
