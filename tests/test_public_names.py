@@ -49,3 +49,23 @@ def test_a_password_in_a_url_that_serves_as_a_name_is_hidden(client, served):
     assert view.server.weight_version == view["served_model_name"] == hidden
     assert view.kv.hashing.lora_keys == (LoraKey("b", "/loras/b"),)
     assert b"S3CRET" not in served.stored_bytes()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["https://gw/{}/llama", "/models/{}", "me:{}@host/m", "hf.co/m?token={}", "h/token={}/m"],
+)
+@pytest.mark.parametrize("known", [True, False])
+def test_a_real_secret_in_a_name_is_hidden(client, served, monkeypatch, name, known):
+    secret = "hf_q7Zx81LmP0aa94Kd"
+    if known or name.startswith(("https", "/")):  # Nothing else gives it away there.
+        monkeypatch.setenv("HF_TOKEN", secret)
+    named = name.format(secret)
+    view = ready_view(client, {"served_model_name": named}, models=(named,), weight_version=named)
+    assert "<redacted>" in view.model
+    assert secret not in str(view.to_json()) and secret.encode() not in served.stored_bytes()
+
+
+@pytest.mark.parametrize("text", ["/api/token=abcdef/y", "token=123.secret", "Server=x;Pwd=123a;"])
+def test_a_secret_does_not_pass_for_a_checkpoints_tag(client, text):
+    assert "<redacted>" in ready_view(client, {"option": text})["option"]

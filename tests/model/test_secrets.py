@@ -513,7 +513,7 @@ def test_harmless_values_stay_beside_a_secret(secret, name, shape, fields):
 
 @pytest.mark.parametrize(
     "name",
-    ["test-llama", "llama3-8b", "key=7", "me:A1b2C3d4@v2", "s3://models/run-8f3a2c91/token=A1b2C3"],
+    ["test-llama", "llama3-8b", "key=7", "llama:v1@main", "s3://models/run-8f3a2c91"],
 )
 def test_a_name_that_callers_are_told_stays_though_a_secret_reads_the_same(name):
     redactor = Redactor()

@@ -40,6 +40,7 @@ _LABEL = re.compile(
 _IN_PATH = re.compile(r"/[\w.=+-]*$")
 _TAG_ENDS = r"""(?![^\s&;,"')\]}])"""
 _TAG_IN_PATH = re.compile(rf"\d[\w.=+-]{{0,64}}(?=/)|[\w.=+/-]{{1,256}}{_TAG_ENDS}")
+_NUMBERED_FOLDER = re.compile(r"\d{1,6}(?:\.\d{1,6})?(?:/|$)")
 _COUNT = re.compile(rf"\d{{1,3}}(?:(?:[/\\]|[-_.][a-z])[\w.=/\\-]{{0,256}})?{_TAG_ENDS}")
 
 _AFTER_SCHEME = re.compile(
@@ -101,5 +102,7 @@ def _is_tag(label: re.Match[str], name: str, start: int) -> bool:
         return False
     text = label.string
     in_path = text[start - 1] == "=" and _IN_PATH.search(text, max(start - 256, 0), start)
+    if doubtful_word(name) not in ("pass", "key", "keys"):  # Such as `token` or `pwd`.
+        return bool(in_path and _NUMBERED_FOLDER.match(text, start))
     value = (_TAG_IN_PATH if in_path else _COUNT).match(text, start)
     return bool(value and reads_as_tag(value[0]))

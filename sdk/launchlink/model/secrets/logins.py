@@ -31,7 +31,7 @@ _COUNTER = re.compile(
 _VERSION = re.compile(r"(?i)v\d{1,4}(?:\.\d+)*|\d{1,3}(?:(?:\.\d)?[bkm]|\.\d+)|latest|best|final")
 
 
-def in_urls(text: str) -> Iterator[Find]:
+def _in_urls(text: str) -> Iterator[Find]:
     for url in _URL_USER.finditer(text):
         user, _, password = url[2].partition(":")
         if password or _is_token(url[1].lower(), user):
@@ -41,7 +41,7 @@ def in_urls(text: str) -> Iterator[Find]:
 def in_logins(text: str) -> Iterator[Find]:
     """In URLs, and in `user:password@host`."""
     if "@" in text:
-        yield from in_urls(text)
+        yield from _in_urls(text)
         yield from ((m.span(2), m[2]) for m in _LOGIN.finditer(text) if _is_password(m))
 
 

@@ -19,10 +19,15 @@ from launchlink.model.secrets.guesses import (
     unless_words,
 )
 from launchlink.model.secrets.known import KnownSecrets
-from launchlink.model.secrets.labels import after_labels
-from launchlink.model.secrets.logins import in_logins, in_urls
-from launchlink.model.secrets.names import is_public_name, is_secret_name, names_headers
-from launchlink.model.secrets.spans import MASK, Find, Span, masked
+from launchlink.model.secrets.labels import after_labels, without_scheme
+from launchlink.model.secrets.logins import in_logins
+from launchlink.model.secrets.names import (
+    doubtful_word,
+    is_public_name,
+    is_secret_name,
+    names_headers,
+)
+from launchlink.model.secrets.spans import MASK, Find, masked
 from launchlink.model.values import (
     Masked,
     Redacted,
@@ -72,6 +77,7 @@ class Redactor:
         self._known = KnownSecrets()
         # Hidden only for where it stood. A message may quote it, but it masks no other field.
         self._suspected = KnownSecrets()
+        self._unmistakable = KnownSecrets()  # The known ones that cannot be a model's name too.
         self.found = False
         """It has met what is surely a secret."""
 
@@ -121,16 +127,17 @@ class Redactor:
     def public_name(self, name: str) -> str:
         """A name that the engine tells its callers, such as a model's or a LoRA's.
 
-        Callers must spell it right, so it stays even if a secret reads the same. Only a URL loses
-        anything: its login, and the secrets among its parameters.
+        Callers must spell it right, so words stay even if a secret reads the same. It loses a
+        login, a secret among a URL's parameters, and a sure secret that reads as no word.
         """
         name = valid_text(name)
-        if "://" not in name:
-            return name
-        location = re.split("[?;#]", name, maxsplit=1)[0]
-        spans: list[Span] = [*(span for span, _ in after_labels(name)), *self._known.spans(name)]
-        in_parameters = [(start, end) for start, end in spans if start > len(location)]
-        return masked(name, [*in_parameters, *(span for span, _ in in_urls(name))])
+        parameters = len(re.split("[?;#]", name, maxsplit=1)[0])
+        spans = [span for span, _ in in_logins(name)]
+        spans += [
+            s for s, _ in after_labels(name) if s[0] > parameters or unless_words(name[slice(*s)])
+        ]
+        spans += [span for span in self._known.spans(name) if span[0] > parameters]
+        return masked(name, [*spans, *self._unmistakable.spans(name)])
 
     def _field(self, name: str, value: Value) -> Value:
         if value is None or isinstance(value, bool):
@@ -230,13 +237,16 @@ class Redactor:
         if isinstance(option, dict):  # Credentials come with a region, a type and the like.
             self._map(option, _Place({}, ()))
         for text in _texts(option):
-            self._remember(unless_words(text) if isinstance(option, dict) else surely(name, text))
+            sure = unless_words(text) if isinstance(option, dict) else surely(name, text)
+            self._remember(sure, name)
             self._suspected.add(text)
         return Redacted()
 
-    def _remember(self, secret: str) -> None:
+    def _remember(self, secret: str, name: str = "") -> None:
         self.found = True
         self._known.add_with_parts(secret)
+        if doubtful_word(name) not in ("key", "keys"):
+            self._unmistakable.add(unless_words(without_scheme(secret)))
 
     def _suspect(self, value: Value) -> Value:
         self._suspected.add(text := _as_text(value))
