@@ -75,7 +75,7 @@ class Scrubber:
                 self._places.add((declaration.name, declaration.source))
                 self._in_use |= secrets
             await asyncio.sleep(0)
-        self._in_use |= await self._of_live_engines()
+        self._in_use |= await self._of_running_engines()
         await self._scrub_views(self._in_use)
         await self._scrub_history()
         self._mirror.scrubbed_epoch = registry.epoch
@@ -85,7 +85,7 @@ class Scrubber:
         declarations = (self._mirror.registry.declared.get(*place) for place in self._places)
         in_use = {secret for each in declarations if each for secret in _secrets_in(each)}
         if self._in_use - in_use:
-            in_use |= await self._of_live_engines()
+            in_use |= await self._of_running_engines()
         if self._in_use - in_use:
             self._must_purge = True
             await self._scrub_views(in_use)
@@ -95,10 +95,10 @@ class Scrubber:
             self._must_purge = False
             note("scrubbed")
 
-    async def _of_live_engines(self) -> set[Secret]:
+    async def _of_running_engines(self) -> set[Secret]:
         found: set[Secret] = set()
         for _, engine in self._mirror.registry.engines.items():
-            if engine.phase.live:
+            if not engine.phase.ended:  # A lost one may come back, and report it again.
                 found |= secrets_in_view(engine.view())
                 await asyncio.sleep(0)
         return found
