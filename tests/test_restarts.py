@@ -186,6 +186,16 @@ MISTAKES = [prefer(sise=1), require(path="/x"), KvEvents(5557)]
 KINDS = [[Snapshot()], [GpuMemoryService()], [*map(ForwardPassMetrics, ["", "w1", "w2"])]]
 
 
+@pytest.mark.parametrize("want", [require, prefer])
+def test_declaring_the_value_that_was_changed_at_run_time_makes_it_stale(client, want):
+    env = {"LAUNCHLINK_ADDRESS": client.address, "LAUNCHLINK_ENGINE": "p"}
+    with Engine(Pipeline("kit", "1"), Args(), environment=env) as engine:
+        engine.publish().override("tuner", size=2)
+        assert engine.flush(PATIENCE)
+        client.declare("p", want(size=1), **NEXT)
+        assert client.get("p").pending == (Pending("size", 2, 1, "s"),)
+
+
 def some_fields(chance, share):
     return {key: chance.choice(CHOICES[key]) for key in CHOICES if chance.random() < share}
 

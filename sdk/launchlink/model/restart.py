@@ -79,9 +79,11 @@ def _field_changes(
     for key in keys:
         was, will = (w[key].fields[key] if key in w else running.raw[key] for w in (old, new))
         if same(was, will):
-            # If a rule set a preference aside, it would stop a boot that requires the same.
-            required = key in new and new[key].origin is Origin.REQUIRE
-            if not (required and running.overruled(key)):
+            if running.overruled(key):  # That rule would stop a boot that requires the value.
+                matters = key in new and new[key].origin is Origin.REQUIRE
+            else:  # It may have changed at run time, before anybody asked for it.
+                matters = key not in old
+            if not matters:
                 continue
         if running.in_effect(key, will):
             continue
