@@ -125,3 +125,25 @@ def test_no_other_process_is_signalled(client):
         with process(["sleep", "600"], env=variables) as sibling:
             assert engine.stop() == -signal.SIGTERM
             assert (sibling.poll(), is_gone(other.process.pid)) == (None, False)
+
+
+def test_a_launcher_can_still_have_its_engine_die_with_it(client, traced):
+    program = """if True:
+        import ctypes, signal, sys
+        from launchlink import Client
+        def die_with_parent(): ctypes.CDLL(None).prctl(1, signal.SIGTERM)
+        with Client().start("a", ["sh", "-c", sys.argv[1]], preexec_fn=die_with_parent) as engine:
+            print(engine.ready(timeout=60).phase, flush=True)
+            signal.pause()
+    """
+    command = "exec " + traced.command(*EXAMPLE_ENGINE)
+    with process([sys.executable, "-c", program, command]) as launcher:
+        assert launcher.stdout.readline() and until(lambda: client.get("a").phase == "ready")
+        launcher.kill()
+        until(lambda: is_gone(traced.pid))
+
+
+@pytest.mark.parametrize("lead", [os.setsid, os.setpgrp])
+def test_a_command_leads_the_group_that_its_launcher_made_for_it(client, lead):
+    with client.start("a", EXAMPLE_ENGINE, start_new_session=False, preexec_fn=lead) as engine:
+        assert os.getpgid(engine.process.pid) == engine.process.pid

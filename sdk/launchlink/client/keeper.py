@@ -18,6 +18,7 @@ import subprocess
 import sys
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_GET_PARENT_DEATH_SIGNAL = 2
 _SET_CHILD_SUBREAPER = 36
 _LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 
@@ -31,6 +32,19 @@ def main(channel: int) -> None:
         if libc.prctl(option, ctypes.c_ulong(value), 0, 0, 0):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
+    def before_command() -> None:
+        """The launcher's options were applied to the keeper. The command leads what that leads."""
+        prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        if os.getsid(0) == os.getppid():
+            os.setsid()
+        elif os.getpgrp() == os.getppid():
+            os.setpgid(0, 0)
+
+    def pass_on_if_orphaned(number: int, _: object) -> None:
+        if os.getppid() != launcher_id and command.returncode is None:
+            os.kill(command.pid, number)
+
+    launcher_id, on_death = os.getppid(), ctypes.c_int()
     libc = ctypes.CDLL(None, use_errno=True)
     os.set_inheritable(channel, False)
     # A signal to the whole group is meant for the command, which inherits no handler.
@@ -44,8 +58,12 @@ def main(channel: int) -> None:
         command = subprocess.Popen(
             **arguments,
             close_fds=False,
-            preexec_fn=lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
+            preexec_fn=before_command,
         )
+        # A launcher's `preexec_fn` may have asked for a signal at the launcher's death.
+        prctl(_GET_PARENT_DEATH_SIGNAL, ctypes.addressof(on_death))
+        if on_death.value and on_death.value not in _LEFT_ALONE:
+            signal.signal(on_death.value, pass_on_if_orphaned)
     except Exception as error:
         tell(error)
         return

@@ -28,10 +28,9 @@ _FOR_THE_COMMAND = (
 class KeptProcess(subprocess.Popen[bytes]):
     """Its `pid`, pipes and status are the command's. One thread must call `follow`."""
 
-    def __init__(self, command: list[Any], *, start_new_session: bool, **options: Any) -> None:
+    def __init__(self, command: list[Any], **options: Any) -> None:
         arguments = {key: options.pop(key) for key in _FOR_THE_COMMAND if key in options}
-        arguments |= {"args": command, "start_new_session": start_new_session}
-        request = json.dumps(arguments, default=os.fsdecode).encode() + b"\n"
+        request = json.dumps({**arguments, "args": command}, default=os.fsdecode).encode() + b"\n"
         self._exited = threading.Event()
         ours, theirs = socket.socketpair()
         with ours:
@@ -41,7 +40,7 @@ class KeptProcess(subprocess.Popen[bytes]):
                 else:
                     theirs.set_inheritable(True)
                 keeper = [*_KEEPER, str(theirs.fileno())]
-                super().__init__(keeper, start_new_session=start_new_session, **options)
+                super().__init__(keeper, **options)
             self.keeper = self.pid
             ours.settimeout(None)  # Whatever this program's default is.
             self._messages = ours.makefile("rb")
