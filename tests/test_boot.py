@@ -16,7 +16,7 @@ from launchlink import (
     prefer,
     require,
 )
-from launchlink.adapters import EventSource, Facts, Notice
+from launchlink.adapters import Capacity, EventSource, Facts, Notice, Transfer
 from launchlink.model.schema import FieldSpec
 from launchlink.model.state import State
 from launchlink.planning.views import view_of
@@ -140,6 +140,18 @@ def test_the_first_crash_is_the_reason_and_an_end_is_final():
     assert (boot.state.phase, boot.state.reason) == ("failed", "no memory for <redacted>")
     with pytest.raises(WrongPhase):
         boot.enter(Phase.READY)
+
+
+def test_the_workers_word_replaces_what_the_fields_tell():
+    boot, told = booted(), Facts(role="prefill", transfer=Transfer("few terms"))
+    boot.resolved(Resolved(facts_in=lambda _: told))
+    assert (boot.state.role, boot.state.transfer) == ("prefill", told.transfer)
+    for number in range(2):
+        boot.hear(rank(number, KV, capacity=Capacity(1, 1, 1), transfer=Transfer(f"{number}")))
+    boot.enter(Phase.READY, str)
+    assert (boot.state.capacity.role, boot.state.transfer) == ("prefill", None)
+    boot.hear(rank(0, KV, capacity=Capacity(1, 1, 1), role="decode"))
+    assert boot.state.role == boot.state.capacity.role == "decode"
 
 
 def halving(source, key, before, after):

@@ -150,7 +150,7 @@ def as_dynamo_computes_it(kv):
         "ranks": list(range(*capacity.local_dp_rank_bounds(resolved))) if publishes else [],
         "dp_size": [capacity.model_card_dp_rank_bounds(resolved)[1], ours.capacity.dp_size],
         "blocks": [theirs.total_kv_blocks, ours.kv.total_blocks],
-        "role": ours.capacity.role,
+        "role": ours.role,
     }
 
 

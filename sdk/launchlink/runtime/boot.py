@@ -227,16 +227,16 @@ class Boot:
         told = reading.fact("model, role or node", lambda: self._facts_in(fields)) or Facts()
         if self._own_host:
             facts = located(self.workers.facts(), self._own_host, self.workers.removed)
-        server = facts.server
-        if self._own_host and told.server:
-            server = filled(server or Server(), told.server)
+            # The fields tell only some terms. Beside a ready engine they would pass for all.
+            told = replace(told, transfer=None)
+            if told.server:
+                facts = replace(facts, server=filled(facts.server or Server(), told.server))
         notices = dict.fromkeys([*self._notices, *told.notices, *facts.notices, *reading.notices])
-        return replace(
-            filled(facts, told),
-            server=server,
-            role=facts.capacity.role if facts.capacity else told.role,
-            notices=tuple(notices)[:_MAX_NOTICES],
-        )
+        facts = filled(facts, replace(told, server=None))
+        if facts.capacity:  # It repeats the role, for those who register an engine with a router.
+            role = facts.role or facts.capacity.role
+            facts = replace(facts, role=role, capacity=replace(facts.capacity, role=role))
+        return replace(facts, notices=tuple(notices)[:_MAX_NOTICES])
 
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:
         check_transition(self.state.phase, changes.get("phase", self.state.phase))

@@ -51,6 +51,7 @@ def describe(scheduler: Scheduler) -> tuple[Facts, dict[str, FieldChange]]:
         kv = reading.fact("KV event socket", with_events, NoticeCode.NO_KV_EVENTS) or kv
     cuts = {key: reading.field(key, partial(read, scheduler)) for key, read in CUTBACKS.items()}
     facts = Facts(
+        role=reading.fact("role", _role) or "",  # It can change while it runs.
         kv=kv,
         capacity=reading.fact("capacity", partial(_capacity, scheduler)),
         metrics=reading.fact("metrics", partial(_metrics, scheduler)) or (),
@@ -109,7 +110,6 @@ def _capacity(scheduler: Scheduler) -> Capacity:
         max_sequences=capped() if capped else scheduler.max_running_requests,
         max_batched_tokens=scheduler.max_prefill_tokens,
         dp_size=versions.dp_ranks(),
-        role=_role(),
     )
 
 

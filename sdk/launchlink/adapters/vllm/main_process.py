@@ -126,9 +126,7 @@ class MainProcess(DynamoPlugin):
 
     def _expect_ranks(self, adapter: VllmAdapter, serves_http: bool) -> None:
         parallel = adapter.config.parallel_config
-        place = adapter.reading.fact(
-            "count of ranks", lambda: place_of(parallel, self.state.role, self._ports)
-        )
+        place = adapter.reading.fact("count of ranks", lambda: place_of(parallel, self._ports))
         handover.leave(self, adapter.arguments, place)
         if not place:
             self.not_ready("launchlink cannot tell how many ranks it has")

@@ -16,16 +16,15 @@ class Place(NamedTuple):
     cores: int
     workers: int
     """Only on a node that has no core, since the core of its rank is on another."""
-    role: str
 
 
-def place_of(parallel: Any, role: str, ports: int) -> Place:
+def place_of(parallel: Any, ports: int) -> Place:
     """`ports` is how many ranks vLLM's supervisor runs from this one on, if it does."""
     if parallel.node_rank_within_dp:
-        return Place(parallel.data_parallel_size, (), 0, parallel.local_world_size, role)
+        return Place(parallel.data_parallel_size, (), 0, parallel.local_world_size)
     first, cores = parallel.data_parallel_rank, ports or parallel.data_parallel_size_local
     own = range(first, first + cores) if parallel.local_engines_only else ()
-    return Place(parallel.data_parallel_size, tuple(own), cores, 0, role)
+    return Place(parallel.data_parallel_size, tuple(own), cores, 0)
 
 
 def node_of(parallel: Any, headless: bool) -> Node:

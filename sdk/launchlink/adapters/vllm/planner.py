@@ -81,7 +81,7 @@ def _dynamo(flags: list[str]) -> tuple[VllmAdapter, Any, Any]:
 
 def _ranks(adapter: VllmAdapter, resolution: Resolution, unchecked: list[str]) -> list[Description]:
     config = adapter.config
-    place = place_of(config.parallel_config, adapter.role(), 0)
+    place = place_of(config.parallel_config, 0)
     handover = Handover(Channel(), adapter.arguments, resolution, place, "", 0)
     first = config.parallel_config.data_parallel_rank
     built = planned_core.build(config, unchecked)
