@@ -95,6 +95,7 @@ def main() -> None:
         engine.flush()
         while idles:
             signal.pause()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # It is on its way out already.
 
 
 if __name__ == "__main__":

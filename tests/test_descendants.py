@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pty
 import shlex
 import signal
 import subprocess
@@ -147,3 +148,15 @@ def test_a_launcher_can_still_have_its_engine_die_with_it(client, traced):
 def test_a_command_leads_the_group_that_its_launcher_made_for_it(client, lead):
     with client.start("a", EXAMPLE_ENGINE, start_new_session=False, preexec_fn=lead) as engine:
         assert os.getpgid(engine.process.pid) == engine.process.pid
+
+
+def test_ctrl_c_again_reaches_an_engine_that_has_left_the_terminals_group(client, traced):
+    command = script("timeout 600 ENGINE; echo", traced.command(*EXAMPLE_ENGINE))
+    keyboard, terminal = pty.openpty()
+    words = ["setsid", "--ctty", *LAUNCHLINK, "run", "--name", "a", "--", *command]
+    with process(words, stdin=terminal) as run:
+        client.ready("a", timeout=PATIENCE)
+        until(lambda: os.write(keyboard, b"\x03") and run.poll() is not None)
+        assert is_gone(traced.pid)
+    os.close(keyboard)
+    os.close(terminal)

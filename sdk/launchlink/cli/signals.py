@@ -56,6 +56,8 @@ class Signals:
         # A terminal has signalled the command already, and a second SIGINT forces many to quit.
         if not (number in _FROM_THE_KEYBOARD and _in_foreground()):
             self._child.signal(number)
+        elif self.received.count(number) > 1:  # The first did not end it, as under `timeout`.
+            self._child.signal_other_groups(number)
 
 
 def _in_foreground() -> bool:

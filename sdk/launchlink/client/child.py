@@ -50,6 +50,14 @@ class Child:
             tops = set() if self._over else self.process.children_of_keeper()
             _send(number, tops & {self.process.pid} if self.process.returncode is None else tops)
 
+    def signal_other_groups(self, number: int) -> None:
+        """To those of its processes that a signal to this program's own group has missed."""
+        with self._lock:
+            for process in {} if self._over else self.process.descendants():
+                with contextlib.suppress(ProcessLookupError):
+                    if os.getpgid(process) != os.getpgrp():
+                        _send(number, [process])
+
     def terminate(self, grace: float) -> None:
         self.grace = check_seconds(grace, "grace")
         if self.process.returncode is None:  # Else the rest have had their SIGTERM.
