@@ -6,7 +6,9 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import ClassVar
 
@@ -82,6 +84,40 @@ def test_diff_uses_its_rules(client):
     assert "port" not in shown
 
 
+def test_a_view_from_its_url_has_no_secret_and_costs_no_other_engines_key(monkeypatch):
+    keys = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            keys.append(key := self.headers["Authorization"])
+            info = json.dumps({"toy": "1.0", "config": {"page_size": 8, "api_key": "toy-S3CRET"}})
+            self.send_response(401 if self.path == "/info" and not key else 200)
+            self.end_headers()
+            self.wfile.write(info.encode() if self.path == "/info" else b"<html>")
+
+    monkeypatch.setenv("SGLANG_API_KEY", "sglang-S3CRET")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        refused = launchlink("get", url)
+        monkeypatch.setenv("TOY_KEY", "toy-S3CRET")
+        view = json.loads(launchlink("get", url, "--json").stdout)
+        server.shutdown()
+    assert "Put its key in TOY_KEY" in refused.stderr
+    assert (view["kind"], view["mode"], view["server"]["url"]) == ("toy", "outside", url)
+    assert view["fields"] == {"page_size": 8, "api_key": {"$redacted": True}}
+    assert set(keys) == {None, "Bearer toy-S3CRET"}
+
+
+def test_an_adapter_that_cannot_load_stops_a_declaration_before_it_is_stored(client, folder):
+    (info := folder / "old-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: old\nVersion: 1")
+    (info / "entry_points.txt").write_text("[launchlink.adapters]\nold = json")
+    command = [sys.executable, "-m", "launchlink", "declare", "a", "--fpm", "--json"]
+    refused = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert "must name a Support" in refused.stderr and not client.declarations()
+
+
 def imported_by(folder):
     nodes = (node for file in folder.glob("*.py") for node in ast.walk(ast.parse(file.read_text())))
     return {
@@ -106,7 +142,7 @@ def test_type_checkers_see_the_names_that_the_module_has():
 def test_the_guide_names_all_that_an_adapter_can_use_and_offer():
     guide = (Path(__file__).parents[2] / "docs" / "own-engine.md").read_text()
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", guide.replace("```", "`")))))
-    records = "Support Planning Planner Steps Endpoint Pod Rules"
+    records = "Support Planning Planner Steps Answer Endpoint Pod Rules"
     records += " Input Resolved Facts FieldSpec Hook Plugin Channel"
     members = set()
     for kind in (getattr(adapters, name) for name in records.split()):

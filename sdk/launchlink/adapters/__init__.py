@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from launchlink.runtime.workers.messages import FieldChange as FieldChange
     from launchlink.runtime.workers.reading import UNCONFIRMED as UNCONFIRMED
     from launchlink.runtime.workers.reading import Reading as Reading
+    from launchlink.support.record import Answer as Answer
     from launchlink.support.record import Endpoint as Endpoint
     from launchlink.support.record import Planning as Planning
     from launchlink.support.record import Pod as Pod
@@ -85,7 +86,7 @@ else:
         "runtime.workers.channel": "Channel",
         "runtime.workers.messages": "Description FieldChange",
         "runtime.workers.reading": "UNCONFIRMED Reading",
-        "support.record": "Endpoint Planning Pod Support",
+        "support.record": "Answer Endpoint Planning Pod Support",
         "support.rules": "Rules",
     }
     _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}

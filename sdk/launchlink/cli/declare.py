@@ -16,6 +16,7 @@ from launchlink.model.history import DeclarationChange
 from launchlink.model.names import covers
 from launchlink.model.precedence import Conflict
 from launchlink.model.preview import Preview
+from launchlink.support.installed import supported
 
 SOURCE = "cli"
 
@@ -73,6 +74,8 @@ def declare(
             if not _show_preview(preview, each, next_start, force, as_json):
                 accepted.append(each)
         raise SystemExit(len(accepted) < len(wanted))
+    if as_json:
+        supported()  # Their variables are printed, so a broken adapter must fail before the write.
     launches = []
     try:
         for each in wanted:

@@ -10,11 +10,12 @@ from dataclasses import replace
 import click
 
 from launchlink.cli.json_files import documents
-from launchlink.cli.outside import fetch, from_document, is_url
+from launchlink.cli.outside import fetch, is_url
 from launchlink.client import Client
 from launchlink.model.errors import InvalidInput
 from launchlink.model.view import View
 from launchlink.model.view_json import view_from_json
+from launchlink.support.answers import from_document
 
 MAX_FILE = 256 << 20
 _MAX_VIEWS = 200_000

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import LaunchlinkError
-from launchlink.support.record import Planning, Support
+from launchlink.support.record import Endpoint, Planning, Support
 
 _ENTRY_POINTS = "launchlink.adapters"
 _NONE = Support()
@@ -33,6 +33,10 @@ def support_of(kind: str) -> Support:
 
 def plannable() -> dict[str, Planning]:
     return {kind: each.planning for kind, each in supported().items() if each.planning}
+
+
+def endpoints() -> dict[str, Endpoint]:
+    return {kind: each.endpoint for kind, each in supported().items() if each.endpoint}
 
 
 def launch_variables(declaration: Declaration) -> dict[str, str]:

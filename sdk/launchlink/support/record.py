@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from launchlink.model.declarations import Declaration
+from launchlink.model.facts import Facts
 from launchlink.model.kv import Hashing, KvDescription, LoraKey
-from launchlink.model.view import View
+from launchlink.model.schema import FieldSpec
 from launchlink.support.rules import Rules
 
 BlockHashes = Callable[
@@ -52,14 +53,29 @@ class Planning:
     """The namespaces of its kernels in `torch.ops`."""
 
 
+class Answer(NamedTuple):
+    """What an engine that has no plugin says of itself, secrets and all. launchlink hides them."""
+
+    version: str
+    fields: Mapping[str, Any]
+    facts: Facts
+    schema: Mapping[str, FieldSpec] = {}
+    """For the fields whose secrets neither a name nor a shape gives away."""
+    command: Sequence[str] = ()
+    """Its command line, which only tells what else is secret."""
+    explicit: Collection[str] = ()
+    unchecked: Sequence[str] = ()
+    """What a view with the plugin would have, and this one lacks."""
+
+
 class Endpoint(NamedTuple):
     """Where an engine that has no plugin describes itself over HTTP."""
 
     path: str
     key_variable: str
     """The reader's variable that holds the engine's API key."""
-    view_of: Callable[[Any, str, str | None], View | None]
-    """Given the JSON, a name and the URL. None if the document is not this engine's."""
+    read: Callable[[Mapping[str, Any]], Answer | None]
+    """Given the JSON object. None if that is not this engine's."""
 
 
 class Pod(NamedTuple):

@@ -6,12 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from launchlink.adapters import FieldSpec, KvDescription, Phase, View
+from launchlink.adapters import Answer, FieldSpec, KvDescription
 from launchlink.adapters.flags import passed
 from launchlink.adapters.sglang.facts import facts_in
 from launchlink.adapters.sglang.secrets import free_form
-from launchlink.model.secrets import Redactor
-from launchlink.model.values import shown
 
 # The rest of the document is its resolved arguments.
 _NOT_FIELDS = """
@@ -22,30 +20,20 @@ _NOT_FIELDS = """
 """.split()  # noqa: SIM905
 
 
-def view_of(document: Any, name: str, url: str | None) -> View | None:
+def read(document: Mapping[str, Any]) -> Answer | None:
     """None if the document is not SGLang's."""
-    if not (
-        isinstance(document, dict) and {"model_path", "page_size", "version"} <= document.keys()
-    ):
+    if not {"model_path", "page_size", "version"} <= document.keys():
         return None
     # SGLang masks some fields whether or not they are set.
-    given = {k: v for k, v in document.items() if k not in _NOT_FIELDS and v != "<redacted>"}
-    schema = {key: FieldSpec("", None, free_form=free_form(key, type(given[key]))) for key in given}
-    redactor, command = Redactor(schema), str(document.get("launch_command") or "")
-    redactor.fields({"flags": command.split()})
-    fields: dict[str, Any] = {key: shown(value) for key, value in redactor.fields(given).items()}
-    facts = facts_in(fields, auto_dtype="auto")
-    facts = replace(facts, kv=_kv(document), server=facts.server and replace(facts.server, url=url))
-    return View(
-        name=name,
-        phase=Phase.READY,
-        mode="outside",
-        kind="sglang",
-        version=str(document["version"]),
-        **vars(facts),
-        fields=fields,
-        raw=fields,
-        explicit=frozenset(passed(command, {f"--{k.replace('_', '-')}": k for k in fields})),
+    fields = {k: v for k, v in document.items() if k not in _NOT_FIELDS and v != "<redacted>"}
+    command = str(document.get("launch_command") or "")
+    return Answer(
+        str(document["version"]),
+        fields,
+        replace(facts_in(fields, auto_dtype="auto"), kv=_kv(document)),
+        {k: FieldSpec("", None, free_form=free_form(k, type(v))) for k, v in fields.items()},
+        command.split(),
+        passed(command, {f"--{key.replace('_', '-')}": key for key in fields}),
         unchecked=(
             "its variables, hashing, event sockets and cache layout, which of its rules set a "
             "field, and what its schedulers changed",

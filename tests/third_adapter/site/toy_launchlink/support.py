@@ -1,8 +1,12 @@
-from launchlink.adapters import Rules, Support
+from launchlink.adapters import Answer, Endpoint, Facts, Rules, Support
 
 
 class ToyRules(Rules):
     per_process_fields = r"port"
 
 
-SUPPORT = Support(rules=ToyRules())
+def read(document):
+    return Answer(document["toy"], document["config"], Facts()) if "toy" in document else None
+
+
+SUPPORT = Support(rules=ToyRules(), endpoint=Endpoint("/info", "TOY_KEY", read))
