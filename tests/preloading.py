@@ -83,6 +83,12 @@ def enable():
     _intercept_starts()
 
 
+def for_children(command):
+    """For a launcher that does not fork from a template. The command imports the modules itself,
+    and only the processes that it starts are spared that."""
+    return [command[0], __file__, *command[1:]]
+
+
 def _intercept_starts():
     subprocess._fork_exec = _posixsubprocess.fork_exec = _start
 
@@ -123,10 +129,10 @@ def _template_for(preloaded):
     if (key := (os.getpid(), preloaded)) not in _templates:
         python, _, env, _ = json.loads(preloaded)
         _templates[key], theirs = _socket_pair()
-        base = {name: value for name, value in os.environ.items() if name != VARIABLE}
+        env = {**os.environ, **env, VARIABLE: preloaded}
         with theirs:  # It ends when this socket does, which is when this process ends.
             files = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
-            os.posix_spawn(python, [python, __file__, preloaded], base | env, file_actions=files)
+            os.posix_spawn(python, [python, __file__], env, file_actions=files)
     return _templates[key]
 
 
@@ -151,19 +157,24 @@ def _serve(orders, preloaded):
         os.setsid() if start.group is None else os.setpgid(0, start.group)
         orders.send(str(os.getpid()).encode())
         orders.close()
-        if not Template(*json.loads(preloaded)).only:
-            ours, orders = _socket_pair()
-            if not os.fork():
-                _close(files)
-                ours.close()
-                continue
-            orders.close()
-            with ours:
-                number = _above(ours.fileno(), start.numbers)
-            _templates[os.getpid(), preloaded] = socket.socket(fileno=number)
-            _intercept_starts()
+        if not Template(*json.loads(preloaded)).only and (orders := _copy(preloaded, start)):
+            _close(files)
+            continue
         _take_files(files, start.numbers)
         return start
+
+
+def _copy(preloaded, start):
+    """Forks a template for this process's children. Gives its socket in it, and None here."""
+    ours, theirs = _socket_pair()
+    with ours:
+        if not os.fork():
+            return theirs
+        theirs.close()
+        number = _above(ours.fileno(), start.numbers)
+    _templates[os.getpid(), preloaded] = socket.socket(fileno=number)
+    _intercept_starts()
+    return None
 
 
 def _await_adoption(parent):
@@ -219,7 +230,9 @@ def _python_path():
     return [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
 
 
-def _main(preloaded):
+def _main(command):
+    """With no command it is a template, whose orders come on its standard input."""
+    preloaded = os.environ[VARIABLE]
     del sys.path[0]  # This file's folder, whose modules would shadow others.
     standard_path = [entry for entry in sys.path if entry not in _python_path()]
     gc.disable()
@@ -228,12 +241,14 @@ def _main(preloaded):
     gc.freeze()  # Else each fork copies most of the heap at its first collection.
     gc.set_threshold(50_000)  # The default spends a fifth of the later imports on collecting.
     gc.enable()
-    orders = socket.socket(fileno=os.dup(0))
-    with open(os.devnull, "r+") as nothing:
-        for number in (0, 1, 2):
-            os.dup2(nothing.fileno(), number)
-    _run(_serve(orders, preloaded), standard_path)
+    start = Start([sys.executable, *command], dict(os.environ), os.getcwd(), [0, 1, 2], 0, 0)
+    if orders := _copy(preloaded, start) if command else socket.socket(fileno=os.dup(0)):
+        with open(os.devnull, "r+") as nothing:
+            for number in (0, 1, 2):
+                os.dup2(nothing.fileno(), number)
+        start = _serve(orders, preloaded)
+    _run(start, standard_path)
 
 
 if __name__ == "__main__":
-    _main(sys.argv[1])
+    _main(sys.argv[1:])

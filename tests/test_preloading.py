@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.preloading import Template
+from tests.preloading import Template, for_children
 from tests.support import LAUNCHLINK, process
 
 PRELOADED = Template(sys.executable, ["wave"], {}).variable()
@@ -64,9 +64,13 @@ def test_only_its_modules_tell_it_from_a_started_one(form, options, folder):
     assert forked == [{**started, "preloaded": True}, typed]
 
 
-def test_its_children_are_preloaded_and_a_signal_ends_it(folder):
+@pytest.mark.parametrize("wrap", [list, for_children])
+def test_its_children_are_preloaded_and_a_signal_ends_it(wrap, folder):
     (script := folder / "program.py").write_text(SPAWNS)
-    with process([sys.executable, script], env=PRELOADED, stdin=subprocess.PIPE) as parent:
+    options = {"env": PRELOADED, "stdin": subprocess.PIPE}
+    if wrap is for_children:
+        options["preexec_fn"] = os.getpid  # Any one forces a real start.
+    with process(wrap([sys.executable, script]), **options) as parent:
         assert parent.stdout.readline() == "True\n"
         parent.terminate()
         assert parent.wait() == -signal.SIGTERM

@@ -1,7 +1,9 @@
 import collections
 import contextlib
 import functools
+import os
 import sys
+from unittest import mock
 
 import pytest
 
@@ -68,12 +70,14 @@ def resolver(version, folder, **env):
 @pytest.fixture(scope="session")
 def shared_resolver(tmp_path_factory):
     """Starts each once, in whatever order the tests ask for their versions."""
+    outside_any_test = dict(os.environ)
     with contextlib.ExitStack() as running:
 
         @functools.cache
         def shared(version, **env):
             folder = tmp_path_factory.mktemp("resolver")
-            return running.enter_context(resolver(version, folder, **env))
+            with mock.patch.dict(os.environ, outside_any_test, clear=True):
+                return running.enter_context(resolver(version, folder, **env))
 
         yield shared
 

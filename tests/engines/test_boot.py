@@ -26,6 +26,7 @@ from launchlink.streams import block_hashes
 from tests.commands import as_json, launchlink
 from tests.engines import harness
 from tests.engines.harness import BOOT, fresh_tokens, generate, running
+from tests.preloading import for_children
 from tests.streaming import caught_up, first_busy_pass
 
 
@@ -38,7 +39,7 @@ def test_run_boots_a_server_whose_view_leads_to_real_events_and_metrics(
     if version == harness.VERSIONS[-1]:
         engine[1:3] = [str(harness.package(version) / "bin" / "sglang"), "serve"]
     run = ["run", "--name", "demo/0", "--fpm", "--require", "page_size=16", "--kv-events"]
-    run += ["--", *engine]
+    run += ["--", *for_children(engine)]
     env = {**harness.environment(version, folder), "LAUNCHLINK_ADDRESS": client.address}
     with running([sys.executable, "-m", "launchlink", *run], env, folder / "log") as process:
         view = client.ready("demo/0", timeout=BOOT)

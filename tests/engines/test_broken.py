@@ -167,7 +167,7 @@ def test_each_hook(trial, how, subtests):
         way = trial.way_to(target)
         if how == "missing" and way != "served":  # That shows as the plugin loads, called or not.
             way = "offline"
-        with subtests.test(target):
+        with subtests.test():
             if not way:
                 pytest.skip(f"no boot here calls {target}, so it cannot be made to raise")
             if how == "missing" and need == "DESCRIBES":
@@ -183,7 +183,7 @@ def test_each_read_of_a_worker(trial, subtests):
     leaves = sorted(paths - {path.rpartition(".")[0] for path in paths})
     assert len(leaves) > 10
     for number, path in enumerate(leaves):
-        with subtests.test(path):
+        with subtests.test():
             skip_unless_sampled(number)
             report(trial.faults("offline", "hidden", path, unconfirmed))
 

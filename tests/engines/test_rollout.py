@@ -8,11 +8,12 @@ import pytest
 from launchlink import KvEvents, PastEngine, Rejected, prefer, require
 from tests.commands import as_json, launchlink
 from tests.engines import harness
+from tests.preloading import for_children
 
 
 def test_a_rollout_and_its_history(client, served, folder):
     base = harness.free_port(20) // 10 + 1
-    engine = harness.server(f"{base}{{n}}", chunked_prefill_size=256)
+    engine = for_children(harness.server(f"{base}{{n}}", chunked_prefill_size=256))
     env = {
         **harness.environment(harness.VERSIONS[-1], folder),
         "LAUNCHLINK_ADDRESS": client.address,

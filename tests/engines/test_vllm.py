@@ -22,6 +22,7 @@ from launchlink.testing import Conformance
 from tests.commands import launchlink
 from tests.engines import harness, routing
 from tests.engines.harness import BOOT, KERNEL_LESS, fresh_tokens, post, running
+from tests.preloading import for_children
 from tests.streaming import caught_up, first_busy_pass
 from tests.support import process, until, watching
 
@@ -318,7 +319,8 @@ def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, ser
         data_parallel_size=ranks,
     )
     examples = harness.ROOT / "examples"
-    launcher = [harness.VLLM_PYTHON, examples / "launcher.py", "--fpm", "fleet/0", "--", *serve]
+    launcher = [sys.executable, examples / "launcher.py", "--fpm", "fleet/0", "--"]
+    launcher += for_children(serve)
     env = harness.vllm_environment(release, folder, dynamo=True)
     env |= {"WORKER_BLOCK_SIZE": "48", "DYN_FORWARDPASS_METRIC_PORT": str(harness.free_port(2))}
     env["LAUNCHLINK_ALLOW"] = "kv_events_config"
