@@ -235,7 +235,8 @@ class Boot:
         facts = filled(facts, replace(told, server=None))
         if facts.capacity:  # It repeats the role, for those who register an engine with a router.
             role = facts.role or facts.capacity.role
-            facts = replace(facts, role=role, capacity=replace(facts.capacity, role=role))
+            capacity = replace(facts.capacity, role=role) if role else None
+            facts = replace(facts, role=role, capacity=capacity)
         return replace(facts, notices=tuple(notices)[:_MAX_NOTICES])
 
     def _update(self, resolution: Resolution | None = None, **changes: Any) -> None:

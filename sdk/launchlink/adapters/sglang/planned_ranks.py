@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from sglang.srt.arg_groups.model_override_base import model_config_of, resolving
 from sglang.srt.arg_groups.overrides import kv_event_block_size_of
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
-from launchlink.adapters import CacheGroup, Description, Facts, KvDescription, Reading
+from launchlink.adapters import CacheGroup, Description, Facts, KvDescription, NoticeCode, Reading
 from launchlink.adapters.sglang import events, transfer, versions
 from launchlink.planning.boot import check_fit
 from launchlink.planning.models import least_bytes
@@ -51,8 +52,11 @@ def ranks(record: Any, unchecked: list[str]) -> list[Description]:
     replicas = range(versions.dp_ranks() if parallel.attn_dp_size == 1 else 1)
     found: list[Description] = []
     for replica, stage, shard in itertools.product(replicas, stages, shards):
-        own = events.with_socket(kv, versions.planned_place(record, replica, stage, shard))
-        found.append(Description(len(found), replace(alike, kv=own)))
+        reading, place = Reading(), versions.planned_place(record, replica, stage, shard)
+        with_socket = partial(events.with_socket, kv, place)
+        own = reading.fact("KV event socket", with_socket, NoticeCode.NO_KV_EVENTS) or kv
+        facts = replace(alike, kv=own, notices=(*alike.notices, *reading.notices))
+        found.append(Description(len(found), facts))
     return found
 
 

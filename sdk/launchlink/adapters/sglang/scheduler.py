@@ -110,6 +110,7 @@ def _capacity(scheduler: Scheduler) -> Capacity:
         max_sequences=capped() if capped else scheduler.max_running_requests,
         max_batched_tokens=scheduler.max_prefill_tokens,
         dp_size=versions.dp_ranks(),
+        role="",  # It is a fact of its own.
     )
 
 

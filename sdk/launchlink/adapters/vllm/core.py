@@ -106,6 +106,7 @@ def _capacity(core: Core, place: Place) -> Capacity:
         max_sequences=core.scheduler.max_num_active_reqs,
         max_batched_tokens=config.scheduler_config.max_num_batched_tokens,
         dp_size=place.dp_size,
+        role="",  # The main process knows it.
         dp_ranks=place.dp_ranks,
     )
 
