@@ -21,6 +21,7 @@ _REWRITTEN: dict[tuple[str, str], tuple[Value, ...]] = {
     ("speculative_draft_model_quantization", "unquant"): (None,),
     # Only releases before 1.0 have the rest.
     ("enable_flashinfer_allreduce_fusion", "true"): (False,),  # It sets the fusion's backend.
+    ("keep_mm_feature_on_device", "true"): (False,),  # It sets mm_feature_transport.
     ("moe_a2a_backend", "ascend_tp"): ("none",),
     ("tool_call_parser", "glm45"): ("glm",),
     ("tool_call_parser", "qwen25"): ("qwen",),
