@@ -55,7 +55,8 @@ bench: $(ENGINES)/done
 	@scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
 
 test-lowest: $(LOWEST)/done $(RELEASE)/done
-	$(LOWEST)/bin/pytest $(SPREAD) -m 'lowest or not long' -k 'not ([etcd or -etcd])' --ignore tests/faults
+	$(LOWEST)/bin/pytest $(SPREAD) -m 'lowest or not long' \
+	  --ignore tests/faults --ignore-glob 'tests/test_release*.py'
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check-install.sh

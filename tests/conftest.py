@@ -24,9 +24,13 @@ def pytest_configure(config):
     os.environ.update(command.variable())
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items):
-    """The long ones first, so that no worker is left alone with one at the end."""
+    # The long ones first, so that no worker is left alone with one at the end.
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+    for item in items:
+        if hasattr(item, "callspec") and "etcd" in item.callspec.id.split("-"):
+            item.add_marker(pytest.mark.long)  # It repeats a test on SQLite.
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from tests.engines.harness import BOOT, first_message, fresh_tokens, generate, p
 from tests.support import LAUNCHLINK, until
 
 
+@pytest.mark.sampled_on(harness.VERSIONS[-1])
 def test_two_ranks_and_the_changes_that_follow(version, client, folder):
     port, base = harness.free_port(), harness.free_port(2)
     # Before 0.5.22, SGLang binds only a wildcard, and offsets only a TCP port.

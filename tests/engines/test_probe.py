@@ -10,7 +10,7 @@ from tests.engines.shapes import SHAPES, command_line
 GRAPHS = "cuda_graph_config"  # The view shows what flags that are folded into it come to.
 
 
-@pytest.mark.sampled_on(VERSIONS[0], VERSIONS[-1])
+@pytest.mark.sampled_on(VERSIONS[-1])
 def test_observing_gives_the_same_values_and_errors(
     version, models, with_plugin, without_plugin, client
 ):
@@ -39,7 +39,7 @@ def test_observing_gives_the_same_values_and_errors(
     assert len(SHAPES) - resolved >= 6
 
 
-@pytest.mark.sampled_on(VERSIONS[1])
+@pytest.mark.sampled_on(VERSIONS[0])
 def test_declaring_resolves_like_passing_the_flag(models, with_plugin, without_plugin, client):
     """SGLang asks of some fields whether the caller supplied them."""
     fields = {

@@ -27,6 +27,7 @@ from tests.streaming import caught_up, first_busy_pass
 from tests.support import process, until, watching
 
 ARGUMENTS, DRIVER = harness.VLLM_ARGUMENTS, harness.VLLM_DRIVER
+OLDEST, NEWEST = harness.VLLM_VERSIONS[0], harness.VLLM_VERSIONS[-1]
 OWN_EVENTS = {"enable_kv_cache_events": True}
 DYNAMO = [str(harness.INSTALLED / "vllm-dynamo")]
 
@@ -175,6 +176,7 @@ def test_features_become_dynamos_settings(resolve, env, expected):
     }
 
 
+@pytest.mark.sampled_on(NEWEST)
 def test_not_enabled_it_has_no_effect(release, resolve, folder):
     with harness.answering(
         DRIVER, harness.vllm_environment(release, folder), folder / "log"
@@ -189,6 +191,7 @@ def test_not_enabled_it_has_no_effect(release, resolve, folder):
     assert resolve()[1] == alone
 
 
+@pytest.mark.sampled_on(NEWEST)
 def test_the_operators_own_events_are_kept_and_described_as_they_are(driver, client, folder):
     """As in llm-d, it connects out to its router, with its pod in the topic."""
     router, replay = f"tcp://127.0.0.1:{harness.free_port()}", f"ipc://{folder}/replay"
@@ -268,6 +271,7 @@ def test_kv_has_only_the_size_that_the_worker_settles_on(driver, client, folder,
         ({"WORKER_FAILS": "1"}, "MemoryError: the weights do not fit"),
     ],
 )
+@pytest.mark.sampled_on(OLDEST)
 def test_a_core_that_cannot_serve_as_declared_stops_the_engine(driver, client, env, reason):
     launch = client.declare("llm", require(page_size=32), source="launcher")
     assert "error" in driver(do="start", env={**launch.env, **env}, arguments=KERNEL_LESS)
@@ -276,6 +280,7 @@ def test_a_core_that_cannot_serve_as_declared_stops_the_engine(driver, client, e
     assert reason in view.reason
 
 
+@pytest.mark.sampled_on(OLDEST)
 def test_async_llm_with_a_spawned_core(driver, client):
     launch = client.declare("async", require(page_size=32), source="launcher")
     env = {**launch.env, "VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
@@ -311,7 +316,7 @@ def test_check_and_diff(resolve):
 def test_the_examples_and_dynamos_router_against_vllm_serve(release, client, served, folder):
     """Two ranks, and so two API servers. The second version also serves from a single process."""
     port, base = harness.free_port(), harness.free_port(4)
-    ranks = 2 if release == harness.VLLM_VERSIONS[0] else 1
+    ranks = 2 if release == OLDEST else 1
     serve = harness.vllm_server(
         port,
         api_key="S3CRET-KEY",

@@ -5,7 +5,7 @@ from tests.faults.run import run
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("store", ["sqlite", pytest.param("etcd", marks=pytest.mark.long)])
+@pytest.mark.parametrize("store", faults.ALL)
 def test_no_fault_breaks_a_rule(store):
     broken, counts = run(store, faults.ALL[store], len(faults.ALL[store]), seed=1)
     assert broken == {}

@@ -133,6 +133,8 @@ def test_a_bad_report_leaves_its_session_open(service, packed, message):
     assert message in refused.why
 
 
+@pytest.mark.long
+@pytest.mark.lowest
 async def test_a_flood_of_large_reports_fits_in_the_cap(service):
     payload = report(resolution={"fields": ballast(1_000_000)})
 

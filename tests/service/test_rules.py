@@ -223,6 +223,7 @@ def test_declarations_that_no_engine_could_report_together_are_refused(client, n
         assert [receipt.outcome for receipt in client.get("a/b").receipts] == ["applied"] * 3
 
 
+@pytest.mark.long
 def test_an_engine_can_report_as_many_declarations_as_are_accepted(folder):
     with Served(folder) as served, Client(served.address) as client:
         with pytest.raises(InvalidInput, match="too many or too large together"):
