@@ -97,11 +97,8 @@ def _start(*call):
     command, _, _, kept, cwd, variables, stdin, _, _, stdout, _, stderr, _, errors = call[:14]
     new_session, preexec = call[15], next(filter(callable, call[16:]), None)
     group = call[16] if sys.version_info >= (3, 11) else -1
-    command, env, cwd = (
-        list(map(os.fsdecode, command)),
-        dict(os.environ),
-        os.path.abspath(cwd or "."),
-    )
+    command, cwd = list(map(os.fsdecode, command)), os.path.abspath(cwd or ".")
+    env = dict(os.environ)
     if variables is not None:
         env = dict(os.fsdecode(variable).split("=", 1) for variable in variables)
     preloaded = env.get(VARIABLE)
