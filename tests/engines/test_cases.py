@@ -28,8 +28,7 @@ def test_no_page_size_resolves_to_an_integer_and_raw_keeps_null(boot):
 
 
 def test_metrics_are_on_in_the_projection_and_the_raw_field_is_unchanged(boot):
-    consent = {"LAUNCHLINK_ALLOW": "forward_pass_metrics_worker_id"}
-    view, real = boot(ForwardPassMetrics(worker_id="7"), env=consent)
+    view, real = boot(ForwardPassMetrics(worker_id="7"))
     assert real["fields"]["enable_forward_pass_metrics"] is True
     assert real["fields"]["forward_pass_metrics_worker_id"] == "7"
     assert real["record"]["enable_forward_pass_metrics"] is False

@@ -2,7 +2,7 @@
 
 import pytest
 
-from launchlink import EngineEnded, ForwardPassMetrics, prefer, require
+from launchlink import EngineEnded, prefer, require
 from tests.engines import harness
 from tests.engines.harness import BOOT, running
 
@@ -64,12 +64,6 @@ def test_a_launcher_labels_the_weights_only_with_consent(boot, allowed, label):
     view, real = boot(require(weight_version="7"), env={"LAUNCHLINK_ALLOW": allowed})
     assert real.get("fields", {}).get("weight_version") == label
     assert ("name weight_version in LAUNCHLINK_ALLOW" in view.receipts[0].reason) == (not label)
-
-
-def test_nor_does_a_feature_label_the_metrics_without_it(boot):
-    view, real = boot(ForwardPassMetrics(worker_id="7"))
-    assert "name forward_pass_metrics_worker_id in LAUNCHLINK_ALLOW" in view.receipts[0].reason
-    assert real["error"].startswith("BootStopped")
 
 
 def test_a_launcher_cannot_switch_off_the_admin_key(client, folder):

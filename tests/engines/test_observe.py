@@ -35,7 +35,6 @@ def test_it_boots_with_no_service_appears_later_and_takes_no_declaration(kind, f
     # Each feature could be applied here, so only the mode keeps it out.
     options = {"dynamo": True} if kind == "vllm" else {}
     common = {METRICS_PORT: str(harness.free_port())}
-    common["LAUNCHLINK_ALLOW"] = "forward_pass_metrics_worker_id"
     wants = [require(page_size=32), ForwardPassMetrics(worker_id="w")]
     wants += [GpuMemoryService()] * (kind == "sglang")  # vLLM's would displace the tests' worker.
     served = Served(folder)

@@ -28,8 +28,6 @@ _POSITIVE = re.compile(
 )
 _IGNORED = {"num_continuous_decode_steps", "triton_attention_reduce_in_fp32"}
 _FRACTIONS = {"mem_fraction_static", "swa_full_tokens_ratio", "hicache_host_memory_fraction"}
-# A label needs the operator's consent also where a feature sets it.
-_EXPOSES = {"forward_pass_metrics_worker_id": "its metrics under an id that may be another's"}
 
 
 def schema_of(record_type: type) -> dict[str, FieldSpec]:
@@ -48,7 +46,6 @@ def schema_of(record_type: type) -> dict[str, FieldSpec]:
             maximum=1 if key in _FRACTIONS else None,
             pinned=_why_not(key, arg),
             free_form=secrets.free_form(key, annotation),
-            exposes=_EXPOSES.get(key, ""),
         )
     return schema
 
