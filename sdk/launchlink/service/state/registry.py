@@ -116,9 +116,9 @@ class Registry:
     def declare(
         self, declaration: Declaration, next_start: bool, basis: pb.Basis, caller: str
     ) -> Change | None:
-        change = self.declared.put(declaration, basis, caller)
         if found := clashes(declaration, self.declared.around(declaration.name)):
             raise Conflict(declaration.name, found)
+        change = self.declared.put(declaration, basis, caller)
         if not next_start and (started := self.too_late_for(declaration)):
             raise TooLate(declaration.name, started)
         return change
