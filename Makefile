@@ -55,8 +55,7 @@ bench: $(ENGINES)/done
 	@scripts/loopback-only.sh $(ENGINES)/env/bin/python -m benchmarks $(ARGS)
 
 test-lowest: $(LOWEST)/done $(RELEASE)/done
-	$(LOWEST)/bin/pytest $(SPREAD) -m 'lowest or not long' \
-	  --ignore tests/faults --ignore-glob 'tests/test_release*.py'
+	$(LOWEST)/bin/pytest $(SPREAD) -m 'lowest or not long' --ignore tests/faults
 
 test-install:
 	PYTHON=$(PYTHON) scripts/check-install.sh

@@ -11,6 +11,8 @@ from tests.released import LAST, PROGRAMS, TODAY
 from tests.service.test_liveness import phases_until_a_silent_engine_is_lost
 from tests.support import PATIENCE, process, service_process, watching
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True, scope="module")
 def installed():

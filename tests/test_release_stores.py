@@ -15,6 +15,8 @@ from tests.model.test_codecs import holds, saved
 from tests.released import FIRST, LAST, PROGRAMS, TODAY
 from tests.support import Served, process, service_process, until
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(params=["sqlite", "etcd"])
 def store(request):
