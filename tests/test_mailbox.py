@@ -3,6 +3,9 @@
 import os
 import pickle
 import shutil
+import signal
+import subprocess
+import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -14,7 +17,7 @@ from launchlink import MetricsSource
 from launchlink.engine import Engine
 from launchlink.runtime.workers import private_folder
 from launchlink.runtime.workers.mailbox import Mailbox, post
-from tests.support import EXAMPLE_ENGINE, PATIENCE, process, until
+from tests.support import EXAMPLE_ENGINE, PATIENCE, process, service_process, until
 
 
 @pytest.fixture
@@ -141,3 +144,26 @@ def test_another_boot_never_takes_a_new_folder_for_abandoned(temporary, monkeypa
     monkeypatch.setattr(private_folder, "lock", after_another_boot)
     box = Mailbox(print, threading.RLock())
     assert list(temporary.iterdir()) == [box.name]
+
+
+def test_an_engine_that_is_signalled_while_it_ends_still_exits_and_cleans_up(folder, temporary):
+    program = """if True:
+        import signal, sys
+        from examples.engine import PIPELINE, Args, Engine
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit())
+        with Engine(PIPELINE, Args()) as engine:
+            engine.publish()
+            print(engine.flush(), flush=True)
+            sys.stdin.read()
+            signal.alarm(1)  # Its last report waits 2 s for the frozen service.
+    """
+    with service_process(folder) as service:
+        env = os.environ | {"LAUNCHLINK_ENGINE": "a", "LAUNCHLINK_ADDRESS": service.address}
+        with process([sys.executable, "-c", program], env=env, stdin=subprocess.PIPE) as engine:
+            assert engine.stdout.readline().strip() == "True"
+            service.send_signal(signal.SIGSTOP)
+            try:
+                engine.communicate(timeout=PATIENCE)
+            finally:
+                service.send_signal(signal.SIGCONT)
+    assert (engine.returncode, list(temporary.glob("launchlink-engine-*"))) == (0, [])

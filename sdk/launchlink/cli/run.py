@@ -128,6 +128,9 @@ def _follow(client: Client, engine: EngineProcess, signals: Signals) -> int:
         if (ours := launch.counts(view)) and launch.was_dropped(view) and not dropped.is_set():
             dropped.set()
             engine._child.terminate(GRACE)
+            too_late = threading.Timer(GRACE, engine._child.kill)
+            too_late.daemon = True
+            too_late.start()
         return ours
 
     with Progress(client.address, engine.name, is_ours) as progress:

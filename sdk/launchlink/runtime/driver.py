@@ -210,12 +210,13 @@ class Driver:
             return
         self.collect()  # This also waits if a worker's message is just ending the boot.
         with self._changing() as boot:
-            if boot.state.phase.ended:
-                return
             hung_up = boot.state.detached
-            boot.end(failure)
+            if not boot.state.phase.ended:
+                boot.end(failure)
         if hung_up:
             self._reporter.start()
+        # Also on a repeat: a signal may have cut the first short, and with a call still open, gRPC
+        # can hang as Python exits.
         self._reporter.close()
         if self._mailbox:
             self._mailbox.close()
