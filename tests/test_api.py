@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import re
+import typing
 
 import pytest
 
@@ -15,6 +16,8 @@ EXPORTS = {
 
 
 def calls_of(name, thing):
+    if typing.get_origin(thing):  # An alias, which Python 3.10 takes for a class.
+        return
     if inspect.isfunction(thing) or inspect.isclass(thing):
         yield name, thing
     for key, member in (

@@ -12,6 +12,7 @@ import pytest
 from launchlink import Client, prefer, require
 from launchlink.testing import ScriptedEngine
 from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.values import encode_value
 from tests.support import LAUNCHLINK, service_process, until
 
 # Permissions would not stop root, so this remounts everything, in a namespace of its own.
@@ -61,7 +62,7 @@ def test_a_large_store_of_format_1_is_converted_and_purged(folder, confined):
             response.view.name = name = f"large/{number}"
             row = name, response.SerializeToString()
             store.execute("INSERT INTO engines VALUES (?, 1, strftime('%s'), ?)", row)
-        key = {"api_key": {"text_value": "S3CRET-of-old"}}
+        key = {"api_key": encode_value("S3CRET-of-old")}
         old = pb.DeclareRequest(declaration={"name": "old", "source": "s", "require": key})
         row = [old.declaration.SerializeToString()]
         store.execute("INSERT INTO declarations VALUES ('old', 's', 2, ?)", row)
