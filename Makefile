@@ -26,7 +26,7 @@ test: $(DEV)/done $(RELEASE)/done
 	$(DEV)/bin/pytest $(SPREAD) -m 'not long'
 
 test-all: $(DEV)/done $(RELEASE)/done
-	$(DEV)/bin/pytest $(SPREAD) -rs
+	$(DEV)/bin/pytest $(SPREAD) -rfEs
 
 faults: $(DEV)/done
 	$(DEV)/bin/python -m tests.faults.run $(ARGS)
@@ -39,7 +39,7 @@ demo-sglang: $(ENGINES)/done
 	@$(ENGINES)/env/bin/python -m tests.engines.demo
 
 test-engines: $(ENGINES)/done
-	$(ENGINE_TESTS) tests/engines --timeout 600 -rs --durations 10
+	$(ENGINE_TESTS) tests/engines --timeout 600 -rfEs --durations 10
 
 # RELEASES="sglang==VERSION vllm==VERSION" picks others than those in the manifest.
 test-releases: $(ENGINES)/done
