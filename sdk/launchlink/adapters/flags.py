@@ -13,13 +13,17 @@ def tunable(package: str) -> frozenset[str]:
     return frozenset(re.sub("#.*", "", text).split())
 
 
+def flags_in(command: str) -> list[str]:
+    return [word.replace("_", "-") for word in re.findall(r"(?<!\S)--?[A-Za-z][\w-]*", command)]
+
+
 def passed(command: str, flags: Mapping[str, str]) -> set[str]:
     """The fields that a command line names, given the field of each flag."""
     fields = set()
-    for word in re.findall(r"(?<!\S)--?[A-Za-z][\w-]*", command):
-        word = word.replace("_", "-")
-        # argparse takes any prefix that fits one flag.
-        prefixed = {key for flag, key in flags.items() if word[1] == "-" and flag.startswith(word)}
-        meant = {flags[word]} if word in flags else prefixed
-        fields |= meant if len(meant) == 1 else set()
+    for word in flags_in(command):
+        if word in flags:
+            fields.add(flags[word])
+        elif word.startswith("--"):  # argparse takes any prefix that fits one flag.
+            meant = {key for flag, key in flags.items() if flag.startswith(word)}
+            fields |= meant if len(meant) == 1 else set()
     return fields

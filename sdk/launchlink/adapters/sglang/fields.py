@@ -12,7 +12,7 @@ import msgspec
 from sglang.srt.arg_groups.arg_utils import Arg, namespace_of
 
 from launchlink.adapters import FieldSpec
-from launchlink.adapters.flags import passed, tunable
+from launchlink.adapters.flags import flags_in, passed, tunable
 from launchlink.adapters.sglang import secrets
 from launchlink.model.values import same, to_value
 
@@ -81,8 +81,14 @@ def explicit_fields(record: Any) -> set[str]:
 def flagged(record_type: type, command: str) -> set[str]:
     """The fields that this command line names, in any spelling that SGLang's parser takes."""
     flags = {
-        flag: action.dest for action in _actions(record_type) for flag in action.option_strings
+        flag: key
+        for key, (_, arg, _) in _described(record_type).items()
+        for flag in (arg.cli_name or f"--{key.replace('_', '-')}", *(arg.aliases or ()))
+        if not arg.no_cli
     }
+    # Only the parser knows the others, and building it would cost every boot 30 ms.
+    if not flags.keys() >= set(flags_in(command)):
+        flags = {flag: each.dest for each in _actions(record_type) for flag in each.option_strings}
     return passed(command, flags) & _described(record_type).keys()
 
 
