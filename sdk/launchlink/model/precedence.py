@@ -6,6 +6,7 @@ call it.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -128,6 +129,7 @@ def clashes(new: Declaration, existing: Sequence[Declaration]) -> list[Clash]:
     ours, beside = wishes(new), before.get(new.name, [])
     after = {**before, new.name: [*(e for e in beside if e.source != new.source), *ours]}
     touched = {key for e in (*beside, *ours) if e.source == new.source for key in e.fields}
+    touched = _contested(touched, (e for entries in after.values() for e in entries))
     found: dict[tuple[str, str, str, str], Clash] = {}
     for name in sorted(name for name in after if covers(new.name, name)):
         named = touched if name == new.name else {key for e in after[name] for key in e.fields}
@@ -140,6 +142,17 @@ def clashes(new: Declaration, existing: Sequence[Declaration]) -> list[Clash]:
         # A withdrawal can uncover a disagreement. That one is not this declaration's doing.
         found |= {place: clash for place, clash in now.items() if then.get(place) != clash}
     return list(found.values())
+
+
+def _contested(keys: set[str], entries: Iterable[Entry]) -> set[str]:
+    """Those of these fields that are required with several values. No other needs a ranking."""
+    spellings = {
+        (key, repr(entry.fields[key]))
+        for entry in entries
+        if entry.origin is Origin.REQUIRE
+        for key in entry.fields.keys() & keys
+    }
+    return {key for key, count in Counter(key for key, _ in spellings).items() if count > 1}
 
 
 def _clashes_of(
