@@ -146,6 +146,10 @@ def flags(**fields):
 
 
 def server(port, **fields):
+    # SGLang would pick a port, and bind it only seconds later, when a test beside it may have it.
+    # Data-parallel ranks each need their own, and a command for several engines has no real port.
+    if isinstance(port, int) and not {"dp_size", "nnodes"} & fields.keys():
+        fields = {"nccl_port": free_port(), **fields}
     return [sys.executable, "-m", "sglang.launch_server", *flags(**{**CPU, **fields}, port=port)]
 
 
