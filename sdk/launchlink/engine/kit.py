@@ -110,21 +110,19 @@ class Engine:
     ) -> None:
         """It takes requests, and its numbers are final. What is not given stays as it was."""
         driver = self._published()
-        given = {
-            "kv": kv,
-            "capacity": capacity,
-            "server": server,
-            "node": node,
-            "transfer": transfer,
-        }
-        sources = self._adapter.facts.metrics if metrics is None else tuple(metrics)
-        kinds = (KvDescription, Capacity, Server, Node, Transfer, *[MetricsSource] * len(sources))
-        for fact, kind in zip((*given.values(), *sources), kinds, strict=True):
+        before = self._adapter.facts
+        sources = before.metrics if metrics is None else tuple(metrics)
+        given: list[tuple[object, type]]
+        given = [(kv, KvDescription), (capacity, Capacity), (server, Server)]
+        given += [(node, Node), (transfer, Transfer)]
+        for fact, kind in (*given, *((source, MetricsSource) for source in sources)):
             if fact is not None and not isinstance(fact, kind):
                 raise TypeError(f"expected a {kind.__name__}, not a {type(fact).__name__}")
         model = server.models[0] if server and server.models else ""
-        stated = Facts(model=model, **given)  # type: ignore[arg-type]
-        self._adapter.facts = replace(filled(stated, self._adapter.facts), metrics=sources)
+        stated = Facts(
+            model=model, kv=kv, capacity=capacity, server=server, node=node, transfer=transfer
+        )
+        self._adapter.facts = replace(filled(stated, before), metrics=sources)
         driver.hear(Description(0, self._adapter.facts))
         driver.enter(Phase.READY, socket.gethostname)
 
