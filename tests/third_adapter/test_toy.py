@@ -41,6 +41,7 @@ def serving(env, launcher=(), **flags):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=os.environ | env, **pipes) as engine:
         yield engine
+        engine.communicate(timeout=PATIENCE)  # It may be ready before it has printed.
     assert engine.returncode == 0
 
 
