@@ -18,10 +18,8 @@ import grpc
 from benchmarks.against_etcd import serving
 from benchmarks.clients import clients
 from benchmarks.growth import cpu_of
-from benchmarks.sides import CREDENTIALS, TOKEN, Launchlink, parts_of, real_view
+from benchmarks.sides import CREDENTIALS, TOKEN, Launchlink, parts_of, real_reporter, real_view
 from launchlink import AsyncClient, Client, Phase, require
-from launchlink.runtime.service_reporter import ServiceReporter
-from launchlink.runtime.settings import Settings
 from launchlink.wire import rpc
 from launchlink.wire.dialer import CHANNEL_OPTIONS
 from launchlink.wire.v1 import service_pb2 as pb
@@ -188,12 +186,8 @@ def herds(store):
 
 async def _herd(pipe, share, address):
     """Real connections of engines, each on its own threads. Answers with the errors."""
-    view = real_view()
-    state, resolution = parts_of(view)
-    settings = [
-        Settings(f"bench/{n}", address, CREDENTIALS, (), frozenset(), "", 30) for n in share
-    ]
-    engines = [ServiceReporter(each, state, view.namespaces) for each in settings]
+    state, resolution = parts_of(real_view())
+    engines = [real_reporter(address, f"bench/{n}") for n in share]
 
     def act(engine, step):
         if step == "booted":

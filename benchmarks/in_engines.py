@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import http.client
 import json
-import pickle
 import statistics
 import tempfile
 import threading
@@ -16,7 +15,9 @@ from pathlib import Path
 from benchmarks.sides import CREDENTIALS, FIELDS, VIEW, WANTS, Launchlink
 from launchlink import Client
 from launchlink.engine import Engine, Pipeline, setting
+from launchlink.wire import rpc
 from tests.engines import harness
+from tests.support import call
 
 
 def sglang():
@@ -36,10 +37,11 @@ def sglang():
         command = harness.server(port, kv_events_config=events)
         with harness.running(command, env, folder / "log") as main:
             threading.Thread(target=lambda: (main.wait(), client.close()), daemon=True).start()
-            view = launch.ready(timeout=harness.BOOT)
+            launch.ready(timeout=harness.BOOT)
             boot = time.monotonic() - start
             spent = _added(folder / "spent", main.pid)
-            VIEW.write_bytes(pickle.dumps(view))
+            sent = call(address, rpc.GET, CREDENTIALS.token, name="bench")
+            VIEW.write_bytes(sent.SerializeToString())
             return {"The plugin in a boot": (spent, boot), "One get": _gets(client, port)}
 
 

@@ -1,10 +1,10 @@
 """launchlink, and the same view as JSON in etcd, behind one interface. Both are on loopback TCP."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import json
-import pickle
 
 import grpc
 from aetcd import rpc as etcd
@@ -15,14 +15,16 @@ from launchlink.model.state import State
 from launchlink.runtime.service_reporter import PINGS, ServiceReporter
 from launchlink.runtime.settings import Settings
 from launchlink.wire import rpc
+from launchlink.wire.declarable import declarable_in
 from launchlink.wire.dialer import CHANNEL_OPTIONS
 from launchlink.wire.report import ResolutionEncoder
 from launchlink.wire.state import encode_state
 from launchlink.wire.v1 import service_pb2 as pb
+from launchlink.wire.views import decode_view
 from tests.etcd import Etcd
 from tests.support import ROOT, service_process
 
-VIEW = ROOT / ".build" / "bench-view.pickle"
+VIEW = ROOT / ".build" / "bench-view.pb"
 CREDENTIALS = Credentials(token="for-the-benchmarks")
 TOKEN = CREDENTIALS.metadata()
 NAME = "bench/0"
@@ -31,13 +33,31 @@ FIELDS = ("page_size", "tp_size", "attention_backend", "max_total_tokens", "weig
 _FIELD_MAPS = ("fields", "raw", "explicit", "namespaces", "history")
 
 
+def real_message():
+    """A real engine's view as the service sends it, with the rules of what the engine accepts."""
+    return pb.GetResponse.FromString(VIEW.read_bytes()).view
+
+
+@functools.cache
 def real_view():
-    return pickle.loads(VIEW.read_bytes())
+    return copy.deepcopy(decode_view(real_message()))  # A copy is decoded in full.
+
+
+@functools.cache
+def real_rules():
+    return declarable_in(real_message())
+
+
+def real_reporter(address, name):
+    view = real_view()
+    settings = Settings(name, address, CREDENTIALS, (), frozenset(), "", 30)
+    return ServiceReporter(settings, parts_of(view)[0], view.namespaces, declarable=real_rules())
 
 
 def parts_of(view):
     state = State(**{field.name: getattr(view, field.name) for field in dataclasses.fields(State)})
-    return state, Resolution(view.raw, view.explicit, tuple(view.history), complete=True)
+    resolution = Resolution(view.raw, view.explicit, tuple(view.history), complete=True)
+    return state, dataclasses.replace(resolution, environment=view.environment)
 
 
 class Launchlink:
@@ -55,10 +75,8 @@ class Launchlink:
     @contextlib.contextmanager
     def reporter(address, _summary):
         """A function that makes change `n` as an engine does, and returns once it is durable."""
-        view = real_view()
-        state, resolution = parts_of(view)
-        settings = Settings(NAME, address, CREDENTIALS, (), frozenset(), "", 30)
-        engine = ServiceReporter(settings, state, view.namespaces)
+        state, resolution = parts_of(real_view())
+        engine = real_reporter(address, NAME)
         engine.attach()
 
         def change(n):
@@ -105,7 +123,7 @@ class Launchlink:
     def encoded(phase=Phase.READY):
         """Two reports that differ in one field, as after a weight update."""
         state, resolution = parts_of(view := real_view())
-        encoder, reports = ResolutionEncoder(view.namespaces), []
+        encoder, reports = ResolutionEncoder(view.namespaces, real_rules()), []
         for version in "12":
             changed = resolution.extended(
                 [Entry("trainer", {"weight_version": version}, Origin.RUNTIME)]
