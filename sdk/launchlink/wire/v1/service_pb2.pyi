@@ -544,6 +544,7 @@ class SessionRequest(google.protobuf.message.Message):
     FIELDS_FIELD_NUMBER: builtins.int
     CHANGES_FIELD_NUMBER: builtins.int
     PAUSE_FIELD_NUMBER: builtins.int
+    BEAT_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Read from the first request only, which holds nothing else."""
     incarnation: builtins.str
@@ -557,6 +558,11 @@ class SessionRequest(google.protobuf.message.Message):
     changes: builtins.bytes
     pause: builtins.bool
     """In place of a report: end the session, and give the engine a whole lease to open the next."""
+    beat: builtins.bool
+    """A proxy may answer the service's pings for an engine that is frozen. So set this in the first
+    request, and then send it alone whenever you have been silent for `beat_ms`. Such a beat gets no
+    response. The service ends the session after five and a half leases with no request.
+    """
     @property
     def state(self) -> launchlink.wire.v1.view_pb2.EngineState: ...
     def __init__(
@@ -569,9 +575,10 @@ class SessionRequest(google.protobuf.message.Message):
         fields: builtins.bytes = ...,
         changes: builtins.bytes = ...,
         pause: builtins.bool = ...,
+        beat: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["changes", b"changes", "fields", b"fields", "incarnation", b"incarnation", "name", b"name", "pause", b"pause", "sequence", b"sequence", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["beat", b"beat", "changes", b"changes", "fields", b"fields", "incarnation", b"incarnation", "name", b"name", "pause", b"pause", "sequence", b"sequence", "state", b"state"]) -> None: ...
 
 global___SessionRequest = SessionRequest
 
@@ -583,6 +590,7 @@ class SessionResponse(google.protobuf.message.Message):
     REFUSAL_FIELD_NUMBER: builtins.int
     WHY_FIELD_NUMBER: builtins.int
     DECLARATIONS_FIELD_NUMBER: builtins.int
+    BEAT_MS_FIELD_NUMBER: builtins.int
     sequence: builtins.int
     """As in RenewResponse."""
     refusal: global___Reason.ValueType
@@ -590,6 +598,8 @@ class SessionResponse(google.protobuf.message.Message):
     report, and any other is worth another try.
     """
     why: builtins.str
+    beat_ms: builtins.int
+    """In the first response to an engine that offered to beat. If it is 0, send no beats."""
     @property
     def declarations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.declaration_pb2.Declaration]:
         """In the first response to an engine that observes: those that cover it now, weakest first. When
@@ -603,8 +613,9 @@ class SessionResponse(google.protobuf.message.Message):
         refusal: global___Reason.ValueType = ...,
         why: builtins.str = ...,
         declarations: collections.abc.Iterable[launchlink.wire.v1.declaration_pb2.Declaration] | None = ...,
+        beat_ms: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["declarations", b"declarations", "refusal", b"refusal", "sequence", b"sequence", "why", b"why"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["beat_ms", b"beat_ms", "declarations", b"declarations", "refusal", b"refusal", "sequence", b"sequence", "why", b"why"]) -> None: ...
 
 global___SessionResponse = SessionResponse
 
