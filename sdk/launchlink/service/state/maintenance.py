@@ -6,21 +6,19 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
 
 from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.model.phases import Phase
-from launchlink.service.state import history
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
+from launchlink.service.state.retention import sweep
 from launchlink.service.state.store import Store
 from launchlink.service.state.strain import Strain
-from launchlink.service.state.writer import GROUP, Writer
+from launchlink.service.state.writer import Writer
 from launchlink.service.telemetry.log import note, note_fault
 from launchlink.service.telemetry.metrics import Metrics
 
-MAX_ENDED = 20_000
 _LONGEST_TICK = 0.1
 _STALL = 2.0  # A tick that takes longer shows that the service could not hear engines.
 _DOUBT_AFTER = 0.25  # Readers do not wait longer for the store to say that an engine is lost.
@@ -54,7 +52,7 @@ class Maintenance:
         if (registry := self.mirror.registry).unjudged:
             async with self._marking:
                 due = dict(registry.unjudged)
-                await self._for_each(due, Registry.judge)
+                await self.writer.write_each(due, Registry.judge)
                 for name, revision in due.items():
                     if registry.unjudged.get(name) == revision:
                         del registry.unjudged[name]
@@ -127,7 +125,7 @@ class Maintenance:
 
     async def _lose_all(self, names: Iterable[str]) -> None:
         with contextlib.suppress(ServiceError):  # `_tidy` finds that the store fails.
-            await self._for_each(names, self._lose)
+            await self.writer.write_each(names, self._lose)
 
     def _lose(self, registry: Registry, name: str) -> Change | None:
         leases = self.mirror.leases
@@ -141,21 +139,4 @@ class Maintenance:
         await self.mark_stale()
         if time.monotonic() > self._swept + self.mirror.leases.length:
             self._swept = time.monotonic()
-            await self._sweep()
-
-    async def _sweep(self) -> None:
-        engines = self.mirror.registry.engines.items()
-        ends = sorted(engine.changed_at for _, engine in engines if not engine.phase.live)
-        before = max(time.time() - self._retention, ends[-MAX_ENDED] if ends[MAX_ENDED:] else 0)
-        old = (name for name, engine in engines if engine.is_over(before))
-        await self._for_each(old, lambda registry, name: registry.forget(name, before))
-        for kind, most in history.MAX_ENTRIES.items():
-            await self._store.trim_history(kind, most, time.time() - history.MAX_AGE)
-
-    async def _for_each(self, names: Iterable[str], decide: Callable[..., Change | None]) -> None:
-        """A commit's worth at a time, so that engines' own writes get in between."""
-        left = list(names)
-        for start in range(0, len(left), GROUP):
-            some = left[start : start + GROUP]
-            write = self.writer.write_with_fields
-            await asyncio.gather(*[write(partial(decide, name=name), name) for name in some])
+            await sweep(self._store, self.mirror, self.writer, self._retention)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.service.state.mirror import Mirror
@@ -78,6 +79,14 @@ class Writer:
                     registry.fields[name] = read.get(name, b"")
         finally:
             self._mirror.registry.unload_if_over(name)
+
+    async def write_each(self, names: Iterable[str], decide: Callable[..., Change | None]) -> None:
+        """A commit's worth of engines at a time, so that engines' own writes get in between."""
+        left = list(names)
+        for start in range(0, len(left), GROUP):
+            some = left[start : start + GROUP]
+            write = self.write_with_fields
+            await asyncio.gather(*[write(partial(decide, name=name), name) for name in some])
 
     async def finish(self) -> None:
         if self._draining:
