@@ -16,6 +16,7 @@ from launchlink.runtime.hooks import Hook, Need
 
 SOURCE = """
 def function(): return "f"
+def greet(whom: str = "all", *, word="hello"): return f"{word} {whom}"
 counted = []
 def count(item):
     if not item: raise KeyError
@@ -41,7 +42,8 @@ def wrapped(): return "w"
 def package(folder, monkeypatch):
     (folder / "hooked").mkdir()
     (folder / "hooked" / "home.py").write_text(SOURCE)
-    (folder / "hooked" / "user.py").write_text("from hooked.home import function as alias")
+    imports = "from hooked.home import function as alias, wrapped as decorated"
+    (folder / "hooked" / "user.py").write_text(imports)
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     yield
@@ -60,13 +62,23 @@ def install(call, *targets):
 def test_each_kind_of_target_is_hooked_whenever_its_module_loads(package, early):
     if early:
         __import__("hooked.user")
-    targets = ("function", "Thing.method", "Thing.of_class", "Thing.static")
+    targets = ("function", "wrapped", "Thing.method", "Thing.of_class", "Thing.static")
     troubles = install(lambda call, *a: f"<{call(*a)}>", *(f"home:{target}" for target in targets))
     from hooked import home, user
 
     thing = type("Derived", (home.Thing,), {})()
-    called = [user.alias(), thing.method(), thing.of_class(), thing.static()]
-    assert (called, troubles) == (["<f>", "<m>", "<Derived>", "<s>"], [])
+    called = [user.alias(), user.decorated(), thing.method(), thing.of_class(), thing.static()]
+    assert (called, troubles) == (["<f>", "<w>", "<m>", "<Derived>", "<s>"], [])
+
+
+def test_a_function_is_hooked_for_whoever_holds_it_and_keeps_its_defaults(package):
+    from hooked.home import greet
+
+    signature = inspect.signature(greet)
+    for mark in "!?":
+        install(lambda call, *a, mark=mark, **k: call(*a, **k) + mark, "home:greet")
+    assert [greet(), greet("you", word="bye")] == ["hello all!?", "bye you!?"]
+    assert inspect.signature(greet) == signature
 
 
 async def test_a_hooked_method_looks_the_same_to_whoever_inspects_it(package):

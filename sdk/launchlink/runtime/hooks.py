@@ -92,38 +92,61 @@ class _Contained:
         return functools.partial, (self._original,)
 
 
-def _disguised(hooked: Original, original: Original, target: str) -> Original:
+def _plain(*args: Any, _hooked: Original, **kwargs: Any) -> Any:
+    return _hooked(*args, **kwargs)
+
+
+async def _awaited(*args: Any, _hooked: Original, **kwargs: Any) -> Any:
+    return await _hooked(*args, **kwargs)
+
+
+def _turn_into_hook(function: Any, original: Original, hook: Hook, on_trouble: OnTrouble) -> None:
     """A launcher may read a method's type hints, and ask whether it is async. Neither changes.
 
     It is named after its target, where pickle will find it. The original may have the name of a
     base class's method, or of a decorator's inner function.
     """
+    function.__code__ = (_awaited if inspect.iscoroutinefunction(original) else _plain).__code__
+    function.__defaults__ = None
+    function.__kwdefaults__ = {"_hooked": _Contained(original, hook, on_trouble)}
+    functools.update_wrapper(function, original)
+    function.__module__, _, function.__qualname__ = hook.target.partition(":")
 
-    def plain(*args: Any, **kwargs: Any) -> Any:
-        return hooked(*args, **kwargs)
 
-    async def awaited(*args: Any, **kwargs: Any) -> Any:
-        return await hooked(*args, **kwargs)
+def _takes_other_code(function: Any) -> bool:
+    """Python refuses that for a closure, and warns of it for a generator."""
+    if not isinstance(function, FunctionType) or function.__closure__:
+        return False
+    return not function.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
 
-    chosen = awaited if inspect.iscoroutinefunction(original) else plain
-    names = getattr(original, "__globals__", globals())  # Hints are looked up among these.
-    moved = FunctionType(chosen.__code__, names, closure=chosen.__closure__)
-    functools.update_wrapper(moved, original)
-    moved.__module__, _, moved.__qualname__ = target.partition(":")
-    return moved
+
+def _copy(function: Any) -> Original:
+    copy = FunctionType(function.__code__, function.__globals__)
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__"):
+        setattr(copy, name, getattr(function, name))
+    vars(copy).update(vars(function))
+    return copy
 
 
 def _wrap(hook: Hook, on_trouble: OnTrouble) -> tuple[Original, Original]:
-    """Replaces a method or a function where it is defined. Gives the old one and the new."""
+    """Hooks a method or a function where it is defined. Gives the old one and the new.
+
+    A plain function is changed in place, so that whoever has imported it has the hook as well.
+    """
     module, _, attribute = hook.target.partition(":")
     *owners, name = attribute.split(".")
     owner = functools.reduce(getattr, owners, sys.modules[module])
     found = inspect.getattr_static(owner, name)
+    if not owners and _takes_other_code(found):
+        _turn_into_hook(found, _copy(found), hook, on_trouble)
+        return found, found
     decorator = type(found) if isinstance(found, classmethod | staticmethod) else None
     original = found.__func__ if decorator else getattr(owner, name)
     if not callable(original):
         raise AttributeError(name)
-    hooked = _disguised(_Contained(original, hook, on_trouble), original, hook.target)
+    # Its type hints are looked up among the original's globals.
+    hooked = FunctionType(_plain.__code__, getattr(original, "__globals__", {}))
+    _turn_into_hook(hooked, original, hook, on_trouble)
     setattr(owner, name, decorator(hooked) if decorator else hooked)
     return original, hooked
 
@@ -165,7 +188,7 @@ def install(hooks: Iterable[Hook], on_trouble: OnTrouble) -> None:
             # The module has only just run, so no other module holds a reference to its functions
             # yet.
             copied = module in loaded or getattr(old, "__module__", None) != module
-            if copied and "." not in attribute:
+            if copied and new is not old and "." not in attribute:
                 functions[hook.target] = old, new
         _replace_copies(functions)  # For all at once, since it takes 10 ms.
         for hook in missing:
