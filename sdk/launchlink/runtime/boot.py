@@ -23,10 +23,11 @@ from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets import Redactor
 from launchlink.model.secrets.facts import without_secrets
 from launchlink.model.state import MAX_REASON, State
-from launchlink.model.values import Value, real, same, shown, valid_text
+from launchlink.model.values import Value, same, shown, valid_text
 from launchlink.runtime.adapter import Decision, Input, Resolved
 from launchlink.runtime.addresses import located
 from launchlink.runtime.taken import Expand, Taken
+from launchlink.runtime.unmasked import Unmasked
 from launchlink.runtime.workers.messages import Message, Override
 from launchlink.runtime.workers.reading import Reading
 from launchlink.runtime.workers.tracker import WorkerTracker
@@ -125,6 +126,7 @@ class Boot:
         """Every worker has reported. Raises BootRefused if they changed a required field."""
         self.workers.complete = True
         self._follow_workers()
+        self._update()
         self.enforce()
 
     def decide(self, source: str, fields: Mapping[str, object]) -> None:
@@ -163,6 +165,8 @@ class Boot:
             self._follow_workers()
             if self._open:
                 self._follow_pauses(Phase.READY)
+            else:
+                self._update()
 
     def detach(self) -> None:
         """Drops the endpoints, since a restored copy will have others."""
@@ -218,12 +222,11 @@ class Boot:
                 self.override(source, fields)
             else:
                 self.decide(source, fields)
-        self._update()
 
     def _facts(self) -> Facts:
         """What the workers say and, where they say nothing, what the fields tell."""
         reading, facts = Reading(), Facts()
-        fields = {key: real(value) for key, value in self.resolution.fields.items()}
+        fields = Unmasked(self.resolution.fields)
         told = reading.fact("model, role or node", lambda: self._facts_in(fields)) or Facts()
         if self._own_host:
             facts = located(self.workers.facts(), self._own_host, self.workers.removed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from launchlink.model.resolution import Entry, Receipt, RejectionCode, Resolutio
 from launchlink.model.secrets import Redactor
 from launchlink.model.values import Value, real, same, shown
 from launchlink.runtime.adapter import Decision, Input
+from launchlink.runtime.unmasked import Unmasked
 
 Expand = Callable[[Feature, Mapping[str, Any], bool], Mapping[str, Any]]
 
@@ -123,7 +124,7 @@ class Taken:
         if self._features is not None and type(feature) not in self._features:
             why = f"not supported here: {self._kind} has no such feature"
             return Expansion({}, why, RejectionCode.UNKNOWN_FEATURE), {}
-        values = _Watched({key: real(value) for key, value in fields.items()})
+        values = Unmasked(fields)
         try:
             objects = expand(feature, values, apply)
         except Unsupported as error:
@@ -144,21 +145,3 @@ class Taken:
             )
             return Expansion({}, why, RejectionCode.NOT_ALLOWED, frozenset(guarded)), {}
         return Expansion(expanded), objects
-
-
-class _Watched(Mapping[str, Value]):
-    """Fields that remember which of them were read."""
-
-    def __init__(self, values: Mapping[str, Value]) -> None:
-        self._values = values
-        self.read: set[str] = set()
-
-    def __getitem__(self, key: str) -> Value:
-        self.read.add(key)
-        return self._values[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)

@@ -40,15 +40,15 @@ class SglangAdapter:
         schema = fields.schema_of(type(record))
         local = [] if self._too_late else _entries(record)
         self._keys, self._own_from = list(schema), len(local)
+        # The host's variable is often set, and would otherwise be searched for in SGLang's code.
+        listed = _with_old_names([*dir(envs), "SGLANG_HOST_IP"])
         return Input(
             under_dynamo.pin(schema) if dynamo else schema,
             {key: getattr(record, key) for key in schema},
             (under_dynamo if dynamo else fields).explicit_fields(record),
             local,
             effects.respells,
-            Variables(
-                OF_SGLANG, ("SGLANG_", "SGL_"), _with_old_names(dir(envs)), sglang.__path__[0]
-            ),
+            Variables(OF_SGLANG, ("SGLANG_", "SGL_"), listed, sglang.__path__[0]),
         )
 
     def expand(
