@@ -18,10 +18,12 @@ that no search takes away what another one needs to see.
 
 The service runs this on what any launcher sends. So each search must take time in proportion to the
 length of its text: a pattern either has a bound, or cannot start again inside what it has read.
+Looking for known secrets is the slowest search by far. `holds_secret` never gets there, since it
+stops at the first find.
 """
 
 from launchlink.model.secrets.names import is_secret_name
-from launchlink.model.secrets.redactor import Redactor, holds_secret
+from launchlink.model.secrets.redactor import Redactor, holds_secret, shows_secret
 from launchlink.model.secrets.spans import MASK
 
-__all__ = ["MASK", "Redactor", "holds_secret", "is_secret_name"]
+__all__ = ["MASK", "Redactor", "holds_secret", "is_secret_name", "shows_secret"]

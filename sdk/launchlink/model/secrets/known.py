@@ -21,7 +21,7 @@ class KnownSecrets:
 
     def __init__(self) -> None:
         self._spellings: set[str] = set()
-        self._lengths: dict[str, set[int]] = {}
+        self._lengths: dict[str, list[int]] = {}  # By head, the longest first.
 
     def __len__(self) -> int:
         return len(self._spellings)
@@ -46,7 +46,9 @@ class KnownSecrets:
             for start in (*range(0, last, self._PIECE), last):
                 piece = text[start : start + self._PIECE]
                 self._spellings.add(piece)
-                self._lengths.setdefault(piece[: self._HEAD], set()).add(len(piece))
+                lengths = self._lengths.setdefault(piece[: self._HEAD], [])
+                if len(piece) not in lengths:
+                    lengths[:] = sorted([*lengths, len(piece)], reverse=True)
 
     def spans(self, text: str) -> Iterator[Span]:
         if len(self._lengths) < self._FEW and not any(head in text for head in self._lengths):
@@ -58,6 +60,7 @@ class KnownSecrets:
                     joined = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
                     if length >= self._DISTINCTIVE or not joined:
                         yield start, end
+                        break
 
     def words(self, text: str) -> Iterator[Span]:
         """Also the shortest ones, where they are a whole word."""

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from launchlink.model.names import MAX_WORD
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets.colours import without_colours
 from launchlink.model.secrets.guesses import (
@@ -66,6 +67,8 @@ class _Place:
     def hides(self, name: str, text: str) -> bool:
         if self.harmless is None or text.lower() in SWITCHES:
             return False
+        if len(name) > MAX_WORD:  # Each item of a list would read it again.
+            return True
         return name.lstrip("-").replace("-", "_").lower() not in self.harmless
 
 
@@ -78,8 +81,6 @@ class Redactor:
         # Hidden only for where it stood. A message may quote it, but it masks no other field.
         self._suspected = KnownSecrets()
         self._unmistakable = KnownSecrets()  # The known ones that cannot be a model's name too.
-        self.found = False
-        """It has met what is surely a secret."""
 
     @classmethod
     def of_command(
@@ -227,12 +228,12 @@ class Redactor:
         return masked(text, spans) if spans else original
 
     def _public(self, name: str) -> str:
-        if self.public_name(name) != name:
-            self._text(name)  # Learns the secret, which may recur.
+        if self.public_name(name) == name:
+            return name
+        self._text(name)  # Learns the secret, which may recur.
         return self.public_name(name)
 
     def _secret(self, value: Value, name: str = "") -> Value:
-        self.found = True
         option = (_parse_json(value) or value) if isinstance(value, str) else value
         if isinstance(option, dict):  # Credentials come with a region, a type and the like.
             self._map(option, _Place({}, ()))
@@ -243,7 +244,6 @@ class Redactor:
         return Redacted()
 
     def _remember(self, secret: str, name: str = "") -> None:
-        self.found = True
         self._known.add_with_parts(secret)
         if doubtful_word(name) not in ("key", "keys"):
             self._unmistakable.add(unless_words(without_scheme(secret)))
@@ -256,11 +256,37 @@ class Redactor:
         return Redacted()
 
 
+class _SecretFound(Exception):
+    pass
+
+
+class _Detector(Redactor):
+    """Stops at the first sure secret. So it remembers none, and never searches for one again."""
+
+    def _secret(self, value: Value, name: str = "") -> Value:
+        raise _SecretFound
+
+    def _remember(self, secret: str, name: str = "") -> None:
+        raise _SecretFound
+
+    def _suspect(self, value: Value) -> Value:
+        return value
+
+
 def holds_secret(name: str, value: Value) -> bool:
     """As far as can be told without knowing the engine."""
-    redactor = Redactor()
-    redactor.fields({name: value})
-    return redactor.found
+    try:
+        _Detector().fields({name: value})
+    except _SecretFound:
+        return True
+    return False
+
+
+def shows_secret(name: str, value: Value) -> bool:
+    """Whether it holds one that is not hidden already."""
+    if not holds_secret(name, value):
+        return False
+    return not same(shown(Redactor().fields({name: value})[name]), value)
 
 
 def _given_away(text: str) -> Iterator[Find]:
