@@ -12,11 +12,13 @@ from dataclasses import dataclass, field, replace
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
-from launchlink.model.hints import unknown_field
+from launchlink.model.hints import nearest
 from launchlink.model.precedence import laid_over
 from launchlink.model.resolution import Entry, Origin, RejectionCode, Resolution, as_declared
 from launchlink.model.schema import FieldSpec
 from launchlink.model.values import Value, same
+
+_MAX_HINTS = 5  # Each takes a look at every field.
 
 
 @dataclass(frozen=True)
@@ -41,29 +43,45 @@ class Checker:
     hide: Callable[[Mapping[str, Value]], Mapping[str, Value]] = dict
     """Masks what is hidden in declared fields, as in any others."""
 
-    def entries(self, start: Resolution, declarations: Sequence[Declaration]) -> list[Entry]:
-        """What the declarations lay over the operator's input and the local entries, in order."""
-        plain = [self._typed(e) for d in declarations for e in as_declared(d) if not e.feature]
+    def entries(
+        self,
+        start: Resolution,
+        declarations: Sequence[Declaration],
+        hinted: Sequence[Declaration] | None = None,
+    ) -> list[Entry]:
+        """What the declarations lay over the operator's input and the local entries, in order.
+
+        Misspelt fields get a hint, in all of them or only in those that are `hinted`.
+        """
+        hints = self._hints(declarations if hinted is None else hinted)
+        plain = [
+            self._typed(e, hints) for d in declarations for e in as_declared(d) if not e.feature
+        ]
         fields = start.extended(laid_over(start, plain)).fields
         features = [self._expanded(d, f, fields) for d in declarations for f in d.features]
         return [self._unless_pinned(entry, start) for entry in laid_over(start, plain + features)]
 
-    def _typed(self, entry: Entry) -> Entry:
+    def _hints(self, declarations: Sequence[Declaration]) -> dict[str, str]:
+        unknown = {key for each in declarations for key in each.fields if key not in self.schema}
+        return {key: nearest(key, self.schema) for key in sorted(unknown)[:_MAX_HINTS]}
+
+    def _typed(self, entry: Entry, hints: Mapping[str, str]) -> Entry:
         """With each value as its field's type, or rejected."""
-        fields, rejections = dict(entry.fields), {}
+        fields = dict(entry.fields)
+        rejections: dict[str, tuple[str, str]] = {}
         for key, value in entry.fields.items():
-            if rejection := self._undeclarable(key, value):
+            if key not in self.schema:
+                rejections[key] = RejectionCode.UNKNOWN_FIELD, "unknown field" + hints.get(key, "")
+            elif rejection := self._undeclarable(key, value):
                 rejections[key] = rejection
-                continue
-            try:
-                fields[key] = self.schema[key].accept(value)
-            except InvalidInput as error:
-                rejections[key] = RejectionCode.BAD_VALUE, str(error)
+            else:
+                try:
+                    fields[key] = self.schema[key].accept(value)
+                except InvalidInput as error:
+                    rejections[key] = RejectionCode.BAD_VALUE, str(error)
         return replace(entry, fields=self.hide(fields)).rejecting(rejections)
 
     def _undeclarable(self, key: str, value: Value) -> tuple[str, str] | None:
-        if key not in self.schema:
-            return RejectionCode.UNKNOWN_FIELD, unknown_field(key, self.schema)
         if self.schema[key].secret:
             why = "it is a secret, and secrets cannot be declared. Pass it to the engine"
             return RejectionCode.SECRET, why

@@ -28,7 +28,10 @@ class Declarable:
 
 
 def next_boot(
-    view: View, declarable: Declarable | None, sealed: Sequence[Declaration]
+    view: View,
+    declarable: Declarable | None,
+    sealed: Sequence[Declaration],
+    hinted: Sequence[Declaration] = (),
 ) -> list[Entry]:
     """The entries that would come before the engine's rules, if it started again and took these.
 
@@ -58,7 +61,7 @@ def next_boot(
     local = tuple(entry for entry in view.history if entry.origin is Origin.LOCAL)
     # Only the named fields, since a view has 600, and decodes each when it is read.
     start = Resolution({key: view.raw.get(key) for key in named}, view.explicit, local)
-    return [*local, *Checker(schema, expand, own).entries(start, declarations)]
+    return [*local, *Checker(schema, expand, own).entries(start, declarations, hinted)]
 
 
 def rejections(declared: Declaration, entries: Sequence[Entry]) -> dict[str, tuple[str, str]]:
@@ -67,6 +70,7 @@ def rejections(declared: Declaration, entries: Sequence[Entry]) -> dict[str, tup
         entry.feature or key: (entry.codes[key], reason)
         for entry in entries
         if (entry.name, entry.source) == (declared.name, declared.source)
+        and entry.origin is not Origin.LOCAL  # The engine may have given it any name and source.
         for key, reason in entry.rejected.items()
     }
 

@@ -145,9 +145,14 @@ def _declarable(fields: Mapping[str, object]) -> dict[str, Value]:
                 f"{key}: only null, bools, numbers, text, bytes, lists and maps can be declared, "
                 f"up to {MAX_SIZE // 1024} KiB and {MAX_DEPTH} levels"
             )
-        if holds_secret(key, value):
+        if holds_secret(key, value) or _reads_as_secret(key, thing):
             raise InvalidInput(
                 f"{key} holds a secret, and secrets cannot be declared. Pass it to the engine"
             )
         _add(values, key, Untyped(valid_text(thing.text)) if isinstance(thing, Untyped) else value)
     return values
+
+
+def _reads_as_secret(key: str, thing: object) -> bool:
+    """The escapes of JSON can keep a secret from a search of the text alone."""
+    return isinstance(thing, Untyped) and "\\" in thing.text and holds_secret(key, thing)

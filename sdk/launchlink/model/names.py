@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from launchlink.model.errors import InvalidInput
 
@@ -57,8 +58,7 @@ def covers(prefix: str, name: str) -> bool:
 
 def lineage(name: str) -> list[str]:
     """The names that cover this one, broadest first and itself last."""
-    segments = name.split("/")
-    return ["/".join(segments[: depth + 1]) for depth in range(len(segments))]
+    return list(accumulate(name.split("/"), "{}/{}".format))
 
 
 def fill(template: str, environment: Mapping[str, str]) -> str:

@@ -6,15 +6,21 @@ call it.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import LaunchlinkError, listed
 from launchlink.model.names import covers, lineage
 from launchlink.model.resolution import Entry, Origin, RejectionCode, Resolution, as_declared
-from launchlink.model.values import Untyped, Value, same, show
+from launchlink.model.values import Untyped, Value, abridged, same, show
+
+_MAX_LISTED = 100
+_MAX_TEXT = 2000
+
+_ByName = dict[str, list[Entry]]
 
 
 def rank(entries: Sequence[Entry], spoken_for: Collection[str] = ()) -> list[Entry]:
@@ -45,13 +51,17 @@ def laid_over(start: Resolution, entries: Sequence[Entry]) -> list[Entry]:
     """
     needs = {key: entry for entry in start.entries for key in entry.written}
     laid = []
+
+    @functools.cache  # Many may contradict one long value.
+    def contradiction(key: str, _needed_by: int) -> tuple[str, str]:
+        other = needs[key]
+        why = f"contradicts {other.source}, which needs {show(other.fields[key])}"
+        return RejectionCode.CONTRADICTION, why
+
     for entry in rank(entries, start.explicit | needs.keys()):
         if entry.origin is Origin.REQUIRE:
             contradictions = {
-                key: (
-                    RejectionCode.CONTRADICTION,
-                    f"contradicts {other.source}, which needs {show(other.fields[key])}",
-                )
+                key: contradiction(key, id(other))
                 for key, value in entry.written.items()
                 if (other := needs.get(key)) and not same(other.fields[key], value)
             }
@@ -102,7 +112,9 @@ class Conflict(LaunchlinkError):
         self.name = name
         self.clashes = tuple(clashes)
         self.total = total or len(clashes)
-        super().__init__(f"requirements disagree: {listed(clashes, self.total, '; ')}")
+        super().__init__(
+            f"requirements disagree: {listed(clashes[:_MAX_LISTED], self.total, '; ')}"
+        )
 
 
 def seal(name: str, declarations: Iterable[Declaration]) -> tuple[Declaration, ...]:
@@ -120,10 +132,10 @@ def has_taken(sealed: Iterable[Declaration], declaration: Declaration) -> bool:
 def clashes(new: Declaration, existing: Sequence[Declaration]) -> list[Clash]:
     """The disagreements that declaring `new` would add, at its name or anywhere below.
 
-    Below it, a name differs from its parent only in the fields that are declared at that name. So
-    only those are looked at there, which keeps the work linear.
+    Below it, a new disagreement can only be with what is declared at that very name. So the other
+    sources above are left out there, which keeps the work linear.
     """
-    before: dict[str, list[Entry]] = {}
+    before: _ByName = {}
     for declaration in existing:
         before.setdefault(declaration.name, []).extend(wishes(declaration))
     ours, beside = wishes(new), before.get(new.name, [])
@@ -131,17 +143,39 @@ def clashes(new: Declaration, existing: Sequence[Declaration]) -> list[Clash]:
     touched = {key for e in (*beside, *ours) if e.source == new.source for key in e.fields}
     touched = _contested(touched, (e for entries in after.values() for e in entries))
     found: dict[tuple[str, str, str, str], Clash] = {}
+    own_before, own_after = (_of_source(new.source, at) for at in (before, after))
+
+    def ranked_at(name: str, at: _ByName, own: _ByName) -> Iterator[Entry]:
+        above = at if name == new.name else own
+        for each in lineage(name)[:-1]:
+            yield from above.get(each, ())
+        yield from at.get(name, ())
+
     for name in sorted(name for name in after if covers(new.name, name)):
         named = touched if name == new.name else {key for e in after[name] for key in e.fields}
         if not (keys := named & touched):
             continue
-        then, now = (
-            _clashes_of(new.source, keys, (e for n in lineage(name) for e in at.get(n, ())))
-            for at in (before, after)
-        )
+        then = _clashes_of(new.source, keys, ranked_at(name, before, own_before))
+        now = _clashes_of(new.source, keys, ranked_at(name, after, own_after))
         # A withdrawal can uncover a disagreement. That one is not this declaration's doing.
         found |= {place: clash for place, clash in now.items() if then.get(place) != clash}
-    return list(found.values())
+    return _abridged(found.values())
+
+
+def _abridged(found: Iterable[Clash]) -> list[Clash]:
+    """One long value may be in thousands of them, and each is printed and sent."""
+    short: dict[int, Value] = {}
+
+    def of(claim: Claim) -> Claim:
+        if id(value := claim.value) not in short:
+            short[id(value)] = abridged(value, _MAX_TEXT)
+        return Claim(claim.source, claim.name, short[id(value)])
+
+    return [Clash(clash.field, of(clash.ours), of(clash.theirs)) for clash in found]
+
+
+def _of_source(source: str, at: _ByName) -> _ByName:
+    return {name: [e for e in entries if e.source == source] for name, entries in at.items()}
 
 
 def _contested(keys: set[str], entries: Iterable[Entry]) -> set[str]:

@@ -10,9 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from launchlink.model.declarable import Declarable, next_boot
 from launchlink.model.declarations import Declaration
+from launchlink.model.names import MAX_WORD
 from launchlink.model.precedence import rank, seal, wishes
 from launchlink.model.resolution import Entry, Origin, Resolution
-from launchlink.model.values import Opaque, Untyped, Value, same, show
+from launchlink.model.secrets import shows_secret
+from launchlink.model.values import Redacted, Untyped, Value, abridged, same
 from launchlink.model.view import Pending, View
 
 _MAX_PENDING = 100
@@ -49,8 +51,9 @@ def pending_of(
     history = tuple(view.history if view.fields else old)
     changes = {c.field: c for c in _field_changes(view, history, _writers(old), _writers(new))}
     for entry, key in _newly_rejected(old, new):  # The next boot would stop.
-        now = view.fields.get(key, view.raw.get(key))
-        changes.setdefault(key, Pending(key, now, entry.fields[key], entry.source))
+        if key not in changes:
+            now = view.fields.get(key, view.raw.get(key))
+            changes[key] = Pending(key, now, entry.fields[key], entry.source)
     writers = _writers(new)
     for change in _feature_changes(view, today):
         kind = change.field
@@ -63,7 +66,7 @@ def pending_of(
                     changes.pop(key, None)  # The feature stands for it.
             changes[kind] = change
     listed = (changes[key] for key in sorted(changes)[:_MAX_PENDING])
-    return tuple(Pending(c.field, _cut(c.now), _cut(c.next), c.source) for c in listed)
+    return tuple(map(_for_readers, listed))
 
 
 def _writers(entries: Iterable[Entry]) -> dict[str, Entry]:
@@ -75,8 +78,12 @@ def _field_changes(
     view: View, history: tuple[Entry, ...], old: Mapping[str, Entry], new: Mapping[str, Entry]
 ) -> Iterator[Pending]:
     keys = old.keys() | new.keys()
-    running = Resolution({key: view.raw.get(key) for key in keys}, entries=history)
-    for key in keys:
+    naming: dict[str, list[Entry]] = {key: [] for key in keys}
+    for entry in history:
+        for key in entry.fields.keys() & naming.keys():
+            naming[key].append(entry)
+    for key, entries in naming.items():
+        running = Resolution({key: view.raw.get(key)}, entries=tuple(entries))
         was, will = (w[key].fields[key] if key in w else running.raw[key] for w in (old, new))
         if same(was, will):
             if running.overruled(key):  # That rule would stop a boot that requires the value.
@@ -87,12 +94,13 @@ def _field_changes(
                 continue
         if running.in_effect(key, will):
             continue
+        now = next((e.fields[key] for e in reversed(entries) if e.writes(key)), running.raw[key])
         if key in new:
-            yield Pending(key, running.fields[key], will, new[key].source)
+            yield Pending(key, now, will, new[key].source)
         elif key in view.explicit:
-            yield Pending(key, running.fields[key], will, "operator")
+            yield Pending(key, now, will, "operator")
         elif not running.overruled(key):
-            yield Pending(key, running.fields[key], None, "default")
+            yield Pending(key, now, None, "default")
 
 
 def _newly_rejected(old: Sequence[Entry], new: Sequence[Entry]) -> list[tuple[Entry, str]]:
@@ -125,6 +133,12 @@ def _features(declarations: Sequence[Declaration]) -> dict[str, tuple[Value, str
     return found
 
 
-def _cut(value: Value) -> Value:
-    value = value.apparent if isinstance(value, Untyped) else value
-    return value if len(show(value, 2 * _MAX_TEXT)) <= _MAX_TEXT else Opaque(show(value, 40))
+def _for_readers(change: Pending) -> Pending:
+    """Short and with no secret, whatever the engine has reported."""
+    now, will = (_short(change.field, value) for value in (change.now, change.next))
+    return Pending(change.field[:MAX_WORD], now, will, change.source[:MAX_WORD])
+
+
+def _short(key: str, value: Value) -> Value:
+    value = abridged(value.apparent if isinstance(value, Untyped) else value, _MAX_TEXT)
+    return Redacted() if shows_secret(key, value) else value

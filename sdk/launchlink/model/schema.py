@@ -126,13 +126,13 @@ def _items(value: Value) -> list[Value]:
 
 
 def _fits(annotation: Any, value: Value) -> list[Value]:
-    """Each way in which the value is of this type. An integer is a float; a bool is neither."""
+    """The value as this type, or nothing. An integer is a float; a bool is neither."""
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):
         exact_first = sorted(arguments, key=lambda option: option is not type(value))
-        return [fitted for option in exact_first for fitted in _fits(option, value)]
+        return next(filter(None, (_fits(option, value) for option in exact_first)), [])
     if origin is Literal:
-        return [option for option in arguments if same(option, value)]
+        return [option for option in arguments if same(option, value)][:1]
     if origin is list and isinstance(value, list):
         items = [_fits(arguments[0] if arguments else Any, item) for item in value]
         return [[item[0] for item in items]] if all(items) else []

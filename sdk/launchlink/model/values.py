@@ -13,6 +13,7 @@ import numbers
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
@@ -40,7 +41,7 @@ class Untyped:
 
     text: str
 
-    @property
+    @cached_property
     def parsed(self) -> Value:
         """What it means in a field that does not take text."""
         word = self.text.strip()
@@ -55,7 +56,7 @@ class Untyped:
                 return to_value(json.loads(word))
         return self.text
 
-    @property
+    @cached_property
     def apparent(self) -> Value:
         """What to show until the field's type is known: a number only if that loses no digit."""
         parsed = self.parsed
@@ -213,8 +214,10 @@ def same(a: Value, b: Value) -> bool:
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, Untyped) and isinstance(b, Untyped):
         # A field that takes text tells `2` from `2.0`. The layout of JSON means nothing.
-        is_json = isinstance(a.parsed, list | dict)
-        return a.text == b.text or (is_json and repr(a.parsed) == repr(b.parsed))
+        if a.text == b.text:
+            return True
+        alike = isinstance(a.parsed, list | dict) and same(a.parsed, b.parsed)
+        return alike and repr(a.parsed) == repr(b.parsed)
     if isinstance(a, Untyped):
         return a.text == b or same(a.parsed, b)
     if isinstance(b, Untyped):
@@ -266,3 +269,8 @@ def show(value: Value, limit: int = 200) -> str:
             text = json.dumps(to_json(value), ensure_ascii=False)
     tail = limit // 3  # Paths and lists tend to differ at their ends.
     return text if len(text) <= limit else f"{text[: limit - tail - 1]}…{text[-tail:]}"
+
+
+def abridged(value: Value, limit: int) -> Value:
+    """Itself or, if it prints longer than the limit, a few characters of it."""
+    return value if len(show(value, 2 * limit)) <= limit else Opaque(show(value, 40))

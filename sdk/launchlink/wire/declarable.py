@@ -91,10 +91,14 @@ def _encode_type(annotation: Any) -> pb.Type:
 
 def _decode_type(message: pb.Type) -> Any:
     kind = _TYPES.get(message.name, Any)
-    arguments = (*map(_decode_type, message.arguments), *map(decode_value, message.options))
+    if kind is Literal:
+        arguments = tuple(map(decode_value, message.options))
+    else:
+        arguments = tuple(map(_decode_type, message.arguments))
     match message.name, len(arguments):
         case ("union" | "literal", 0):
             return Any
         case ("union" | "literal", _) | ("list", 1) | ("map", 2):
-            return kind[arguments]
+            # A subscript would hash the arguments, compile any text, and remember the result.
+            return types.GenericAlias(kind, arguments)
     return kind

@@ -6,6 +6,8 @@ from launchlink.model.values import Masked, Opaque, Redacted, Scalar, Untyped, V
 from launchlink.wire.v1 import value_pb2 as pb
 
 _UNKNOWN = Opaque("unknown")
+# Big integers can be chosen to hash alike, which would make a map of them quadratic to build.
+_MAX_BIG_KEYS = 64
 
 
 def encode_value(value: Value) -> pb.Value:
@@ -62,6 +64,8 @@ def decode_value(message: pb.Value) -> Value:
             return [decode_value(item) for item in message.list_value.items]
         case "map_value":
             pairs = [(decode_value(i.key), decode_value(i.value)) for i in message.map_value.items]
+            if sum(type(key) is int and abs(key) > 2**64 for key, _ in pairs) > _MAX_BIG_KEYS:
+                return _UNKNOWN
             mapped = {key: value for key, value in pairs if isinstance(key, Scalar)}
             return mapped if all(isinstance(key, Scalar) for key, _ in pairs) else _UNKNOWN
         case "redacted_value":

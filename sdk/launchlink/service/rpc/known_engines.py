@@ -7,23 +7,22 @@ from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from itertools import islice
 
-from launchlink.model.declarable import next_boot, rejections
 from launchlink.model.declarations import Declaration
 from launchlink.model.preview import Effect
 from launchlink.model.resolution import RejectionCode
 from launchlink.service.rpc.reader import Reader
 from launchlink.service.state.history import Kind
-from launchlink.service.state.registry import Registry, pending_in
+from launchlink.service.state.judging import pending_in, rejections_in
+from launchlink.service.state.registry import Registry
 from launchlink.service.state.store import Store
-from launchlink.wire.declarable import declarable_in
 from launchlink.wire.packing import unpack
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
-from launchlink.wire.views import decode_view
 
 # Engines with one parent name, kind and version are replicas. Only the latest few are consulted.
 _REPLICAS_ASKED = 20
 _AT_ONCE = 4
+_MAX_REASON = 1000  # The engine chooses this text, for each of a thousand fields.
 
 
 async def rejected_by_all(
@@ -34,10 +33,12 @@ async def rejected_by_all(
     if news:
         async with contextlib.aclosing(_known(registry, reader, store, declared.name)) as engines:
             async for message in engines:
+                if (rejected := _rejections(registry, declared, message)) is None:
+                    continue  # It neither stops the declaration nor lets it through.
                 # What it contradicts may be gone by the next start.
                 own = {
-                    key: why
-                    for key, (code, why) in _rejections(registry, declared, message).items()
+                    key: why[:_MAX_REASON]
+                    for key, (code, why) in rejected.items()
                     if key in news and code != RejectionCode.CONTRADICTION
                 }
                 found = own if found is None else {k: why for k, why in found.items() if k in own}
@@ -79,15 +80,15 @@ async def effects(
     async for message in reader.whole(live):
         name = message.name
         pending = pending_in(message, registry.declared.once(declared, name))
-        rejected = {key: why for key, (_, why) in _rejections(registry, declared, message).items()}
-        yield Effect(name, name in too_late, pending, rejected)
+        rejected = _rejections(registry, declared, message) or {}
+        reasons = {key: why[:_MAX_REASON] for key, (_, why) in rejected.items()}
+        yield Effect(name, name in too_late, pending, reasons)
 
 
 def _rejections(
     registry: Registry, declared: Declaration, message: view_pb2.View
-) -> dict[str, tuple[str, str]]:
-    sealed = registry.declared.once(declared, message.name)
-    return rejections(declared, next_boot(decode_view(message), declarable_in(message), sealed))
+) -> dict[str, tuple[str, str]] | None:
+    return rejections_in(message, declared, registry.declared.once(declared, message.name))
 
 
 def _news(declared: Declaration, before: Declaration | None) -> set[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from launchlink.model.secrets import MASK, Redactor, holds_secret
+from launchlink.model.secrets import MASK, Redactor, holds_secret, shows_secret
 from launchlink.model.values import Value, same, shown
 from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.v1 import declaration_pb2, service_pb2, value_pb2, view_pb2
@@ -28,8 +28,7 @@ def _secrets(values: Iterable[_Named]) -> frozenset[Secret]:
     return frozenset(
         (name, message.SerializeToString())
         for name, message in values
-        if holds_secret(name, value := decode_value(message))
-        and not same(_hidden(Redactor(), name, value), value)  # It may be hidden already.
+        if shows_secret(name, decode_value(message))
     )
 
 
