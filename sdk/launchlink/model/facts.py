@@ -8,9 +8,10 @@ a field here, a field of that name in `EngineState` in the proto, and a line in 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
+from launchlink.model.frozen import dataclass
 from launchlink.model.kv import Capacity, KvDescription, MetricsSource
 from launchlink.model.notices import Notice, NoticeCode, code_of
 from launchlink.model.places import Node, Server, Transfer

@@ -1,9 +1,9 @@
 """Intents that each engine turns into fields of its own."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from launchlink.model.errors import InvalidInput
+from launchlink.model.frozen import dataclass
 from launchlink.model.names import MAX_WORD
 
 

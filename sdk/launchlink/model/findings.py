@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from launchlink.model.frozen import dataclass
 from launchlink.model.values import Value, same, show, to_json
 from launchlink.model.view import View
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from launchlink.model.declarations import Declaration
+from launchlink.model.frozen import dataclass
 from launchlink.model.phases import Phase
 from launchlink.model.record_json import json_writer
 

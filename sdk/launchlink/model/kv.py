@@ -5,10 +5,10 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from launchlink.model.errors import InvalidInput
+from launchlink.model.frozen import dataclass
 
 _WILDCARDS = ("*", "0.0.0.0", "::")
 THIS_HOST = "engine.invalid"

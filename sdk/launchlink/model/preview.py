@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from launchlink.model.frozen import dataclass
 from launchlink.model.precedence import Clash
 from launchlink.model.record_json import json_writer
 from launchlink.model.view import Pending

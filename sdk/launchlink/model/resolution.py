@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from launchlink.model.declarations import Declaration
+from launchlink.model.frozen import dataclass
 from launchlink.model.phases import Word
 from launchlink.model.values import Opaque, Untyped, Value, same, same_record, show, shown
 

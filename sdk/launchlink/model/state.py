@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from launchlink.model.declarations import Declaration
 from launchlink.model.facts import Facts
+from launchlink.model.frozen import dataclass
 from launchlink.model.phases import Phase
 from launchlink.model.resolution import Receipt
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import Any
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import NoSuchField
+from launchlink.model.frozen import dataclass
 from launchlink.model.hints import unknown_field
 from launchlink.model.names import respelled
 from launchlink.model.notices import code_of

@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from launchlink.model.declarations import DECLARATION, Declaration
 from launchlink.model.errors import InvalidInput
+from launchlink.model.frozen import dataclass
 from launchlink.model.names import check_word, field_name, fill
 from launchlink.wire.address import find_address
 from launchlink.wire.credentials import Credentials

@@ -6,11 +6,12 @@ import os
 import re
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
 from launchlink.model.errors import InvalidInput, Unauthenticated
+from launchlink.model.frozen import dataclass
 from launchlink.wire.address import is_local, is_socket
 
 File = str | os.PathLike[str] | None

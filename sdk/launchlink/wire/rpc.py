@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
 
 from launchlink.model.errors import InvalidInput
+from launchlink.model.frozen import dataclass
 from launchlink.wire.v1 import service_pb2 as pb
 
 SERVICE = "launchlink.v1.LaunchlinkService"
