@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from launchlink.model.checker import Checker, Expansion
 from launchlink.model.declarations import Declaration
 from launchlink.model.features import Feature
 from launchlink.model.resolution import Entry, Origin, RejectionCode, Resolution
 from launchlink.model.schema import FieldSpec
-from launchlink.model.view import View
+
+if TYPE_CHECKING:  # An engine need not load it.
+    from launchlink.model.view import View
 
 _ANYTHING = FieldSpec("", Any, remote=True)
 _GUARDED = FieldSpec("", Any)

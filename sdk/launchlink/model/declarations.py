@@ -155,4 +155,6 @@ def _declarable(fields: Mapping[str, object]) -> dict[str, Value]:
 
 def _reads_as_secret(key: str, thing: object) -> bool:
     """The escapes of JSON can keep a secret from a search of the text alone."""
-    return isinstance(thing, Untyped) and "\\" in thing.text and holds_secret(key, thing)
+    if not (isinstance(thing, Untyped) and "\\" in thing.text):
+        return False
+    return isinstance(thing.parsed, list | dict) and holds_secret(key, thing)

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 MAX_DEPTH = 16
 # Roughly in bytes. One larger value must not push a whole report past the message limit.
@@ -128,8 +128,11 @@ _WORDS: dict[str, Value] = {
 
 def to_value(thing: object) -> Value:
     """A private copy of any object. What cannot be a value becomes opaque, so this never fails."""
-    if thing is None or isinstance(thing, bool):  # As most of an engine's 600 fields are.
-        return thing
+    # Most of an engine's 600 fields are plain.
+    if thing is None or type(thing) in (bool, float) or (type(thing) is int and abs(thing) < 2**63):
+        return cast("Value", thing)
+    if type(thing) is str and len(thing) <= MAX_SIZE - _ITEM_SIZE:
+        return valid_text(thing)
     try:
         return _Copier().copy(thing, MAX_DEPTH)
     except Exception:  # Too large, too deep, cyclic, or an object whose own methods raise.

@@ -6,12 +6,14 @@ messages are changed in place, so that all else in them stays as it was stored.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from hashlib import sha256
 from typing import TypeAlias
 
 from launchlink.model.secrets import MASK, Redactor, holds_secret, shows_secret
 from launchlink.model.values import Value, same, shown
-from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.v1 import declaration_pb2, service_pb2, value_pb2, view_pb2
 from launchlink.wire.values import decode_value, encode_value
 
@@ -40,7 +42,31 @@ def _pending(view: view_pb2.View) -> list[_Named]:
     return [(each.field, value) for each in view.pending for value in (each.now, each.next)]
 
 
-secrets_in_declaration = decode_cache(lambda declaration: _secrets(_declared(declaration)))
+@dataclass
+class _Search:
+    found: frozenset[Secret] | None = None
+
+
+@functools.lru_cache(16_384)
+def _search_by_digest(_digest: bytes) -> _Search:
+    return _Search()
+
+
+def _search_of(declaration: declaration_pb2.Declaration) -> _Search:
+    """A search can be long, and the same values return in each change and each engine's view."""
+    values = declaration_pb2.Declaration(require=declaration.require, prefer=declaration.prefer)
+    return _search_by_digest(sha256(values.SerializeToString(deterministic=True)).digest())
+
+
+def note_harmless(declaration: declaration_pb2.Declaration) -> None:
+    """For one that today's rules have let in."""
+    _search_of(declaration).found = frozenset()
+
+
+def secrets_in_declaration(declaration: declaration_pb2.Declaration) -> frozenset[Secret]:
+    if (search := _search_of(declaration)).found is None:
+        search.found = _secrets(_declared(declaration))
+    return search.found
 
 
 def secrets_in_view(view: view_pb2.View) -> frozenset[Secret]:
