@@ -5,14 +5,18 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from launchlink.model.resolution import Entry
+from launchlink.model.shapes import shapes_of
 from launchlink.model.state import State
 from launchlink.model.values import Value
 from launchlink.model.view import View
-from launchlink.wire.records import Convert, decoder, reader
+from launchlink.wire import unparsed
+from launchlink.wire.decode_cache import Memo
+from launchlink.wire.records import Convert, reader
 from launchlink.wire.state import state_readers
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import decode_value
@@ -20,10 +24,25 @@ from launchlink.wire.values import decode_value
 T = TypeVar("T")
 
 
-def decode_view(message: pb.View) -> View:
+def decode_view(message: Any) -> View:
+    """Takes a `pb.View`, or its unparsed form."""
+    if isinstance(message, pb.View):
+        message = unparsed.View.FromString(message.SerializeToString())
     view = object.__new__(_Received)
     vars(view)["_message"] = message
     return view
+
+
+def split(view: View) -> tuple[View, Any]:
+    """The view without its fields and its history, and the unparsed resolution that has those.
+
+    A view that was not sent comes back whole, with None.
+    """
+    if (message := vars(view).get("_message")) is None:
+        return view, None
+    rest = decode_view(message)
+    vars(rest).update(fields={}, raw={}, explicit=frozenset(), namespaces={}, history=())
+    return rest, message.resolution
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -59,22 +78,46 @@ class _Part:
         return value
 
 
-def _resolved_fields(message: pb.View) -> Mapping[str, Value]:
+def is_resolved(fields: Mapping[str, bytes]) -> bool:
+    return bool(fields) and pb.Field.FromString(fields[next(iter(fields))]).HasField("value")
+
+
+def _aspect(fields: Mapping[str, bytes], read: Callable[[pb.Field], T]) -> Mapping[str, T]:
+    return _Column(fields, lambda data: read(pb.Field.FromString(data)))
+
+
+def _resolved_fields(message: Any) -> Mapping[str, Value]:
     fields = message.resolution.fields
-    resolved = bool(fields) and fields[next(iter(fields))].HasField("value")
-    return _Column(fields if resolved else {}, lambda field: decode_value(field.value))
+    return _aspect(fields if is_resolved(fields) else {}, lambda field: decode_value(field.value))
 
 
+def decode_entry(data: bytes) -> Entry:
+    message = pb.Entry.FromString(data)
+    return Entry(**{name: read(message) for name, read in _entry_readers().items()})
+
+
+@functools.cache
+def _entry_readers() -> dict[str, Convert]:
+    """Views share an entry, so each reader gets its own copy of a value."""
+    readers = {name: reader(Entry, name, pb.Entry.DESCRIPTOR) for name in shapes_of(Entry)}
+    return readers | {"fields": lambda message: _Column(message.fields, decode_value)}
+
+
+def _explicit(fields: Mapping[str, bytes]) -> frozenset[str]:
+    keys = list(fields)
+    return frozenset(compress(keys, map(_is_explicit.__getitem__, map(fields.__getitem__, keys))))
+
+
+_entries = Memo(decode_entry)
+_is_explicit: Memo[bytes, bool] = Memo(lambda data: pb.Field.FromString(data).explicit)
 # The message has these field by field, and the model aspect by aspect.
-_IN_RESOLUTION: dict[str, Callable[[pb.View], Any]] = {
+_IN_RESOLUTION: dict[str, Convert] = {
     "fields": _resolved_fields,
-    "raw": lambda m: _Column(m.resolution.fields, lambda field: decode_value(field.raw)),
-    "explicit": lambda m: frozenset(
-        k for k, field in m.resolution.fields.items() if field.explicit
-    ),
-    "namespaces": lambda m: _Column(m.resolution.fields, attrgetter("namespace")),
+    "raw": lambda m: _aspect(m.resolution.fields, lambda field: decode_value(field.raw)),
+    "explicit": lambda m: _explicit(m.resolution.fields),
+    "namespaces": lambda m: _aspect(m.resolution.fields, attrgetter("namespace")),
     "environment": lambda m: dict(sorted(m.resolution.environment.items())),
-    "history": lambda m: tuple(map(decoder(Entry, pb.Entry.DESCRIPTOR), m.resolution.history)),
+    "history": lambda m: tuple(map(_entries.__getitem__, m.resolution.history)),
 }
 for _field in dataclasses.fields(View):
     if _field.name not in ("plan", "assumed", "unchecked"):  # A plan is never sent.
@@ -82,9 +125,9 @@ for _field in dataclasses.fields(View):
 
 
 class _Column(Mapping[str, T], Generic[T]):
-    """One aspect of each field, decoded when it is read: most readers want five of 600."""
+    """A protobuf map whose items are decoded when they are read: most readers want five of 600."""
 
-    def __init__(self, fields: Mapping[str, pb.Field], read: Callable[[pb.Field], T]) -> None:
+    def __init__(self, fields: Mapping[str, Any], read: Callable[[Any], T]) -> None:
         self._fields = fields
         self._read = read
 
