@@ -19,6 +19,7 @@ from launchlink.client.child import Child, Command
 from launchlink.client.launches import Accepted, ExitNotice
 from launchlink.client.own_launch import OwnLaunch
 from launchlink.client.processes import AsyncEngineProcess
+from launchlink.client.silence import Silence
 from launchlink.client.verdicts import Failed, Ready
 from launchlink.client.waiting import Message, Wait, made_whole, summaries_in
 from launchlink.client.watch import News, Watch
@@ -205,10 +206,11 @@ class AsyncClient:
                     messages.clear()
                     arrived.clear()
                     if isinstance(verdict, Failed):
-                        whole = await self._whole(summaries_in(verdict.error))
+                        whole = await self._whole(wait, summaries_in(verdict.error))
                         raise made_whole(verdict.error, whole)
                     if isinstance(verdict, Ready):
-                        if wait.confirms(verdict.views, whole := await self._whole(verdict.views)):
+                        whole = await self._whole(wait, verdict.views)
+                        if wait.confirms(verdict.views, whole):
                             return [*whole.values()]
                     else:
                         await asyncio.sleep(wait.rest)
@@ -233,12 +235,12 @@ class AsyncClient:
             task.cancel()
             await asyncio.wait([task])
 
-    async def _whole(self, summaries: builtins.list[View]) -> dict[str, View]:
+    async def _whole(self, wait: Wait, summaries: builtins.list[View]) -> dict[str, View]:
         """Up to the first that cannot be read."""
-        views = {}
+        views: dict[str, View] = {}
         with contextlib.suppress(NotFound, Unreachable):
-            for summary in summaries:
-                views[summary.name] = await self.get(summary.name)
+            for call in wait.reads(summaries):
+                views |= await self._call(call)
         return views
 
     async def _call(self, call: calls.Call[T]) -> T:
@@ -246,7 +248,11 @@ class AsyncClient:
         while self._is_open():
             try:
                 with self._dialer.service() as (channel, token):
-                    return await self._finish(_attempt(call, channel, retry, token))
+                    if not call.method.streams:
+                        return call.read(await self._finish(_ask(call, channel, retry, token)))
+                    stream = call.method.start(channel, call.request, None, token)
+                    with (answers := Silence(stream, retry.timeout)).timed_by_loop():
+                        return call.read(await self._finish(answers.gathered()))
             except LaunchlinkError as error:
                 retry.check(call.explained(error))
             await asyncio.sleep(retry.pause())
@@ -260,13 +266,14 @@ class AsyncClient:
 
     async def _follow(self, watch: Watch) -> AsyncGenerator[News, None]:
         self._watches.add(watch)
+        start = calls.WATCH.start
         try:
             while self._is_open():
                 error = None
                 try:
                     with (
                         self._dialer.service() as (channel, token),
-                        watch.reading(rpc.WATCH.start(channel, watch.request, None, token)) as call,
+                        watch.reading(start(channel, watch.request, None, token)) as call,
                     ):
                         while (response := await self._finish(call.read())) is not grpc.aio.EOF:
                             yield watch.feed(response)
@@ -319,12 +326,11 @@ async def _until_set(event: asyncio.Event, seconds: float | None) -> None:
             timer.cancel()
 
 
-async def _attempt(call: calls.Call[T], channel: Any, retry: Retry, token: Any) -> T:
+async def _ask(call: calls.Call[Any], channel: Any, retry: Retry, token: Any) -> Any:
     if call.needs_basis:
         now = await rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
         call.request.basis.CopyFrom(now.basis)
-    answer = call.method.start(channel, call.request, retry.timeout, token)
-    return call.read([r async for r in answer] if call.method.streams else await answer)
+    return await call.method.start(channel, call.request, retry.timeout, token)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,7 @@ from launchlink.client.child import Child, Command
 from launchlink.client.launches import Accepted, ExitNotice
 from launchlink.client.own_launch import OwnLaunch
 from launchlink.client.processes import EngineProcess
+from launchlink.client.silence import Silence
 from launchlink.client.verdicts import Failed, Ready
 from launchlink.client.waiting import Message, Wait, made_whole, summaries_in
 from launchlink.client.watch import News, Watch
@@ -191,9 +192,9 @@ class Client:
                 messages += [inbox.get() for _ in range(inbox.qsize())]
                 verdict, messages = wait.verdict(messages), []
                 if isinstance(verdict, Failed):
-                    raise made_whole(verdict.error, self._whole(summaries_in(verdict.error)))
+                    raise made_whole(verdict.error, self._whole(wait, summaries_in(verdict.error)))
                 if isinstance(verdict, Ready):
-                    if wait.confirms(verdict.views, whole := self._whole(verdict.views)):
+                    if wait.confirms(verdict.views, whole := self._whole(wait, verdict.views)):
                         return [*whole.values()]
                 else:
                     time.sleep(wait.rest)
@@ -217,26 +218,48 @@ class Client:
             watch.close()
             thread.join()
 
-    def _whole(self, summaries: builtins.list[View]) -> dict[str, View]:
+    def _whole(self, wait: Wait, summaries: builtins.list[View]) -> dict[str, View]:
         """Up to the first that cannot be read."""
-        views = {}
+        views: dict[str, View] = {}
         with contextlib.suppress(NotFound, Unreachable):
-            for summary in summaries:
-                views[summary.name] = self.get(summary.name)
+            for call in wait.reads(summaries):
+                views |= self._call(call)
         return views
 
     def _call(self, call: calls.Call[T]) -> T:
         retry = Retry(self.timeout)
         while self._is_open():
             try:
+                if call.method.streams:
+                    return call.read([*self._answers(call, retry)])
                 with self._dialer.service() as (channel, token):
                     if call.needs_basis:
                         now = rpc.GET_REVISION.start(channel, calls.BASIS, retry.timeout, token)
                         call.request.basis.CopyFrom(now.basis)
-                    answer = call.method.start(channel, call.request, retry.timeout, token)
-                    return call.read([*answer] if call.method.streams else answer)
+                    return call.read(call.method.start(channel, call.request, retry.timeout, token))
             except LaunchlinkError as error:
                 retry.check(call.explained(error))
+            self._closed.wait(retry.pause())
+        raise LaunchlinkError(calls.CLOSED)
+
+    def _answers(self, call: calls.Call[Any], retry: Retry) -> Generator[Any, None, None]:
+        with self._dialer.service() as (channel, token):
+            answers = Silence(call.method.start(channel, call.request, None, token), retry.timeout)
+            with answers.timed():
+                yield from answers
+
+    def _listing(self, name: str, summary: bool) -> Generator[View, None, None]:
+        """As `list`, but each view as it comes. After a failure it goes on from the last name."""
+        call, retry, last = calls.views(name, summary), Retry(self.timeout), ""
+        while self._is_open():
+            try:
+                for view in calls.views_in(self._answers(call, retry)):
+                    if view.name > last:
+                        yield view
+                        retry, last = Retry(self.timeout), view.name
+                return
+            except LaunchlinkError as error:
+                retry.check(error)
             self._closed.wait(retry.pause())
         raise LaunchlinkError(calls.CLOSED)
 
@@ -263,7 +286,7 @@ class Client:
     def _stream(self, watch: Watch) -> Generator[News, None, None]:
         with (
             self._dialer.service() as (channel, token),
-            watch.reading(rpc.WATCH.start(channel, watch.request, None, token)) as stream,
+            watch.reading(calls.WATCH.start(channel, watch.request, None, token)) as stream,
         ):
             try:
                 yield from map(watch.feed, stream)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from launchlink.model.declarations import Declaration, Want
@@ -13,7 +13,7 @@ from launchlink.model.history import DeclarationChange, PastEngine
 from launchlink.model.names import check_name, check_prefix, check_word
 from launchlink.model.preview import Effect, Preview
 from launchlink.model.view import View
-from launchlink.wire import rpc
+from launchlink.wire import rpc, unparsed
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.records import decoder
 from launchlink.wire.status import decode_clash
@@ -21,11 +21,15 @@ from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.views import decode_view
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 TIMEOUT = 10.0
 _ASKED_TO_STOP = (-signal.SIGTERM, -signal.SIGINT)
 BASIS = pb.GetRevisionRequest()
 CLOSED = "the client is closed"
+WATCH = replace(rpc.WATCH, response=unparsed.WatchResponse)
+_GET = replace(rpc.GET, response=unparsed.GetResponse)
+_GET_PAST = replace(rpc.GET_PAST, response=unparsed.GetPastResponse)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,9 @@ class Call(Generic[T]):
     def needs_basis(self) -> bool:
         """A new one for each attempt, so that one which arrives late undoes nothing."""
         return self.method in (rpc.DECLARE, rpc.WITHDRAW)
+
+    def then(self, convert: Callable[[T], U]) -> Call[U]:
+        return Call(self.method, self.request, lambda answer: convert(self.read(answer)))
 
     def explained(self, error: LaunchlinkError) -> LaunchlinkError:
         """The error with which to give up."""
@@ -114,16 +121,18 @@ def get(name: str, summary: bool, revision: int | None) -> Call[View]:
         if not (type(revision) is int and 0 <= revision < 2**63):
             raise InvalidInput(f"a revision is a whole number, not {revision!r}")
         past = pb.GetPastRequest(name=check_name(name), revision=revision)
-        return Call(rpc.GET_PAST, past, lambda response: decode_view(response.view))
+        return Call(_GET_PAST, past, lambda response: decode_view(response.view))
     request = pb.GetRequest(name=check_name(name), summary=summary)
-    return Call(rpc.GET, request, lambda response: decode_view(response.view))
+    return Call(_GET, request, lambda response: decode_view(response.view))
 
 
 def views(name: str, summary: bool) -> Call[list[View]]:
     request = pb.WatchRequest(name=check_prefix(name), summary=summary, once=True)
-    return Call(
-        rpc.WATCH, request, lambda sent: [decode_view(r.view) for r in sent if r.HasField("view")]
-    )
+    return Call(WATCH, request, lambda sent: list(views_in(sent)))
+
+
+def views_in(sent: Iterable[pb.WatchResponse]) -> Iterator[View]:
+    return (decode_view(response.view) for response in sent if response.HasField("view"))
 
 
 def declarations(name: str) -> Call[list[Declaration]]:

@@ -10,7 +10,9 @@ import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from launchlink.client import calls
 from launchlink.client.own_launch import OwnLaunch
 from launchlink.client.verdicts import (
     Evidence,
@@ -35,6 +37,8 @@ from launchlink.wire.retry import as_timeout, check_seconds
 
 # How soon to read again the engines whose whole views did not bear the watch out.
 _RECHECK = 0.25
+# From this many on, a listing is worth it, although it waits a moment for any that is unheard.
+_LISTED_FROM = 100
 
 Message = News | Exit | Exception
 """What an inbox holds. An exception is the end of the watch."""
@@ -92,6 +96,13 @@ class Wait:
             self._until = min(self._until, now + _RECHECK)
         return verdict
 
+    def reads(self, summaries: Sequence[View]) -> list[calls.Call[dict[str, View]]]:
+        """The calls for their whole views: one listing, if that would bring few others."""
+        names = dict.fromkeys(summary.name for summary in summaries)
+        if len(names) >= max(_LISTED_FROM, len(self._engines) / 2):
+            return [calls.views(self._goal.name, False).then(partial(_named, names))]
+        return [calls.get(name, False, None).then(lambda v: {v.name: v}) for name in names]
+
     def confirms(self, summaries: Sequence[View], whole: Mapping[str, View]) -> bool:
         """Whether the whole views, read since the verdict, are still ready."""
         doubted = frozenset(
@@ -121,6 +132,11 @@ class Wait:
 
     def _now(self) -> float:
         return time.monotonic() - self._began
+
+
+def _named(names: Iterable[str], views: Iterable[View]) -> dict[str, View]:
+    listed = {view.name: view for view in views}
+    return {name: listed[name] for name in names if name in listed}
 
 
 def summaries_in(error: LaunchlinkError) -> list[View]:
