@@ -9,13 +9,20 @@ from dataclasses import replace
 from typing import Any
 
 from launchlink.compare.older_views import upgraded
-from launchlink.compare.rules import is_per_process, rules_of, shared_part
+from launchlink.compare.rules import (
+    ODD_FIELDS,
+    among,
+    is_per_process,
+    rules_of,
+    shared_part,
+    unreadable,
+)
 from launchlink.compare.transfers import check_transfers, role_of
 from launchlink.model.errors import InvalidInput
 from launchlink.model.findings import Finding, disagreement, grouped
 from launchlink.model.notices import NoticeCode
 from launchlink.model.phases import Phase
-from launchlink.model.resolution import Origin, Outcome
+from launchlink.model.resolution import Origin, Outcome, Receipt
 from launchlink.model.values import Value
 from launchlink.model.view import View
 
@@ -28,11 +35,20 @@ def check(
     """What is wrong with these engines, alone and together. It needs whole views, not summaries.
 
     Engines that have ended or are lost serve nobody, and are passed over. `block_size` is
-    what a router hashes by. `warnings` adds what may be meant. Raises InvalidInput for a summary.
+    what a router hashes by. `warnings` adds what may be meant. Raises InvalidInput for summaries.
     """
-    present = [upgraded(view) for view in views if is_judged(view)]
+    present, found = [], []
+    for view in filter(is_judged, views):
+        try:
+            present.append(upgraded(view))
+        except ODD_FIELDS as error:
+            found.append(unreadable([view], error))
     resolved = [view for view in present if view.fields and view.phase.live]
-    found = [
+    if not (resolved or found) and (summary := next(filter(_may_be_summary, present), None)):
+        raise InvalidInput(
+            f"the view of {summary.name} has no fields: check needs more than a summary"
+        )
+    found += [
         *(finding for view in present for finding in _alone(view)),
         *check_transfers(resolved),
         *_nodes(resolved),
@@ -45,6 +61,11 @@ def check(
 
 def is_judged(view: View) -> bool:
     return view.plan or not (view.phase.ended or view.phase is Phase.LOST)
+
+
+def _may_be_summary(view: View) -> bool:
+    has_resolved = view.phase.live and view.phase not in (Phase.RESOLVING, Phase.UNKNOWN)
+    return has_resolved and not view.noticed(NoticeCode.TOO_LARGE)
 
 
 def _router(view: View, size: int) -> Iterator[Finding]:
@@ -85,38 +106,43 @@ def _alone(view: View) -> Iterator[Finding]:
     elif view.phase is Phase.RESOLVING:
         yield finding("unresolved", "has not resolved yet, so it cannot be checked")
     elif not view.fields:
-        raise InvalidInput(
-            f"the view of {view.name} has no fields: check needs more than a summary"
-        )
+        yield finding("unreadable", "has no fields in this view, so it cannot be checked")
     if view.stale and not view.detached:
         yield finding(
             "stale", f"is stale: a restart would change {', '.join(map(str, view.pending)) or 'it'}"
         )
     yield from (replace(finding("notice", f"says: {text}"), warning=True) for text in view.notices)
-    shadowed = {(e.source, e.name, key) for e in view.history for key in e.yielded}
     for receipt in view.receipts:
         lost = receipt.origin is Origin.REQUIRE and receipt.outcome is Outcome.OVERRIDDEN
-        if lost and (receipt.source, receipt.name, receipt.field) not in shadowed:
+        if lost and not _yielded(receipt, view):
             yield finding("lost-requirement", f"has lost one: {receipt}", receipt.field)
+
+
+def _yielded(receipt: Receipt, view: View) -> bool:
+    own = (e for e in view.history if (e.source, e.name) == (receipt.source, receipt.name))
+    return any(receipt.field in entry.yielded for entry in own)
 
 
 def _nodes(views: Sequence[View]) -> Iterator[Finding]:
     places = {view.name: view.node for view in views if view.node}
     # Nodes that do not know their count have no numbers, and need not be alike.
     spread = [view for view in views if view.node and view.node.rendezvous and view.node.count]
-    why = "The nodes of one engine must be started alike"
     for nodes in grouped(spread, lambda view: (view.kind, places[view.name].rendezvous)):
-        rules = rules_of(nodes[0])
-        yield from disagreement("nodes", "version", nodes, lambda view: view.version, why)
-        for key in nodes[0].fields:
-            own = re.fullmatch(rules.per_node_fields, key) or is_per_process(key, nodes)
-            if not own and all(key in view.fields for view in nodes):
-                read = functools.partial(shared_part, key=key)
-                yield from disagreement("nodes", key, nodes, read, why)
+        yield from among(nodes, _started_alike(nodes))
         for twins in grouped(nodes, lambda view: places[view.name].rank):
             if len(names := tuple(view.name for view in twins)) > 1:
                 message = f"{' and '.join(names)} both have node_rank {places[names[0]].rank}"
                 yield Finding("nodes", message, names, "node_rank")
+
+
+def _started_alike(nodes: Sequence[View]) -> Iterator[Finding]:
+    rules, why = rules_of(nodes[0]), "The nodes of one engine must be started alike"
+    yield from disagreement("nodes", "version", nodes, lambda view: view.version, why)
+    for key in nodes[0].fields:
+        own = re.fullmatch(rules.per_node_fields, key) or is_per_process(key, nodes)
+        if not own and all(key in view.fields for view in nodes):
+            read = functools.partial(shared_part, key=key)
+            yield from disagreement("nodes", key, nodes, read, why)
 
 
 def _hashing(views: Sequence[View]) -> Iterator[Finding]:
@@ -136,7 +162,8 @@ def _hashing(views: Sequence[View]) -> Iterator[Finding]:
                 read = functools.partial(_of_hashing, key=key)
                 yield from disagreement("hashing", f"hashing.{key}", alike, read, why)
         publishing = [view for view in workers if view.kv and (view.kv.sources or view.kv.outbound)]
-        yield from disagreement("hashing", "the event format", publishing, _event_format, why)
+        formats = disagreement("hashing", "the event format", publishing, _event_format, why)
+        yield from among(publishing, formats)
 
 
 def _of_hashing(view: View, key: str) -> Value:

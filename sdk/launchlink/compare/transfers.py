@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from launchlink.compare.rules import rules_of
+from launchlink.compare.rules import among, rules_of
 from launchlink.model.findings import Finding, disagreement, grouped
 from launchlink.model.values import Value
 from launchlink.model.view import View
@@ -33,13 +33,15 @@ def check_transfers(views: Sequence[View]) -> Iterator[Finding]:
     for group in paired:
         yield from disagreement(PREFILL_DECODE, "the engine", group, lambda v: v.kind, _MUST)
         for alike in filter(_pairs_up, grouped(group, lambda view: view.kind)):
-            yield from _terms(alike)
-            prefills, decodes = (
-                [v for v in alike if role_of(v) == r] for r in ("prefill", "decode")
-            )
-            yield from _versions(prefills, decodes)
-            yield from rules_of(alike[0]).mismatches(prefills, decodes)
-            yield from _context_lengths(alike)
+            yield from among(alike, _of_one_kind(alike))
+
+
+def _of_one_kind(views: Sequence[View]) -> Iterator[Finding]:
+    yield from _terms(views)
+    prefills, decodes = ([v for v in views if role_of(v) == r] for r in ("prefill", "decode"))
+    yield from _versions(prefills, decodes)
+    yield from rules_of(views[0]).mismatches(prefills, decodes)
+    yield from _context_lengths(views)
 
 
 def _pairs_up(views: Sequence[View]) -> bool:

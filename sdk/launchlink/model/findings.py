@@ -41,12 +41,16 @@ def disagreement(
 ) -> Iterator[Finding]:
     """One finding if the views differ in this, however many they are."""
     camps: list[tuple[Value, list[str]]] = []
+    # Each of thousands may have a text of its own, which then meets only its equal.
+    by_text: dict[str | None, list[tuple[Value, list[str]]]] = {}
     for view in views:
         value = read(view)
-        if names := next((names for held, names in camps if same(held, value)), None):
+        near = by_text.setdefault(value if isinstance(value, str) else None, [])
+        if names := next((names for held, names in near if same(held, value)), None):
             names.append(view.name)
         else:
-            camps.append((value, [view.name]))
+            near.append((value, [view.name]))
+            camps.append(near[-1])
     if len(camps) > 1:
         sides = " but ".join(f"{show(value, 80)} on {_some(names)}" for value, names in camps)
         values = {name: value for value, names in camps for name in names}
