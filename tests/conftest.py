@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from launchlink import Client
+from launchlink.cli import COMMANDS
 from tests import preloading
 from tests.support import Served
 
@@ -20,7 +21,9 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "lowest: long, and yet run on the lowest dependencies")
     preloading.enable()
     env = preloading.settings(os.environ)
-    command = preloading.Template(sys.executable, ["launchlink.cli"], env, only="launchlink")
+    used = {"drawing", "files", *(home.partition(":")[0] for home in COMMANDS.values())}
+    modules = [f"launchlink.cli.{module}" for module in sorted(used)]
+    command = preloading.Template(sys.executable, modules, env, only="launchlink")
     os.environ.update(command.variable())
 
 

@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 
 import click
 
-from launchlink.cli.files import read_declarations
 from launchlink.client import Client
 from launchlink.model.declarations import Declaration, Want, prefer, require
 from launchlink.model.errors import InvalidInput
@@ -105,6 +104,8 @@ def declarations_or_listing(command: Command) -> Command:
     def with_wants(
         required: list[str], preferred: list[str], files: list[BinaryIO], **rest: Any
     ) -> Any:
+        from launchlink.cli.files import read_declarations  # Commands that only read need no YAML.
+
         wants: Wants = [feature for switch, feature in _SWITCHES.items() if rest.pop(switch)]
         private, port = rest.pop("kv_events"), rest.pop("kv_events_port")
         wants += [KvEvents(port)] if private or port is not None else []

@@ -1,4 +1,7 @@
-"""Writing to a terminal or a pipe. Text from engines and users stays text."""
+"""Writing to a terminal or a pipe. Text from engines and users stays text.
+
+Importing rich takes as long as importing gRPC, so it waits until something is drawn.
+"""
 
 from __future__ import annotations
 
@@ -8,23 +11,18 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 _WRAPS_AT = 30
-_STYLES = {
-    **dict.fromkeys(["ready", "applied"], "green"),
-    **dict.fromkeys(["overridden", "lost", "standby"], "yellow"),
-    **dict.fromkeys(["failed", "rejected"], "red"),
-}
 
 
 def printable(text: str) -> str:
     """Escapes whatever could move the cursor, or pass for another line."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -42,6 +40,17 @@ def print_json(document: Any, *, indent: int | None = 2) -> None:
     click.echo(json.dumps(document, indent=indent, allow_nan=False))
 
 
+@dataclass(frozen=True)
+class Table:
+    headers: list[str]
+    rows: list[list[str]]
+
+    def __rich__(self) -> Any:
+        from launchlink.cli.drawing import Drawing
+
+        return Drawing(self.headers, self.rows)
+
+
 def table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], spare: Sequence[str] = ()
 ) -> Table:
@@ -55,12 +64,7 @@ def table(
     for header in spare:
         if sum(widths.values()) + 2 * (len(widths) - 1) > width():
             widths.pop(headers.index(header), None)
-    grid = Table(box=None, pad_edge=False, header_style="bold")
-    for column in widths:
-        grid.add_column(headers[column], overflow="fold")
-    for row in cells:
-        grid.add_row(*(Text(row[column], style=_STYLES.get(row[column], "")) for column in widths))
-    return grid
+    return Table([headers[c] for c in widths], [[row[c] for c in widths] for row in cells])
 
 
 def at_terminal() -> bool:
@@ -73,11 +77,12 @@ def width() -> int:
 
 
 def print_table(grid: Table) -> None:
+    from rich.console import Console
+
     console = Console(width=width())
     with console.capture() as captured:
         console.print(grid)
-    for line in captured.get().splitlines():
-        click.echo(line.rstrip())
+    click.echo("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()), nl=False)
 
 
 def print_wrapped(text: str, indent: str) -> None:
@@ -89,6 +94,8 @@ def print_wrapped(text: str, indent: str) -> None:
 @contextlib.contextmanager
 def busy(doing: str) -> Iterator[None]:
     """A spinner on a terminal, and one line in a log."""
+    from rich.console import Console
+
     console = Console(stderr=True)
     if not console.is_interactive:
         say(doing)

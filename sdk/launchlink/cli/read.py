@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import click
-from rich.console import RenderableType
-from rich.live import Live
 
-from launchlink.cli import completion, options, render
-from launchlink.cli.output import at_terminal, print_json, print_lines, print_table, say
+from launchlink.cli import completion, options, printed_views, render
+from launchlink.cli.output import Table, at_terminal, print_json, print_lines, print_table, say
 from launchlink.cli.progress import Progress, what_to_check
 from launchlink.cli.targets import view_of
 from launchlink.client import Client
@@ -29,22 +25,29 @@ _summary = click.option("--summary", is_flag=True, help="Leave the fields out of
 def list_(client: Client, name: str, declarations: bool, summary: bool, as_json: bool) -> None:
     """List the engines at and below NAME, or all: a table, or in a pipe JSON lines."""
     for_people = at_terminal() and not as_json
-    items: list[Any] = (
-        client.declarations(name)
-        if declarations
-        else client.list(name, summary=summary or for_people)
-    )
-    if as_json:
-        print_json([item.to_json() for item in items])
+    if declarations:
+        _list_declarations(client, name, as_json, for_people)
+    elif as_json:
+        printed_views.print_array(client._listing(name, summary))
     elif not for_people:
-        for item in items:
-            print_json(item.to_json(), indent=None)
-    elif items:
-        print_table(render.declarations(items) if declarations else render.fleet(items))
-    elif declarations:
-        say(f"no declarations{_at(name)}. Make one with `launchlink declare`")
+        printed_views.print_listing(client._listing(name, summary))
+    elif views := client.list(name, summary=True):
+        print_table(render.fleet(views))
     else:
         say(f"no engines{_at(name)}. Start one with `launchlink run`")
+
+
+def _list_declarations(client: Client, name: str, as_json: bool, for_people: bool) -> None:
+    found = client.declarations(name)
+    if as_json:
+        print_json([declaration.to_json() for declaration in found])
+    elif not for_people:
+        for declaration in found:
+            print_json(declaration.to_json(), indent=None)
+    elif found:
+        print_table(render.declarations(found))
+    else:
+        say(f"no declarations{_at(name)}. Make one with `launchlink declare`")
 
 
 @click.command()
@@ -56,7 +59,7 @@ def get(client: Client, name: str, every_field: bool, as_json: bool) -> None:
     """Show what the engine NAME runs with. NAME may also be NAME@REVISION, a file or a URL."""
     view = view_of(client, name)
     if as_json:
-        print_json(view.to_json())
+        printed_views.print_one(view)
     else:
         render.print_view(view, every_field=every_field)
 
@@ -90,8 +93,10 @@ def wait(
         elif not count and all(view.name != name for view in error.views):
             say(f"no engine has the name {name} itself. For those below it, pass --count")
         raise
-    if as_json:
-        print_json([view.to_json() for view in views] if count else views[0].to_json())
+    if as_json and count:
+        printed_views.print_array(views)
+    elif as_json:
+        printed_views.print_one(views[0])
     else:
         print_lines(*map(render.one_line, views))
 
@@ -104,12 +109,13 @@ def wait(
 def watch(client: Client, name: str, summary: bool, as_json: bool) -> None:
     """Follow the engines at and below NAME: a live table, or in a pipe JSON lines."""
     if as_json or not at_terminal():
-        for view in client.watch(name, summary=summary):
-            print_json(view.to_json(), indent=None)
+        printed_views.print_stream(client.watch(name, summary=summary))
         return
+    from rich.live import Live  # Which is slow to import.
+
     views = {view.name: view for view in client.list(name, summary=True)}
 
-    def fleet() -> RenderableType:
+    def fleet() -> Table | str:
         # Those that run come first, in case the screen is too short for all.
         now = sorted(views.copy().values(), key=lambda view: (not view.phase.live, view.name))
         return render.fleet(now) if now else "No engines yet. Ctrl-C ends the watch."

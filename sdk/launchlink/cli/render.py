@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from rich.table import Table
-
-from launchlink.cli.output import print_lines, print_table, table
+from launchlink.cli.output import Table, print_lines, print_table, table
 from launchlink.compare import Finding
 from launchlink.compare.older_views import upgraded
+from launchlink.compare.rules import ODD_FIELDS
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import listed
 from launchlink.model.history import DeclarationChange, PastEngine
@@ -30,7 +29,7 @@ def fleet(views: Iterable[View]) -> Table:
             view.name,
             view.phase,
             view.server.models[0] if view.server and view.server.models else view.model,
-            view.role or upgraded(view).role,
+            _role(view),
             view.host,
             age(view.attached_at),
             f"{view.kind} {view.version}",
@@ -42,6 +41,13 @@ def fleet(views: Iterable[View]) -> Table:
     headers = "NAME PHASE MODEL ROLE HOST AGE ENGINE PAGE BLOCK BLOCKS RECEIPTS NOTE"
     spare = "BLOCKS ENGINE PAGE RECEIPTS HOST ROLE AGE MODEL BLOCK"
     return table(headers.split(), map(row, views), spare.split())
+
+
+def _role(view: View) -> str:
+    try:
+        return view.role or upgraded(view).role
+    except ODD_FIELDS:  # `check` says why.
+        return ""
 
 
 def age(since: datetime | None) -> str:
