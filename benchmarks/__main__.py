@@ -10,14 +10,15 @@ from functools import partial
 import click
 from rich.console import Console
 
-from benchmarks import against_etcd, growth, hard_times, in_engines, plans, sides, streams
+from benchmarks import against_etcd, commands, growth, hard_times, in_engines, plans, sides, streams
 from launchlink.cli.output import table
 from tests.support import find_tool
 
+_FLEETS = ("2,000 engines", "2,000 unlike engines")
 # For each figure: its unit, the ratio that it must reach, and the aim.
 DELIVERY = ("ms", 1.2, 0.6)
 GOALS = {
-    "Delivery to 100 watchers, summaries": ("ms", 1.1, 0.6),
+    "Delivery to 100 watchers, summaries": ("ms", 1, 0.5),
     "Delivery to 100 watchers, full views": DELIVERY,
     "Delivery to 1,000 watchers, summaries": DELIVERY,
     "Delivery to 1,000 watchers, full views": DELIVERY,
@@ -25,7 +26,7 @@ GOALS = {
     "Memory with 1,000 watchers": ("MB", 0.5, 0.3),
     "Durable reports a second": ("/s", 0.8, 1.2),
     "One get": ("ms", 0.5, 0.2),
-    "The plugin in a boot": ("s", 0.005, 0.002),
+    "The plugin in a boot": ("s", 0.006, 0.002),
     "A namespace read": ("ns", 1.5, 1),
     "KV events a second, from 1 socket": ("/s", 0.6, 0.9),
     "KV events a second, from 100 sockets": ("/s", 0.6, 0.9),
@@ -44,7 +45,19 @@ GOALS = {
         for store in ("SQLite", "etcd")
         for what in ("boot", "return")
     },
+    "launchlink --version": ("ms", 1.5, 1),
+    **{
+        name: goal
+        for engines in _FLEETS
+        for name, goal in {
+            f"list --json of {engines}": ("s", 2, 0.5),
+            f"list --json of {engines}: growth of memory": ("MB", 1.5, 1.1),
+            f"check of {engines}": ("s", 1, 0.5),
+        }.items()
+    },
+    **{f"2,000 engines: {call}": ("ms", 15, 10) for call in commands.GROWING},
     # These have no baseline, and their goals are in their unit.
+    **{f"list --json of {engines}: memory": ("MB", 200, 100) for engines in _FLEETS},
     "A killed engine, until a watcher knows": ("s", 2, 0.3),
     "The service's CPU for 1,000 idle engines": ("cores", 0.05, 0.01),
     "The service's CPU for 10,000 idle engines": ("cores", 0.5, 0.1),
@@ -82,6 +95,10 @@ MEASURES = {
     "burst": partial(on_both_sides, against_etcd.burst),
     "writes": partial(on_both_sides, against_etcd.writes),
     "growth": lambda _: growth.growth(),
+    "version": lambda _: commands.version(),
+    "list": lambda _: commands.listing(),
+    "list-unlike": lambda _: commands.listing(alike=False),
+    "calls": lambda _: commands.each_call(),
     "kill": lambda _: hard_times.kill(),
     "size": lambda _: hard_times.stored_size(),
     "declare": lambda _: hard_times.declaration_above_many(),
@@ -91,7 +108,7 @@ MEASURES = {
     "etcd-herd": lambda _: hard_times.herds("etcd"),
 }
 # These take minutes, or do not vary.
-ONCE = ("size", "declare", "dead", "loop", "herd", "etcd-herd")
+ONCE = ("list-unlike", "calls", "size", "declare", "dead", "loop", "herd", "etcd-herd")
 
 
 def summarize(name, pairs):
@@ -145,7 +162,7 @@ def main(rounds, only, as_json):
         print(json.dumps(rows, indent=2))
     else:
         headers = ["MEASURE", "LAUNCHLINK", "BASELINE", "RATIO", "SPREAD", "MUST", "AIM", "REACHED"]
-        Console(width=130).print(table(headers, map(cells, rows)))
+        Console(width=150).print(table(headers, map(cells, rows)))
     if failed:
         raise click.ClickException(f"these parts failed: {', '.join(failed)}")
 

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import itertools
 import json
 
 import grpc
@@ -103,7 +104,7 @@ class Launchlink:
                 yield int(view.reason)
 
     @staticmethod
-    async def writer(address, name):
+    async def writer(address, name, reports=None):
         """An engine with a session of its own. The function reports, and gives its channel."""
         channel = grpc.aio.insecure_channel(address, list((dict(CHANNEL_OPTIONS) | PINGS).items()))
         await rpc.ATTACH.start(channel, pb.AttachRequest(name=name, incarnation="one"), 60, TOKEN)
@@ -115,8 +116,8 @@ class Launchlink:
             return channel
 
         await ask(pb.SessionRequest(name=name, incarnation="one").SerializeToString())
-        reports = Launchlink.encoded()
-        return lambda n: ask(reports[n % 2] + pb.SessionRequest(sequence=n).SerializeToString())
+        turns = itertools.cycle(reports or Launchlink.encoded())
+        return lambda n: ask(next(turns) + pb.SessionRequest(sequence=n).SerializeToString())
 
     @staticmethod
     @functools.cache

@@ -1,0 +1,116 @@
+"""A fleet of live engines, made from the real view.
+
+They are replicas of a few configurations. Each has its own name, host, ports, sockets and seed.
+"""
+
+import asyncio
+import contextlib
+import copy
+import functools
+import random
+from dataclasses import replace
+
+from benchmarks.against_etcd import serving
+from benchmarks.clients import clients
+from benchmarks.sides import Launchlink, parts_of, real_rules, real_view
+from launchlink.wire.report import ResolutionEncoder
+from launchlink.wire.state import encode_state
+from launchlink.wire.v1 import service_pb2 as pb
+
+_CONFIGURATIONS = {
+    "llama": {"tp_size": 1, "context_length": 8192, "mem_fraction_static": 0.88},
+    "qwen": {"tp_size": 2, "context_length": 32768, "max_total_tokens": 400_000},
+    "mixtral": {"tp_size": 4, "context_length": 16384, "kv_cache_dtype": "fp8_e4m3"},
+    "deepseek": {"tp_size": 8, "context_length": 65536, "attention_backend": "flashinfer"},
+}
+_AT_ONCE = 25
+
+
+@contextlib.contextmanager
+def fleet(most, alike=True):
+    """The service's address, and a function that starts engines until there are that many.
+
+    Unless they are `alike`, each also has values of its own in a tenth of its fields.
+    """
+    with (
+        serving(Launchlink) as (address, _),
+        clients(_engines, most, address, alike) as (tell, done),
+    ):
+        yield address, lambda size: (tell(size), done())
+
+
+def name_of(number):
+    return f"bench/{_model_of(number)}/{number}"
+
+
+def _model_of(number):
+    return list(_CONFIGURATIONS)[number % len(_CONFIGURATIONS)]
+
+
+async def _engines(pipe, share, address, alike):
+    async def start(number):
+        reports = [_report(number, alike)]
+        held.append(report := await Launchlink.writer(address, name_of(number), reports))
+        await report(1)
+
+    held = []
+    while size := await asyncio.to_thread(pipe.recv):
+        new = [number for number in share[len(held) :] if number < size]
+        for first in range(0, len(new), _AT_ONCE):
+            await asyncio.gather(*map(start, new[first : first + _AT_ONCE]))
+        pipe.send([])
+
+
+def _report(number, alike):
+    draw, model = random.Random(number), f"/models/{_model_of(number)}"
+    host, port = f"10.0.{number // 250}.{number % 250 + 1}", draw.randrange(20_000, 30_000)
+    events, metrics = f"tcp://{host}:{port + 1}", f"ipc:///tmp/{draw.getrandbits(48):x}/metrics"
+    own = {
+        **_CONFIGURATIONS[_model_of(number)],
+        **dict.fromkeys(["model_path", "tokenizer_path", "served_model_name"], model),
+        "host": host,
+        "port": port,
+        "nccl_port": draw.randrange(30_000, 40_000),
+        "random_seed": draw.getrandbits(30),
+        "kv_events_config": f'{{"publisher": "zmq", "endpoint": "{events}"}}',
+        "forward_pass_metrics_ipc_name": metrics,
+    }
+    state, resolution = parts_of(real_view())
+    if not alike:
+        keys = draw.sample(sorted(resolution.raw.keys() - {"page_size"}), len(resolution.raw) // 10)
+        own = {key: draw.getrandbits(30) for key in keys} | own
+    entries = tuple(
+        replace(entry, fields={key: own.get(key, value) for key, value in entry.fields.items()})
+        if own.keys() & entry.fields.keys()
+        else entry
+        for entry in resolution.entries
+    )
+    passed = own.keys() - {key for entry in entries for key in entry.fields}
+    order = random.Random(0).sample(list(resolution.raw), len(resolution.raw))  # Not sorted.
+    resolution = replace(
+        resolution,
+        raw={key: own[key] if key in passed else resolution.raw[key] for key in order},
+        explicit=resolution.explicit | passed,
+        entries=entries,
+        environment={**resolution.environment, "SGLANG_HOST_IP": host},
+    )
+    source = replace(state.kv.sources[0], endpoint=events, local_only=False)
+    state = replace(
+        state,
+        host=f"pod-{number}",
+        model=model,
+        kv=replace(state.kv, sources=(source,), total_blocks=draw.randrange(20_000, 21_000)),
+        metrics=(replace(state.metrics[0], endpoint=f"{metrics}.0"),),
+        server=replace(state.server, url=f"http://{host}:{port}", models=(model,)),
+    )
+    request = pb.SessionRequest(state=encode_state(state))
+    request.fields, request.changes = copy.copy(_unresolved()).encode(resolution)
+    return request.SerializeToString()
+
+
+@functools.cache
+def _unresolved():
+    """An encoder as an engine has it before it resolves, with the rules already encoded."""
+    encoder = ResolutionEncoder(real_view().namespaces, real_rules())
+    encoder.encode(replace(parts_of(real_view())[1], complete=False))
+    return encoder
