@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 
 from launchlink.model.secrets.names import doubtful_word, is_secret_name
+from launchlink.model.secrets.patterns import pattern
 
 SWITCHES = frozenset({"", "true", "false", "yes", "no", "on", "off", "none", "null"})
 
 # A piece of a name that a person chose, such as `8x7B`, `llama3`, `DeepSeek` or `ChatGLM3`.
-_WORD = re.compile(
+_WORD = pattern(
     r"\w{0,5}|[A-Za-z][a-z]{1,14}(?:[A-Z][a-z]{1,14}){0,2}[A-Z]{0,3}\d{0,2}|[A-Z]{1,10}"
 )
-_OF_VOCABULARY = re.compile(r"<[^<>]+>|\[/?[A-Z_]+\]|\d{1,6}")
+_OF_VOCABULARY = pattern(r"<[^<>]+>|\[/?[A-Z_]+\]|\d{1,6}")
 
 
 def is_secret(name: str, text: str) -> bool:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from launchlink.model.secrets.guesses import is_secret, surely, unless_argument, unless_words
 from launchlink.model.secrets.names import doubtful_word
+from launchlink.model.secrets.patterns import pattern
 from launchlink.model.secrets.spans import Find
 
 SPACE = r"(?:\s|\\[\nnrt])"  # Also as a repr or a continued line spells it.
@@ -16,14 +15,14 @@ _QUOTED = (
     r"""|\\?"(?P<double>(?:[^"\\]|\\(?!"[,}])[\s\S]){1,8192})\\?"|'(?P<single>[^']+)')"""
 )
 _BARE = r"""(?:[^\s&;,"'})]|,(?!\s|[\w-]{1,64}=))+"""
-_VALUE = re.compile(rf"""{_QUOTED}|["']?(?P<bare>(?:{SCHEME}{SPACE}+)?{_BARE})""")
+_VALUE = pattern(rf"""{_QUOTED}|["']?(?P<bare>(?:{SCHEME}{SPACE}+)?{_BARE})""")
 # These headers hold several words: any scheme and its credential, or one cookie after another.
-_HEADER = re.compile(rf"(?P<bare>(?:[A-Za-z][\w-]*(?:[ \t]|\\t)+)?{_BARE}(?:; [\w-]+={_BARE})*)")
-_NEXT_ITEM = re.compile(rf""",\s*(?!["']-|["'][\w-]+["']:)(?:{_QUOTED})""")
-_NEXT_WORD = re.compile(rf"""(?:[ \t]+|', ')(?!-|[a-z]{{1,8}}(?![\w/-]))(?P<bare>{_BARE})""")
+_HEADER = pattern(rf"(?P<bare>(?:[A-Za-z][\w-]*(?:[ \t]|\\t)+)?{_BARE}(?:; [\w-]+={_BARE})*)")
+_NEXT_ITEM = pattern(rf""",\s*(?!["']-|["'][\w-]+["']:)(?:{_QUOTED})""")
+_NEXT_WORD = pattern(rf"""(?:[ \t]+|', ')(?!-|[a-z]{{1,8}}(?![\w/-]))(?P<bare>{_BARE})""")
 
-_OPENING = re.compile(r"[\w.]*[(\[{]")
-_INSIDE = re.compile(
+_OPENING = pattern(r"[\w.]*[(\[{]")
+_INSIDE = pattern(
     rf"""(?P<open>[(\[{{])|(?P<close>[)\]}}][^\s&;,"'()\[\]{{}}]*)|''|""|{_QUOTED}"""
     r"""|(?P<bare>[^\s,:="'()\[\]{}\\]+)"""
 )
@@ -33,9 +32,9 @@ _LINE = r"(?:(?!(?P=end))[\s\S])*"
 _TO_NEXT_LINE = rf"(?:[ \t]+#[^\n\\]{{0,128}})?(?:[ \t\r]|\\r)*(?P<end>\n|\\n){_BLANK_LINES}"
 # A block has all the lines that are indented at least as far as its first.
 _LINES = rf"(?P<indent>[ \t]+|- )(?P<lines>{_LINE}(?:(?P=end){_BLANK_LINES}(?P=indent){_LINE})*)"
-_TEXT_BLOCK = re.compile(_TO_NEXT_LINE + _LINES)
-_LIST_OR_MAP = re.compile(rf"{_TO_NEXT_LINE}(?=[ \t]*(?:- |[\w.-]{{1,128}}:{SPACE})){_LINES}")
-_IN_BLOCK = re.compile(r"""\\[rn]|((?:[^\s,"'\\]|\\(?![rn]))+)""")
+_TEXT_BLOCK = pattern(_TO_NEXT_LINE + _LINES)
+_LIST_OR_MAP = pattern(rf"{_TO_NEXT_LINE}(?=[ \t]*(?:- |[\w.-]{{1,128}}:{SPACE})){_LINES}")
+_IN_BLOCK = pattern(r"""\\[rn]|((?:[^\s,"'\\]|\\(?![rn]))+)""")
 
 
 def plain(text: str, name: str, start: int, *, in_prose: bool) -> tuple[int, list[Find]]:

@@ -9,6 +9,7 @@ from launchlink.model.secrets import label_values
 from launchlink.model.secrets.guesses import reads_as_tag
 from launchlink.model.secrets.label_values import SCHEME, SPACE
 from launchlink.model.secrets.names import doubtful_word, is_secret_name
+from launchlink.model.secrets.patterns import pattern
 from launchlink.model.secrets.spans import Find
 
 _CLOSING = r"""(?:\\?["'`]\]?|\](?==))?"""  # As in `"name":`, `env["name"] =` and `form[name]=`.
@@ -20,7 +21,7 @@ _YAML = (
     r"(?P<yaml>(?<=:)(?:[ \t]+(?:&[\w-]{1,32}|!!str|!!binary|!vault)(?=\s)){0,2}"
     r"(?P<literal>[ \t]+[|>][+\d-]{0,2}(?=\s|\\[rn]))?)?"
 )
-_LABEL = re.compile(
+_LABEL = pattern(
     r"(?<![\w-])(?:"
     # --name secret
     rf"""(?P<flag>--[\w.-]{{1,128}})(?:{SPACE}+|["'],\s*)(?![\s=]|["']?--)"""
@@ -37,18 +38,18 @@ _LABEL = re.compile(
     rf")(?=(?P<gap>{SPACE}*))"
 )
 
-_IN_PATH = re.compile(r"/[\w.=+-]*$")
+_IN_PATH = pattern(r"/[\w.=+-]*$")
 _TAG_ENDS = r"""(?![^\s&;,"')\]}])"""
-_TAG_IN_PATH = re.compile(rf"\d[\w.=+-]{{0,64}}(?=/)|[\w.=+/-]{{1,256}}{_TAG_ENDS}")
-_NUMBERED_FOLDER = re.compile(r"\d{1,6}(?:\.\d{1,6})?(?:/|$)")
-_COUNT = re.compile(rf"\d{{1,3}}(?:(?:[/\\]|[-_.][a-z])[\w.=/\\-]{{0,256}})?{_TAG_ENDS}")
+_TAG_IN_PATH = pattern(rf"\d[\w.=+-]{{0,64}}(?=/)|[\w.=+/-]{{1,256}}{_TAG_ENDS}")
+_NUMBERED_FOLDER = pattern(r"\d{1,6}(?:\.\d{1,6})?(?:/|$)")
+_COUNT = pattern(rf"\d{{1,3}}(?:(?:[/\\]|[-_.][a-z])[\w.=/\\-]{{0,256}})?{_TAG_ENDS}")
 
-_AFTER_SCHEME = re.compile(
+_AFTER_SCHEME = pattern(
     rf"\b(?:(?i:bearer|apikey)(?:{SPACE}|%20)+"
     r"(?![a-z]{1,8}(?![\w.~+/=-]*\w)|authentication|authorization|%20)"
     r"|(?:Basic|Token)[ \t]+(?!(?:[A-Z]?[a-z-]+|\d+)\b)(?=\S{6}))([\w.~+/=%-]*[\w=])"
 )
-_PRIVATE_KEY = re.compile(
+_PRIVATE_KEY = pattern(
     r"---- ?BEGIN [\w ]{0,32}(?i:private|secret|static) (?i:key)[\w ]{0,8}-{4,5}\s*"
     r"((?:[^-]|-(?!---))+)"
 )
@@ -56,8 +57,8 @@ _PRIVATE_KEY = re.compile(
 
 def after_labels(text: str) -> Iterator[Find]:
     yield from _after_names(text)
-    for pattern in (_AFTER_SCHEME, _PRIVATE_KEY):
-        yield from ((match.span(1), match[1]) for match in pattern.finditer(text))
+    for marker in (_AFTER_SCHEME, _PRIVATE_KEY):
+        yield from ((match.span(1), match[1]) for match in marker.finditer(text))
 
 
 def without_scheme(secret: str) -> str:

@@ -5,34 +5,36 @@ from __future__ import annotations
 import functools
 import re
 
+from launchlink.model.secrets.patterns import pattern
+
 _ISSUER = r"\b(?:hf|huggingface|gh|github|gitlab)"
 # These mean a secret wherever they stand, unless a later word says what of it is meant.
-_STRONG = re.compile(
+_STRONG = pattern(
     r"(?:passw(?:or)?ds?|passphrase|secrets?|credentials?|authorization|\bconnection string"
     r"|(?:api|access|secret|private|signing|encryption|license) ?keys?"
     rf"|(?:api|access|auth|bearer|refresh|{_ISSUER}) ?tokens?|{_ISSUER} pat|\btoken {_ISSUER}"
     r"|\bhoneycomb team)\b"
 )
-_ABOUT = re.compile(
+_ABOUT = pattern(
     r"\b(?:files?|filename|paths?|dir|folder|names?|env|var|url|uri|endpoint|type|kind|mode|method"
     r"|format|scheme|source|provider|backend|store|manager|policy|prefix|region|algorithm|helper"
     r"|ttl|timeout|interval|expiry|required|enabled|directory|port|addr|service host)\b"
 )
 # These have other meanings too, so nothing but the secret's form or number may follow them.
-_WEAK = re.compile(r"\b(?:keys?|token|auth|pass|pwd|creds|jwt|bearer|sig|signature|cookies?)\b")
-_FORM = re.compile(
+_WEAK = pattern(r"\b(?:keys?|token|auth|pass|pwd|creds|jwt|bearer|sig|signature|cookies?)\b")
+_FORM = pattern(
     r"(?: (?:\d+|[a-z]|pem|der|base|hex|json|raw|bytes|str|string|text|value|data|contents?"
     r"|headers?|old|new|next|previous|primary|secondary|backup|prod|ro|rw|read|write))*"
 )
 # After one of these words, "key", "token" or "pass" does not name a secret.
-_INNOCENT = re.compile(
+_INNOCENT = pattern(
     r"\b(?:routing|route|cache|sort|partition|shard|sharding|hash|lookup|index|group|object|public"
     r"|foreign|metric|label|ignored?|past|input|output|prompt|text|stop|start|end|begin|eos|bos|eot"
     r"|pad|unk|sep|cls|mask|special|image|video|audio|think|thinking|draft|per|first|last|next|max"
     r"|min|num|forward|backward|single|multi|eod|call|vision) $"
 )
 _PUBLIC = ("served model name", "served model names", "weight version")
-_BETWEEN_WORDS = re.compile(
+_BETWEEN_WORDS = pattern(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[A-Za-z])(?=\d)|(?<=\d)(?=[A-Za-z])"
 )
 _LONGEST = 128
