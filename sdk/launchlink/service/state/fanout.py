@@ -21,8 +21,9 @@ _LONGEST_REST = 0.1
 class Watcher:
     """Holds names and no views, so a slow reader skips ahead and costs no memory."""
 
-    def __init__(self, grant: Grant) -> None:
+    def __init__(self, prefix: str, grant: Grant) -> None:
         self.grant = grant
+        self._may_see_all = grant.covers(prefix)
         self.withheld: set[str] = set()
         """Engines that it was not sent, since they were unheard."""
         self._changed: OrderedDict[str, None] = OrderedDict()
@@ -32,7 +33,7 @@ class Watcher:
     def mark(self, name: str) -> None:
         if len(self._changed) >= _MAX_BEHIND:
             self.end(Unavailable("this watch fell too far behind: start over"))
-        elif not self._ending and self.grant.covers(name):
+        elif not self._ending and (self._may_see_all or self.grant.covers(name)):
             self._changed[name] = None
             self._wake()
 
@@ -68,7 +69,7 @@ class Fanout:
 
     @contextlib.contextmanager
     def watch(self, prefix: str, grant: Grant) -> Iterator[Watcher]:
-        watcher = Watcher(grant)
+        watcher = Watcher(prefix, grant)
         self._watchers.setdefault(prefix, set()).add(watcher)
         try:
             yield watcher
