@@ -1,6 +1,6 @@
 """What an engine reports. It encodes its 600 fields once, and afterwards only what changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from launchlink.model.declarable import Declarable
@@ -50,30 +50,36 @@ class ResolutionEncoder:
         """The `fields` and the `changes` of a SessionRequest."""
         if not self._packed or self._packed.complete != resolution.complete:
             self._packed = resolution
-            parts = [self._field(resolution, key) for key in resolution.raw]
             variables = view_pb2.Resolution(environment=resolution.environment)
-            parts.append(variables.SerializeToString(deterministic=True))
-            self._fields = pack(b"".join([*parts, self._encoded_declarable]), SMALL)
+            parts = [
+                self._encoded_fields(resolution, resolution.raw),
+                variables.SerializeToString(deterministic=True),
+                self._encoded_declarable,
+            ]
+            self._fields = pack(b"".join(parts), SMALL)
         then, now = self._packed.fields, resolution.fields
-        changed = [self._field(resolution, k) for k in resolution.raw if now[k] is not then[k]]
+        changed = [key for key in resolution.raw if now[key] is not then[key]]
         self._entries = {id(e): self._entries.get(id(e)) or _entry(e) for e in resolution.entries}
         history = [self._entries[id(entry)][1] for entry in resolution.entries]
-        return self._fields, pack(b"".join([*changed, *history]), FAST)
+        changes = b"".join([self._encoded_fields(resolution, changed), *history])
+        return self._fields, pack(changes, FAST)
 
     @cached_property
     def _encoded_declarable(self) -> bytes:
         message = encode_declarable(self._declarable) if self._declarable else None
         return view_pb2.Resolution(acceptance=message).SerializeToString(deterministic=True)
 
-    def _field(self, resolution: Resolution, key: str) -> bytes:
+    def _encoded_fields(self, resolution: Resolution, keys: Iterable[str]) -> bytes:
         message = view_pb2.Resolution()
-        field = message.fields[key]
-        field.namespace = self._namespaces[key]
-        field.explicit = key in resolution.explicit
-        write_value(field.raw, resolution.raw[key])
-        if resolution.complete:
-            write_value(field.value, resolution.fields[key])
-        return message.SerializeToString()
+        fields = message.fields
+        for key in keys:
+            field = fields[key]
+            field.namespace = self._namespaces[key]
+            field.explicit = key in resolution.explicit
+            write_value(field.raw, resolution.raw[key])
+            if resolution.complete:
+                write_value(field.value, resolution.fields[key])
+        return message.SerializeToString(deterministic=True)
 
 
 def _entry(entry: Entry) -> tuple[Entry, bytes]:

@@ -74,7 +74,9 @@ def explicit_fields(record: Any) -> set[str]:
     return named | {
         key
         for key, default in defaults.items()
-        if not key.startswith("_") and not same(to_value(getattr(record, key)), to_value(default))
+        if not key.startswith("_")
+        and (value := getattr(record, key)) is not default
+        and not same(to_value(value), to_value(default))
     }
 
 
