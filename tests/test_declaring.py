@@ -195,7 +195,7 @@ def test_a_canary_whose_value_is_promoted_is_current_and_a_timeout_names_the_res
 
 
 def test_a_wait_for_current_engines_is_not_misled_while_they_are_being_marked(client, monkeypatch):
-    async def never(_):
+    async def never(*_):
         pass
 
     with engine(client, "a"):

@@ -22,7 +22,7 @@ def answers_before_it_writes():
 
 
 def is_never_too_late():
-    registry.has_taken = lambda *_: True
+    registry.Registry.too_late_for = lambda *_: []
 
 
 def sees_no_conflict():

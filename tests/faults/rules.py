@@ -139,9 +139,6 @@ def the_history_has_each_acknowledged_change_once_and_in_order(history):
             if serials != sorted(set(serials)):
                 yield f"{source} at {name} has a change twice or out of order: {values}"
             writes = [write for write in writes if write["start"] > max(lost, default=0)]
-            if kept["trimmed"]:  # Then the oldest that it has tells where to begin.
-                first = min(serials, default=math.inf)
-                writes = itertools.dropwhile(lambda w, n=first: _serial(w["value"]) < n, writes)
             left = iter(values)
             for write in writes:
                 if write["outcome"] == "done" and write["value"] not in left:

@@ -14,7 +14,6 @@ from pathlib import Path
 import click
 
 from launchlink import DeclarationChange
-from launchlink.service.state.history import MAX_ENTRIES, Kind
 from tests.faults import faults, rules
 from tests.faults.fleet import Fleet
 from tests.support import LAUNCHLINK, until
@@ -59,8 +58,7 @@ def record_what_is_kept(fleet):
         [c.name, c.source, next(iter(c.declaration.require.values()), 0) if c.declaration else 0]
         for c in entries
     ]
-    trimmed = len(changes) >= MAX_ENTRIES[Kind.DECLARATIONS]
-    fleet.record("kept", time.monotonic(), changes=changes, trimmed=trimmed)
+    fleet.record("kept", time.monotonic(), changes=changes)
 
 
 def untruths(fleet):

@@ -45,6 +45,6 @@ def test_the_rule_of_the_history_can_fail(kept, holds):
     outcomes = {1: "done", 2: "unknown", 0: "done", 3: "done"}
     same = {"kind": "write", "name": "a", "source": "s", "start": 1}
     events = [{**same, "value": value, "outcome": outcome} for value, outcome in outcomes.items()]
-    events.append({"kind": "kept", "changes": [["a", "s", n] for n in kept], "trimmed": False})
+    events.append({"kind": "kept", "changes": [["a", "s", n] for n in kept]})
     rule = rules.the_history_has_each_acknowledged_change_once_and_in_order
     assert any(rule(rules.History(events))) != holds

@@ -83,20 +83,16 @@ def test_it_obeys_a_tokens_names(served, client):
     assert [entry.name for entry in client.history("prod/b")] == ["prod", *["prod/b"] * 3]
 
 
-def test_each_kind_is_bounded_by_its_own_count_and_by_age(client, monkeypatch):
+def test_it_keeps_only_a_names_latest_incarnations_and_nothing_old(client, monkeypatch):
     def kinds():
         return [type(entry) for entry in client.history()]
 
-    monkeypatch.setattr(history, "MAX_ENTRIES", dict.fromkeys(history.Kind, 3))
-    for size in range(1, 231):
-        client.declare("b", require(page_size=size), source="s")
+    monkeypatch.setattr(history, "MAX_INCARNATIONS", 3)
     views = [boot(client, "a", 8) for _ in range(6)]
-    until(lambda: kinds() == [DeclarationChange] * 3 + [PastEngine] * 4)
+    until(lambda: kinds() == [DeclarationChange] + [PastEngine] * 4)
     with pytest.raises(NotFound):
         client.get("a", revision=views[1].revision)
-    oldest = client.history()[0]
-    launchlink("declare", "b", "--restore", str(oldest.replaced_revision))
-    assert client.declarations("b")[0].require == {"page_size": 228}
+    assert client.get("a", revision=views[2].revision).incarnation == views[2].incarnation
     monkeypatch.setattr(history, "MAX_AGE", 0)
     until(lambda: kinds() == [PastEngine])  # That one is still listed as an engine.
 

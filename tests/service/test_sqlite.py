@@ -10,7 +10,6 @@ import pytest
 
 from launchlink import Client, InvalidInput, ServiceError, require
 from launchlink.service import Service, ServiceThread
-from launchlink.service.state import history
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.support import Served, call, health, service_process, until, watching
@@ -95,22 +94,23 @@ def test_a_chmod_of_the_lock_file_begins_no_epoch(served, client, folder):
     assert client.declare("b", source="s").epoch == before.epoch
 
 
-def test_churn_does_not_grow_the_store_past_its_history(folder, monkeypatch):
-    monkeypatch.setitem(history.MAX_ENTRIES, history.Kind.ENGINES, 5)
-
+def test_churn_does_not_grow_the_store_past_its_share(folder):
     def pages_after_churn(batch):
         for number in range(50):
-            engine = {"name": f"pod-{batch}-{number}", "incarnation": "one"}
+            engine = {"name": f"team/pod-{batch}-{number}", "incarnation": "one"}
             fields = {"fields": {"x": {"raw": {"text_value": os.urandom(15_000).hex()}}}}
             call(served.address, rpc.ATTACH, **engine)
             call(served.address, rpc.REPORT, **engine, sequence=1, state=over, resolution=fields)
-        until(lambda: not client.list() and len(client.history()) == 5)
+        until(lambda: not client.list())
         return execute(served.store, "PRAGMA page_count")[0]
 
     over = {"phase": "PHASE_STOPPED"}
-    with Served(folder, lease=0.5, retention=0) as served, Client(served.address) as client:
+    with (
+        Served(folder, lease=0.5, retention=0, capacity=1) as served,
+        Client(served.address) as client,
+    ):
         pages = [pages_after_churn(batch) for batch in range(4)]
-    assert pages[-1] * 4096 < 1.2 * 50 * 30_000
+    assert pages[-1] * 4096 < 1 << 20
 
 
 def execute(path, statement):

@@ -18,6 +18,7 @@ import uvloop
 from launchlink.cli.output import say
 from launchlink.service import Security, Service
 from launchlink.service.server import LEASE, RETENTION
+from launchlink.service.state.shares import CAPACITY
 from launchlink.service.telemetry.log import log
 from launchlink.wire.address import is_socket, socket_path
 from launchlink.wire.credentials import Credentials
@@ -71,12 +72,21 @@ _LOOK_EVERY = 0.5
     metavar="SECONDS",
     help="How long to keep an engine that has ended or is lost.  [default: a day]",
 )
+@click.option(
+    "--capacity",
+    type=int,
+    default=CAPACITY,
+    show_default=True,
+    metavar="MIB",
+    help="How much the store may hold. Each caller or namespace has a share of that.",
+)
 def serve(
     listen: list[str],
     store: str | None,
     metrics: str | None,
     lease: float,
     retention: float,
+    capacity: int,
     **files: Any,
 ) -> None:
     """Run the service, until SIGINT or SIGTERM."""
@@ -89,6 +99,7 @@ def serve(
         metrics=metrics,
         lease=lease,
         retention=retention,
+        capacity=capacity,
     )
     # Each engine and watcher is a connection, and many systems allow 1,024 files unless asked.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

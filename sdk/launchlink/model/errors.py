@@ -25,6 +25,10 @@ class InvalidInput(LaunchlinkError, ValueError):
     """A malformed name, value, address or message. Nothing was written."""
 
 
+class OverQuota(InvalidInput):
+    """Too large for what is left of the caller's share of the store. Nothing was written."""
+
+
 class CannotHash(LaunchlinkError):
     """The view lacks something that decides the hashes of this prompt."""
 

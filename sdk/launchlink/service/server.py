@@ -27,6 +27,7 @@ from launchlink.service.security.rotating import Rotating
 from launchlink.service.state.maintenance import Maintenance
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.scrubber import Scrubber
+from launchlink.service.state.shares import CAPACITY
 from launchlink.service.state.store import Store
 from launchlink.service.stores.sqlite import SqliteStore
 from launchlink.service.telemetry.metrics import Metrics
@@ -75,7 +76,8 @@ class Service:
 
     `store` is a SQLite file, or an etcd:// URL, which is reached with the credentials `etcd`.
     An engine is lost after `lease` seconds of silence, and dropped `retention` seconds after it
-    ended or was lost. Once it runs, `address` and `metrics` have the ports that 0 stands for.
+    ended or was lost. The store holds `capacity` MiB, of which each owner has a share.
+    Once it runs, `address` and `metrics` have the ports that 0 stands for.
     """
 
     def __init__(
@@ -88,6 +90,7 @@ class Service:
         metrics: str | None = None,
         lease: float = LEASE,
         retention: float = RETENTION,
+        capacity: int = CAPACITY,
     ) -> None:
         self.address = find_address(address)
         self.metrics = metrics
@@ -96,11 +99,14 @@ class Service:
             self._security.check(listener)
         if not (0.1 <= lease <= 3600 and retention >= 0):
             raise InvalidInput("a lease is from 0.1 to 3600 seconds, and a retention from 0")
+        if not (isinstance(capacity, int) and capacity >= 1):
+            raise InvalidInput("a capacity is a whole number of MiB, from 1")
         self.store = _find_store(
             os.fspath(default_store(self.address) if store is None else store), etcd
         )
         self._lease = lease
         self._retention = retention
+        self._capacity = capacity
         self._running = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -112,7 +118,8 @@ class Service:
 
     @contextlib.asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
-        files, listeners, mirror = self._security, self.address.split(","), Mirror(self._lease)
+        files, listeners = self._security, self.address.split(",")
+        mirror = Mirror(self._lease, self._capacity)
         bearers, tls = Bearers(files), None
         if files.cert:
             tls = Rotating(
@@ -125,7 +132,7 @@ class Service:
         async with contextlib.AsyncExitStack() as stack:
             for address in filter(is_socket, listeners):
                 stack.enter_context(claim(address))
-            await stack.enter_async_context(self.store.open(mirror))
+            await stack.enter_async_context(self.store.open(mirror, metrics))
             stack.push_async_callback(maintenance.writer.finish)
             scrubber = Scrubber(self.store, mirror, maintenance.writer)
             await stack.enter_async_context(scrubber.running())

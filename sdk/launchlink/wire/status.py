@@ -27,6 +27,7 @@ PASSING = (_Code.UNAVAILABLE, _Code.DEADLINE_EXCEEDED, _Code.CANCELLED, _Code.IN
 _REFUSALS: dict[type[errors.LaunchlinkError], tuple[pb.Reason.ValueType, grpc.StatusCode]] = {
     errors.InvalidInput: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
     errors.WrongPhase: (pb.REASON_INVALID, _Code.INVALID_ARGUMENT),
+    errors.OverQuota: (pb.REASON_OVER_QUOTA, _Code.RESOURCE_EXHAUSTED),
     errors.NotFound: (pb.REASON_NOT_FOUND, _Code.NOT_FOUND),
     Conflict: (pb.REASON_CONFLICT, _Code.FAILED_PRECONDITION),
     errors.TooLate: (pb.REASON_TOO_LATE, _Code.FAILED_PRECONDITION),
@@ -95,6 +96,8 @@ def decode_error(failure: Any, address: str) -> errors.LaunchlinkError:
             return errors.Unreachable(address, text)
         case pb.REASON_OVERLOADED:
             return errors.Overloaded(text)
+        case pb.REASON_OVER_QUOTA:
+            return errors.OverQuota(text)
         case pb.REASON_DENIED:
             return errors.AccessDenied(text)
         case pb.REASON_UNAUTHENTICATED:

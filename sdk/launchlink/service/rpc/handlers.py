@@ -8,25 +8,25 @@ from functools import partial
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import (
-    AccessDenied,
     InvalidInput,
     NotFound,
     Rejected,
     Replaced,
     ServiceError,
 )
-from launchlink.model.names import check_word, covers
+from launchlink.model.names import check_word
 from launchlink.model.phases import Phase
 from launchlink.model.precedence import Clash, Conflict
 from launchlink.model.preview import Effect
 from launchlink.model.state import MAX_REASON
-from launchlink.service.rpc import known_engines
+from launchlink.service.rpc import known_engines, pods
 from launchlink.service.rpc.interceptor import Methods, Reply, Send
 from launchlink.service.rpc.past import PastHandlers
 from launchlink.service.rpc.reader import Reader
 from launchlink.service.rpc.sessions import EngineSession, Link
 from launchlink.service.security.access import Grant, Role
 from launchlink.service.state import limits
+from launchlink.service.state.declared import Author
 from launchlink.service.state.maintenance import Maintenance
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
@@ -80,7 +80,7 @@ class Handlers:
     async def declare(self, request: pb.DeclareRequest, grant: Grant) -> Reply:
         grant.check_name(request.declaration.name)
         declared = check_declaration(request.declaration)
-        response = pb.DeclareResponse()
+        response, author = pb.DeclareResponse(), _author(grant, declared.name)
         if not request.next_start:
             await self._learn_who_lives(declared.name)
         rejected = {}
@@ -88,13 +88,13 @@ class Handlers:
             rejected = await self._rejected(await self._maintenance.current(), declared)
 
         def decide(registry: Registry) -> Change | None:
-            change = registry.declare(declared, request.next_start, request.basis, grant.caller)
+            change = registry.declare(declared, request.next_start, request.basis, author)
             if change and rejected:
                 raise Rejected(declared.name, rejected)
             response.epoch, response.revision = registry.epoch, (change or registry).revision
             return change
 
-        changed = await self._write(decide)
+        changed = await self._write(decide, author.owner)
         note(
             "declared",
             caller=grant.caller,
@@ -106,7 +106,7 @@ class Handlers:
             next_start=request.next_start,
             changed=changed,
         )
-        await self._mark_stale()
+        await self._mark_stale(declared.name)
         return response
 
     async def preview(self, request: pb.PreviewRequest, grant: Grant, send: Send) -> None:
@@ -121,7 +121,7 @@ class Handlers:
         clashes: tuple[Clash, ...] = ()
         try:
             # As for the next start, since each effect says whether it needs that.
-            registry.declare(declared, True, pb.Basis(), grant.caller)
+            registry.declare(declared, True, pb.Basis(), _author(grant, declared.name))
         except Conflict as conflict:
             clashes = conflict.clashes[:_MAX_CLASHES]
         rejected = await self._rejected(registry, declared)
@@ -140,18 +140,20 @@ class Handlers:
 
     async def withdraw(self, request: pb.WithdrawRequest, grant: Grant) -> Reply:
         name, source = grant.check_name(request.name), check_word("source", request.source)
+        author = _author(grant, name)
         removed = await self._write(
-            lambda registry: registry.declared.withdraw(name, source, request.basis, grant.caller)
+            lambda registry: registry.declared.withdraw(name, source, request.basis, author),
+            author.owner,
         )
         note("withdrew", caller=grant.caller, name=name, source=source, changed=removed)
-        await self._mark_stale()
+        await self._mark_stale(name)
         return pb.WithdrawResponse(removed=removed)
 
-    async def _mark_stale(self) -> None:
+    async def _mark_stale(self, name: str) -> None:
         # The declaration is stored, so this must not pass for a refusal. Maintenance catches up.
         if self._mirror.registry.unjudged:
             with contextlib.suppress(ServiceError, asyncio.TimeoutError):
-                await asyncio.wait_for(self._maintenance.mark_stale(), _MARK_WITHIN)
+                await asyncio.wait_for(self._maintenance.mark_stale(name), _MARK_WITHIN)
 
     async def report_exit(self, request: pb.ReportExitRequest, grant: Grant) -> Reply:
         name, reason = grant.check_name(request.name), request.reason[:MAX_REASON]
@@ -160,14 +162,14 @@ class Handlers:
         def end(registry: Registry) -> Change | None:
             if request.launch_id:
                 launch = check_word("launch id", request.launch_id)
-                return registry.exit_unattached(name, launch, phase, reason)
+                return registry.exit_unattached(name, launch, phase, reason, grant.owner_of(name))
             try:
                 registry.holder(name, request.incarnation)
             except Replaced:
                 return None
             return registry.end(name, phase, reason)
 
-        await self._write_with_fields(end, name, alone=True)
+        await self._write_with_fields(end, name, grant.owner_of(name))
         return pb.ReportExitResponse()
 
     async def attach(self, request: pb.AttachRequest, grant: Grant) -> Reply:
@@ -175,14 +177,15 @@ class Handlers:
         limits.check_attach(request)
         if not request.HasField("resume"):  # The holder of the name may have just died.
             await self._reader.await_word([name])
+        owner, touches = grant.owner_of(name), pods.touched(grant, name)
+        for left in pods.left_behind(self._mirror.registry, grant, name):
+            await self._write(partial(pods.give_up, name=left), owner)
 
         def decide(registry: Registry) -> Change | None:
-            # Otherwise one pod could pose as a whole fleet.
-            if grant.pod and (others := registry.namesakes(name, grant.names)):
-                raise AccessDenied(f"a pod holds one name, and {others[0]} is this pod's")
-            return registry.attach(request)
+            pods.check_only_name(registry, grant, name)
+            return registry.attach(request, owner)
 
-        if await self._write_with_fields(decide, name):
+        if await self._write_with_fields(decide, name, owner, touches):
             note("attached", caller=grant.caller, name=name, incarnation=request.incarnation)
         view = self._mirror.registry.holder(name, request.incarnation).view()
         self._mirror.leases.renew(name, connecting=True)
@@ -198,7 +201,7 @@ class Handlers:
         name, incarnation = grant.check_name(first.name), first.incarnation
         # If the mirror is behind, the engine attaches or reports again, which does no harm.
         session = EngineSession(self._mirror, name, incarnation, grant)
-        await session.serve(link, partial(self._report, name, incarnation))
+        await session.serve(link, partial(self._report, grant, name, incarnation))
 
     async def report(self, request: pb.ReportRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
@@ -208,12 +211,20 @@ class Handlers:
         # Equal fields must give equal bytes, or they would be stored again with each report.
         fields = pack(request.resolution.SerializeToString(deterministic=True), FAST)
         report = pb.SessionRequest(sequence=request.sequence, state=request.state, fields=fields)
-        await self._report(name, request.incarnation, report)
+        await self._report(grant, name, request.incarnation, report)
         return pb.ReportResponse(lease_ms=self._lease_ms)
 
-    async def _report(self, name: str, incarnation: str, request: pb.SessionRequest) -> None:
+    async def _report(
+        self, grant: Grant, name: str, incarnation: str, request: pb.SessionRequest
+    ) -> None:
         limits.check_report(request)
-        await self._write(lambda registry: registry.report(name, incarnation, request), name)
+        owner = grant.owner_of(name)
+
+        def decide(registry: Registry) -> Change | None:
+            pods.check_only_name(registry, grant, name)  # A report revives an engine that was lost.
+            return registry.report(name, incarnation, request, owner)
+
+        await self._write(decide, owner, pods.touched(grant, name))
 
     async def renew(self, request: pb.RenewRequest, grant: Grant) -> Reply:
         # If the mirror is behind, the engine attaches or reports again, which does no harm.
@@ -230,8 +241,8 @@ class Handlers:
 
     async def watch(self, request: pb.WatchRequest, grant: Grant, send: Send) -> None:
         prefix, registry = grant.check_prefix(request.name), await self._maintenance.current()
-        if request.judged and any(covers(prefix, name) for name in registry.unjudged):
-            await self._maintenance.mark_stale()
+        if request.judged:
+            await self._maintenance.mark_stale(prefix)
         synced = pb.WatchResponse(
             synced=pb.Synced(epoch=registry.epoch, revision=registry.revision)
         )
@@ -251,3 +262,7 @@ class Handlers:
         for declaration in (await self._maintenance.current()).declared.around(prefix):
             if grant.covers(declaration.name):
                 await send(pb.ListDeclarationsResponse(declaration=encode_declaration(declaration)))
+
+
+def _author(grant: Grant, name: str) -> Author:
+    return Author(grant.caller, grant.owner_of(name))

@@ -55,7 +55,7 @@ class Interceptor:
                 grant = self._identify(context, role)
                 grant.check_role(role)
                 self._mirror.check_present()
-                key = grant.caller, role is Role.ENGINE
+                key = grant.owner or grant.caller, role is Role.ENGINE
                 load = self._loads.get(key) or self._loads.setdefault(key, Load(*key))
                 with load.call(method):
                     payload = await load.receive(method, context.read)

@@ -14,7 +14,7 @@ from launchlink.service.rpc.reader import Reader
 from launchlink.service.state.history import Kind
 from launchlink.service.state.judging import pending_in, rejections_in
 from launchlink.service.state.registry import Registry
-from launchlink.service.state.store import Store
+from launchlink.service.state.store import Store, read_history
 from launchlink.wire.packing import unpack
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
@@ -58,18 +58,14 @@ async def _known(
                 any_known = True
                 yield message
     # A process that died before it attached has no fields, but the one that it replaced has.
-    if not any_known and (listed := set(registry.engines.names_under(prefix))):
-        latest = None
-        async for name, entry in store.read_history(Kind.ENGINES):
-            if (
-                name in listed
-                and (past := pb.ListHistoryResponse.FromString(entry).past_engine).kind
-            ):
-                latest = past
-        packed = await store.read_past_view(latest.name, latest.revision) if latest else b""
-        if (message := pb.GetPastResponse.FromString(unpack(packed)).view).resolution.fields:
-            message.state.phase = view_pb2.PHASE_STOPPED
-            yield message
+    listed = () if any_known else registry.engines.names_under(prefix)
+    async for entry in read_history(store, reversed(registry.history.at(Kind.ENGINES, listed))):
+        if (past := entry.past_engine).kind:
+            packed = await store.read_past_view(past.name, past.revision)
+            if (message := pb.GetPastResponse.FromString(unpack(packed)).view).resolution.fields:
+                message.state.phase = view_pb2.PHASE_STOPPED
+                yield message
+            return
 
 
 async def effects(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from launchlink.model.errors import NotFound
-from launchlink.model.names import covers
+from launchlink.model.names import lineage
 from launchlink.model.secrets import Redactor
 from launchlink.service.rpc.interceptor import Reply, Send
 from launchlink.service.rpc.reader import Reader
@@ -11,7 +11,7 @@ from launchlink.service.security.access import Grant
 from launchlink.service.state.history import Kind, entry_of, without_secrets
 from launchlink.service.state.maintenance import Maintenance
 from launchlink.service.state.old_secrets import hide_in_change, hide_in_reason, hide_in_view
-from launchlink.service.state.store import Store
+from launchlink.service.state.store import Store, read_history
 from launchlink.wire.packing import unpack
 from launchlink.wire.v1 import service_pb2 as pb
 
@@ -24,19 +24,19 @@ class PastHandlers:
         self._store = store
 
     async def list_history(self, request: pb.ListHistoryRequest, grant: Grant, send: Send) -> None:
-        prefix = grant.check_prefix(request.name)
+        prefix, registry = grant.check_prefix(request.name), await self._current()
         # An engine that has ended goes into the store's history only when its name is taken again.
-        listed = (await self._current()).engines.under(prefix).items()
+        listed = registry.engines.under(prefix).items()
         ended = {name: e for name, e in listed if not e.phase.live and grant.covers(name)}
-        scrubbed = self._mirror.scrubbed_epoch == self._mirror.registry.epoch
-        async for name, entry in self._store.read_history(Kind.DECLARATIONS):
-            if grant.covers(name) and (covers(prefix, name) or covers(name, prefix)):
-                await send(entry if scrubbed else _hidden(entry))
-        async for name, entry in self._store.read_history(Kind.ENGINES):
-            if grant.covers(name) and covers(prefix, name):
-                await send(entry if scrubbed else _hidden(entry))
-                if name in ended and ended[name].incarnation == _past(entry).incarnation:
-                    del ended[name]
+        below = list(filter(grant.covers, registry.history.names_under(prefix)))
+        above = filter(grant.covers, lineage(prefix)[:-1])
+        wanted = (
+            *registry.history.at(Kind.DECLARATIONS, [*above, *below]),
+            *registry.history.at(Kind.ENGINES, below),
+        )
+        scrubbed = self._mirror.scrubbed_epoch == registry.epoch
+        async for entry in read_history(self._store, wanted):
+            await send(entry if scrubbed else _hidden(entry))
         for engine in ended.values():
             hide_in_view(view := engine.view())
             await send(entry_of(view, engine.changed_at))
@@ -49,22 +49,19 @@ class PastHandlers:
         async for frame in self._reader.settled([name], False):
             if pb.GetResponse.FromString(frame).view.attached_revision <= wanted:
                 return without_secrets(frame)
-        revision = 0
-        async for each, entry in self._store.read_history(Kind.ENGINES):
-            if each == name and (past := _past(entry)).attached_revision <= wanted:
-                revision = past.revision
-        if not (packed := await self._store.read_past_view(name, revision)):
-            raise missing
-        return without_secrets(unpack(packed))
+        kept = self._mirror.registry.history.at(Kind.ENGINES, [name])
+        async for entry in read_history(self._store, reversed(kept)):
+            if (past := entry.past_engine).attached_revision <= wanted:
+                # A later one, of another owner, may have been dropped.
+                gone = 0 < past.until_revision <= wanted
+                if not gone and (packed := await self._store.read_past_view(name, past.revision)):
+                    return without_secrets(unpack(packed))
+                break
+        raise missing
 
 
-def _hidden(entry: bytes) -> pb.ListHistoryResponse:
+def _hidden(entry: pb.ListHistoryResponse) -> pb.ListHistoryResponse:
     """For an entry that an older release may have stored."""
-    response = pb.ListHistoryResponse.FromString(entry)
-    hide_in_change(response.declaration_change)
-    hide_in_reason(response.past_engine, Redactor())
-    return response
-
-
-def _past(entry: bytes) -> pb.PastEngine:
-    return pb.ListHistoryResponse.FromString(entry).past_engine
+    hide_in_change(entry.declaration_change)
+    hide_in_reason(entry.past_engine, Redactor())
+    return entry

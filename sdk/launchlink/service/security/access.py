@@ -31,6 +31,12 @@ class Grant:
     """What it was given for, by which to tell later whether it still holds."""
     pod: str | None = None
     """If this is set, a name must also end in it."""
+    owner: str = ""
+    """Whose limits it counts toward. Empty without a token, where nothing tells teams apart."""
+
+    def owner_of(self, name: str) -> str:
+        """Whose share of the store its record at this name counts toward."""
+        return self.owner or f"the names under {name.partition('/')[0]}"
 
     def covers(self, name: str) -> bool:
         return any(covers(scope, name) for scope in self.names)
@@ -100,7 +106,7 @@ def _grant(words: list[str]) -> Grant:
     held = roles_in(roles)
     try:
         scopes = ("",) if names == "*" else tuple(map(check_name, names.split(",")))
-        return Grant(check_word("caller", caller), held, scopes, digest(token))
+        return Grant(check_word("caller", caller), held, scopes, digest(token), owner=caller)
     except InvalidInput:
         raise InvalidInput(
             "expected a caller such as router-1, and names such as prod/decode,staging or *"

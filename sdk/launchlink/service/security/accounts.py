@@ -48,11 +48,11 @@ def grant_for(rules: Sequence[Rule], account: Account, role: Role) -> Grant | No
     given = (r for r in rules if fnmatchcase(str(account), r.accounts) and permits(r.roles, role))
     names = sorted({name.replace(_NAMESPACE, account.namespace) for r in given for name in r.names})
     pod = account.pod if role is Role.ENGINE else None
-    return (
-        Grant(str(account), frozenset([role]), tuple(names), (account, role), pod)
-        if names
-        else None
-    )
+    if not names:
+        return None
+    # Whoever can make one account in a namespace can make any number.
+    owner = f"the namespace {account.namespace}"
+    return Grant(str(account), frozenset([role]), tuple(names), (account, role), pod, owner)
 
 
 def _rule(words: list[str]) -> Rule:

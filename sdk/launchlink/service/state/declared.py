@@ -7,20 +7,29 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
+from typing import NamedTuple
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput, Unavailable
-from launchlink.model.names import lineage
+from launchlink.model.names import covers, lineage
 from launchlink.model.precedence import seal
 from launchlink.model.restart import with_declared
 from launchlink.service.state import history
 from launchlink.service.state.limits import MAX_SOURCES, check_weight
 from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, DeclarationRecord
+from launchlink.service.state.seals import Digest
 from launchlink.wire.declarations import encode_declaration
 from launchlink.wire.v1 import service_pb2 as pb
 
 _WITHDRAWALS_KEPT = 10_000
+
+
+class Author(NamedTuple):
+    caller: str
+    """Whom the history names."""
+    owner: str
+    """Whose share it counts toward."""
 
 
 class Declared:
@@ -34,8 +43,12 @@ class Declared:
     def apply(self, change: Change) -> None:
         self._revision = change.revision
         for (name, source), record in change.declarations.items():
-            sources = {**self._sources(name), source: record}
-            self._by_name.put(name, {s: r for s, r in sources.items() if r} or None)
+            sources = self._sources(name)
+            if record:
+                sources[source] = record
+            else:
+                sources.pop(source, None)
+            self._by_name.put(name, sources or None)
             self._withdrawn.pop((name, source), None)
             if not record:
                 self._withdrawn[name, source] = change.revision
@@ -58,6 +71,9 @@ class Declared:
         """What an engine of this name would take now."""
         return seal(name, self.covering(name))
 
+    def digest_of_today(self, name: str) -> Digest:
+        return Digest.joined(self._sources(d.name)[d.source].digest for d in self.today(name))
+
     def once(self, new: Declaration, name: str) -> tuple[Declaration, ...]:
         """What an engine of this name would take, once `new` is declared."""
         return with_declared(name, self.covering(name), new)
@@ -77,19 +93,20 @@ class Declared:
         supposed.apply(Change(self._revision + len(declarations), records))
         return supposed
 
-    def put(self, declaration: Declaration, basis: pb.Basis, caller: str) -> Change | None:
+    def put(self, declaration: Declaration, basis: pb.Basis, author: Author) -> Change | None:
         name, source = declaration.name, declaration.source
         if _repeats(declaration, self._sources(name).get(source)):
             return None
         if len({source, *self._sources(name)}) > MAX_SOURCES:
             raise InvalidInput(f"at most {MAX_SOURCES} sources may declare at one name")
         now = datetime.fromtimestamp(round(time.time(), 3), timezone.utc)
-        record = DeclarationRecord(replace(declaration, declared_at=now), self._revision + 1)
+        dated = replace(declaration, declared_at=now)
+        record = DeclarationRecord(dated, self._revision + 1, author.owner)
         self._check_reportable(record)
-        return self._change(name, source, record, basis, caller)
+        return self._change(name, source, record, basis, author)
 
-    def withdraw(self, name: str, source: str, basis: pb.Basis, caller: str) -> Change | None:
-        return self._change(name, source, None, basis, caller) if self.get(name, source) else None
+    def withdraw(self, name: str, source: str, basis: pb.Basis, author: Author) -> Change | None:
+        return self._change(name, source, None, basis, author) if self.get(name, source) else None
 
     def _names_around(self, name: str) -> list[str]:
         return [*lineage(name)[:-1], *self._by_name.names_under(name)]
@@ -109,12 +126,22 @@ class Declared:
 
         top = new.declaration.name
         replaced = self._sources(top).get(new.declaration.source)
-        if (added := new.weight - (replaced.weight if replaced else 0)) > 0:
-            for name in (top, *self._by_name.names_under(top)):
-                check_weight(name, added + sum(map(weight_at, lineage(name))))
+        if (added := new.weight - (replaced.weight if replaced else 0)) <= 0:
+            return
+        above = [("", added + sum(map(weight_at, lineage(top)[:-1])))]  # Each with its total.
+        for name in sorted({top, *self._by_name.names_under(top)}, key=lambda n: n + "/"):
+            while not covers(above[-1][0], name):
+                above.pop()
+            above.append((name, above[-1][1] + weight_at(name)))
+            check_weight(*above[-1])
 
     def _change(
-        self, name: str, source: str, record: DeclarationRecord | None, basis: pb.Basis, caller: str
+        self,
+        name: str,
+        source: str,
+        record: DeclarationRecord | None,
+        basis: pb.Basis,
+        author: Author,
     ) -> Change:
         held, revision = self._sources(name).get(source), self._revision + 1
         changed = held.revision if held else self._withdrawn.get((name, source), self._forgotten)
@@ -126,12 +153,13 @@ class Declared:
             revision=revision,
             changed_unix_ms=new.declared_unix_ms if new else round(time.time() * 1000),
             source=source,
-            caller=caller,
+            caller=author.caller,
             declaration=new,
             replaced=encode_declaration(held.declaration) if held else None,
             replaced_revision=held.revision if held else 0,
         )
-        return Change(revision, {(name, source): record}, history=[history.of_declaration(entry)])
+        past = history.of_declaration(entry, author.owner)
+        return Change(revision, {(name, source): record}, history=past)
 
 
 def _repeats(declaration: Declaration, held: DeclarationRecord | None) -> bool:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 
 from launchlink.model.errors import ServiceError, Unavailable
+from launchlink.model.names import covers
 from launchlink.model.phases import Phase
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
@@ -15,7 +16,7 @@ from launchlink.service.state.registry import Registry
 from launchlink.service.state.retention import sweep
 from launchlink.service.state.store import Store
 from launchlink.service.state.strain import Strain
-from launchlink.service.state.writer import Writer
+from launchlink.service.state.writer import GROUP, Writer
 from launchlink.service.telemetry.log import note, note_fault
 from launchlink.service.telemetry.metrics import Metrics
 
@@ -47,15 +48,20 @@ class Maintenance:
         self.mirror.check_present()
         return self.mirror.registry
 
-    async def mark_stale(self) -> None:
-        """Apart from the declaration, since a fleet's views do not fit in one transaction."""
-        if (registry := self.mirror.registry).unjudged:
+    async def mark_stale(self, prefix: str = "") -> None:
+        """Apart from the declaration, since a fleet's views do not fit in one transaction.
+
+        Callers take turns, a commit's worth each, so none waits for another's fleet.
+        """
+        unjudged = self.mirror.registry.unjudged
+        names = [name for name in unjudged if covers(prefix, name)]
+        for start in range(0, len(names), GROUP):
             async with self._marking:
-                due = dict(registry.unjudged)
+                due = {n: unjudged[n] for n in names[start : start + GROUP] if n in unjudged}
                 await self.writer.write_each(due, Registry.judge)
                 for name, revision in due.items():
-                    if registry.unjudged.get(name) == revision:
-                        del registry.unjudged[name]
+                    if unjudged.get(name) == revision:
+                        del unjudged[name]
 
     async def run(self, set_health: Callable[[bool], Awaitable[None]]) -> None:
         async def repeat(
@@ -139,4 +145,4 @@ class Maintenance:
         await self.mark_stale()
         if time.monotonic() > self._swept + self.mirror.leases.length:
             self._swept = time.monotonic()
-            await sweep(self._store, self.mirror, self.writer, self._retention)
+            await sweep(self.writer, self.mirror.registry, self._retention)

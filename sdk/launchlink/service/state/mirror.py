@@ -10,8 +10,9 @@ from launchlink.service.telemetry.metrics import Census
 
 
 class Mirror:
-    def __init__(self, lease: float) -> None:
-        self.registry = Registry("", Change(0))
+    def __init__(self, lease: float, capacity: int) -> None:
+        self._capacity = capacity
+        self.registry = Registry("", Change(0), capacity)
         self.leases = Leases(lease, self._heard)
         self.fanout = Fanout()
         self.absence = ""
@@ -24,7 +25,7 @@ class Mirror:
 
     def load(self, epoch: str, everything: Change) -> None:
         self._send_away(Unavailable("the service read its store anew: start over"))
-        self.registry = Registry(epoch, everything)
+        self.registry = Registry(epoch, everything, self._capacity)
         self.leases.forget_replicas()
         self.start_over()
         note("loaded", epoch=epoch, revision=everything.revision)
@@ -32,7 +33,9 @@ class Mirror:
     def census(self) -> Census:
         engines = [self.doubted.get(name, e) for name, e in self.registry.engines.items()]
         stale = sum(engine.stale and engine.phase.live for engine in engines)
-        return Census([engine.phase for engine in engines], stale, self.registry.revision)
+        phases, shares = [engine.phase for engine in engines], self.registry.shares
+        usage = [shares.engines.usage(), shares.declarations.usage()]
+        return Census(phases, stale, self.registry.revision, usage)
 
     def check_present(self) -> None:
         if self.absence:
@@ -61,7 +64,7 @@ class Mirror:
             old = before[name]
             new = not (old and engine and old.incarnation == engine.incarnation)
             reported = bool(old and engine and old.sequence != engine.sequence)
-            redeclared = old and engine and engine.observes and old.sealed() != engine.sealed()
+            redeclared = old and engine and engine.observes and old.seal != engine.seal
             if new or redeclared or not (engine and (engine.phase.live or reported)):
                 self._end_session(name)
             if not (engine and engine.phase.live):

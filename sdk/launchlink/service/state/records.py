@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import secrets
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.phases import Phase
-from launchlink.service.state.history import Past
-from launchlink.service.state.limits import weight
+from launchlink.model.values import Untyped, Value, walk
+from launchlink.service.state.history import Past, Place
+from launchlink.service.state.limits import readable_view, weight
+from launchlink.service.state.seals import Digest
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.packing import SMALL, as_field, pack, unpack
 from launchlink.wire.state import check_word_known, decode_word
 from launchlink.wire.v1 import declaration_pb2, service_pb2, view_pb2
+from launchlink.wire.v1.store_pb2 import Charge
 
 _declaration = decode_cache(decode_declaration)  # A fleet's engines took the same few.
 
@@ -28,17 +32,35 @@ def new_epoch() -> str:
 class DeclarationRecord:
     declaration: Declaration
     revision: int
+    owner: str = ""
 
     @classmethod
     def load(cls, stored: bytes, revision: int) -> DeclarationRecord:
-        return cls(decode_declaration(declaration_pb2.Declaration.FromString(stored)), revision)
+        declaration = decode_declaration(declaration_pb2.Declaration.FromString(stored))
+        return cls(declaration, revision, Charge.FromString(stored).owner)
 
     @cached_property
     def weight(self) -> int:
         return weight(self.declaration)
 
+    @cached_property
+    def digest(self) -> Digest:
+        return Digest.of([encode_declaration(self.declaration)])
+
+    @cached_property
+    def size(self) -> int:
+        """In memory, where a list of small values takes many times what it takes in the store."""
+        held = self.declaration
+        values = (part for value in held.fields.values() for part in walk(_parsed(value)))
+        return sum(map(sys.getsizeof, (held.spelling, held.fields, *held.fields, *values)))
+
     def stored(self) -> bytes:
-        return encode_declaration(self.declaration).SerializeToString()
+        message = encode_declaration(self.declaration)
+        return message.SerializeToString() + Charge(owner=self.owner).SerializeToString()
+
+
+def _parsed(value: Value) -> Value:
+    return [value.text, value.parsed] if isinstance(value, Untyped) else value
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,41 +73,70 @@ class EngineRecord:
     """Packed: its history, and the fields that have changed since they were stored."""
     sequence: int
     changed_at: float
+    owner: str
+    fields_size: int
     # From the summary, which would take kilobytes if it were kept parsed.
     phase: Phase
     incarnation: str
     stale: bool
     detached: bool
     observes: bool
+    seal: Digest
 
     @classmethod
     def of(
-        cls, view: view_pb2.View, changes: bytes, sequence: int, changed_at: float
+        cls,
+        view: view_pb2.View,
+        changes: bytes,
+        sequence: int,
+        changed_at: float,
+        owner: str,
+        fields_size: int,
     ) -> EngineRecord:
-        summary, state = as_field(1, view.SerializeToString()), view.state
-        facts = decode_word(Phase, state.phase), view.incarnation, view.stale, state.detached
-        return cls(summary, changes, sequence, changed_at, *facts, state.mode == "observe")
+        return cls(
+            as_field(1, view.SerializeToString()),
+            changes,
+            sequence,
+            changed_at,
+            sys.intern(owner),
+            fields_size,
+            phase=decode_word(Phase, view.state.phase),
+            incarnation=view.incarnation,
+            stale=view.stale,
+            detached=view.state.detached,
+            observes=view.state.mode == "observe",
+            seal=Digest.of(view.declarations),
+        )
 
     @classmethod
     def load(
-        cls, summary: bytes, changes: bytes, epoch: str, sequence: int, changed_at: float
+        cls, stored: bytes, changes: bytes, epoch: str, sequence: int, changed_at: float
     ) -> EngineRecord:
-        view = service_pb2.GetResponse.FromString(summary).view
+        view, charge = readable_view(stored), Charge.FromString(stored)
         check_word_known(Phase, view.state.phase)
         view.epoch = epoch  # It may have been written in an earlier one.
-        return cls.of(view, changes, sequence, changed_at)
+        return cls.of(view, changes, sequence, changed_at, charge.owner, charge.bytes_apart)
+
+    def stored(self) -> bytes:
+        charge = Charge(owner=self.owner, bytes_apart=self.fields_size)
+        return self.summary + charge.SerializeToString()
+
+    @property
+    def size(self) -> int:
+        return len(self.summary) + len(self.changes) + self.fields_size
+
+    def showing(self, view: view_pb2.View, changed_at: float) -> EngineRecord:
+        """The same report, with another summary."""
+        return self.of(view, self.changes, self.sequence, changed_at, self.owner, self.fields_size)
 
     def view(self) -> view_pb2.View:
         """A copy of the summary."""
         return service_pb2.GetResponse.FromString(self.summary).view
 
-    def sealed(self) -> tuple[Declaration, ...]:
-        return sealed_in(self.view())
-
     def as_lost(self, reason: str) -> EngineRecord:
         view = self.view()
         view.state.phase, view.state.reason = view_pb2.PHASE_LOST, reason
-        return self.of(view, self.changes, self.sequence, self.changed_at)
+        return self.showing(view, self.changed_at)
 
     def full(self, fields: bytes) -> bytes:
         """The summary with the resolution. Protobuf merges messages that are joined."""
@@ -128,12 +179,12 @@ class Change:
     engines: Mapping[str, EngineRecord | None] = field(default_factory=dict)
     fields: Mapping[str, bytes] = field(default_factory=dict)
     """Packed, for those of the engines whose fields are new. Empty bytes remove them."""
-    history: Sequence[Past] = ()
+    history: Mapping[Place, Past | None] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
         views = (len(n) + len(e.summary) + len(e.changes) for n, e in self.engines.items() if e)
-        past = (len(each.entry) + len(each.view) for each in self.history)
+        past = (each.size for each in self.history.values() if each)
         return sum(views) + sum(map(len, self.fields.values())) + sum(past)
 
     @property
@@ -150,5 +201,5 @@ class Change:
             {key: record for change in changes for key, record in change.declarations.items()},
             {name: engine for change in changes for name, engine in change.engines.items()},
             {name: packed for change in changes for name, packed in change.fields.items()},
-            [past for change in changes for past in change.history],
+            {place: past for change in changes for place, past in change.history.items()},
         )

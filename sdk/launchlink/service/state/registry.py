@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.endings import UNTIL_IT_ENDS
@@ -16,23 +17,27 @@ from launchlink.model.errors import (
     TooLate,
 )
 from launchlink.model.phases import Phase, check_transition
-from launchlink.model.precedence import Conflict, clashes, has_taken, seal
+from launchlink.model.precedence import Conflict, clashes, seal
 from launchlink.model.resolution import pending, unanswered
-from launchlink.model.restart import ask_alike, pending_of
 from launchlink.model.state import State
+from launchlink.model.values import Opaque
 from launchlink.model.view import Pending
 from launchlink.service.state import history
-from launchlink.service.state.declared import Declared
+from launchlink.service.state.declared import Author, Declared
+from launchlink.service.state.judging import pending_in
 from launchlink.service.state.limits import check_resolution, check_size
 from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, EngineRecord, sealed_in
-from launchlink.wire.declarable import declarable_in
+from launchlink.service.state.seals import Digest
+from launchlink.service.state.shares import Shares
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.records import encoder
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
-from launchlink.wire.views import decode_view
+
+_ABRIDGED = 8
+_TOO_LARGE = Opaque("too_large")
 
 
 class FieldsNotLoaded(Exception):
@@ -42,16 +47,20 @@ class FieldsNotLoaded(Exception):
 class Registry:
     """A method that returns a Change has changed nothing yet. `apply` does, once it is stored."""
 
-    def __init__(self, epoch: str, everything: Change) -> None:
+    def __init__(self, epoch: str, everything: Change, capacity: int) -> None:
         self.epoch = epoch
         self.engines: NameMap[EngineRecord] = NameMap()
         self.declared = Declared(epoch, everything.revision)
+        self.history = history.Index()
+        self.shares = Shares(capacity)
         self.fields: dict[str, bytes] = {}
         """Packed, of live engines only. What is not here is read from the store."""
         self.unjudged: dict[str, int] = {}
         """The engines that `judge` must look at, each with the revision that made it so."""
         self._behind: set[str] = set()
         """The engines for which today's declarations are not those that they took."""
+        self._by_last_segment: dict[str, set[str]] = {}
+        """The names of live engines."""
         self._put(everything)
         self._review(everything.engines)
 
@@ -59,18 +68,28 @@ class Registry:
         self._put(change)
         declared = {name for name, _ in change.declarations}
         self._review({name for above in declared for name in self.engines.names_under(above)})
-        # `report` keeps `pending` up to date itself. Attaching and ending need a review.
-        turned = (n for n, e in change.engines.items() if not (e and e.sequence and e.phase.live))
+        # `report` keeps `pending` up to date itself. All other changes need a review.
+        turned = (n for n, e in change.engines.items() if not _judges_itself(e))
         self._review(name for name in turned if name in self._behind or self._is_stale(name))
 
     def _put(self, change: Change) -> None:
         self.revision = change.revision
         self.declared.apply(change)
+        self.history.apply(change.history)
+        self.shares.apply(change)
         for name, engine in change.engines.items():
             self.engines.put(name, engine)
             if name in change.fields:
                 self.fields[name] = change.fields[name]
             self.unload_if_over(name)
+            self._index(name, live=bool(engine and engine.phase.live))
+
+    def _index(self, name: str, *, live: bool) -> None:
+        last = name.rpartition("/")[2]
+        names = self._by_last_segment.setdefault(last, set())
+        (names.add if live else names.discard)(name)
+        if not names:
+            del self._by_last_segment[last]
 
     def unload_if_over(self, name: str) -> None:
         if not ((engine := self.engines.get(name)) and engine.phase.live):
@@ -87,7 +106,7 @@ class Registry:
             if not (engine := self.engines.get(name)) or engine.phase.ended:
                 self.unjudged.pop(name, None)
                 continue
-            if not _spelled_alike(engine.sealed(), self.declared.today(name)):
+            if engine.seal != self.declared.digest_of_today(name):
                 self._behind.add(name)
             if name in self._behind or engine.stale:
                 self.unjudged[name] = self.revision
@@ -102,23 +121,29 @@ class Registry:
         return supposed
 
     def too_late_for(self, declaration: Declaration) -> list[str]:
-        unchanged = declaration == self.declared.get(declaration.name, declaration.source)
+        ours = Digest.of([encode_declaration(declaration)])
+        wanted = b"" if declaration.empty else ours.wants
+        held = self.declared.get(declaration.name, declaration.source)
+        unchanged = held is not None and held.spelling == declaration.spelling
         return [
             name
             for name, engine in self.engines.under(declaration.name).items()
             if engine.holds_name
             and not engine.observes
-            and not has_taken(engine.sealed(), declaration)
+            and engine.seal.wants_at(ours.places) != wanted
             # A restored engine may have taken the same under another name.
-            and not (unchanged and ask_alike(engine.sealed(), self.declared.today(name)))
+            and not (unchanged and engine.seal.wants == self.declared.digest_of_today(name).wants)
         ]
 
     def declare(
-        self, declaration: Declaration, next_start: bool, basis: pb.Basis, caller: str
+        self, declaration: Declaration, next_start: bool, basis: pb.Basis, author: Author
     ) -> Change | None:
         if found := clashes(declaration, self.declared.around(declaration.name)):
             raise Conflict(declaration.name, found)
-        change = self.declared.put(declaration, basis, caller)
+        change = self.declared.put(declaration, basis, author)
+        place = declaration.name, declaration.source
+        if change and (record := change.declarations[place]):
+            self.shares.declarations.check(place, record.owner, record.size)
         if not next_start and (started := self.too_late_for(declaration)):
             raise TooLate(declaration.name, started)
         return change
@@ -128,17 +153,50 @@ class Registry:
         if not (engine := self.engines.get(name)) or engine.phase.ended:
             return None
         view, today = engine.view(), self.declared.today(name)
-        if _spelled_alike(engine.sealed(), today):
+        if engine.seal == self.declared.digest_of_today(name):
             _set_pending(view, ())
-        elif engine.observes:  # It gives the receipts once it is told.
-            del view.declarations[:], view.state.receipts[:]
-            view.declarations.extend(map(encode_declaration, today))
-            view.state.receipts.extend(encode_state(State(receipts=pending(today))).receipts)
+            record = self._amended(engine, view)
+        elif engine.observes:
+            record = self._handed(engine, today, self._fields_of(name, engine))
         else:
-            _set_pending(view, pending_in(_whole(engine, self._fields_of(name, engine)), today))
-        return None if view == engine.view() else self._amended(engine, view)
+            record = self._judged(engine, today, self._fields_of(name, engine))
+        if record.seal == engine.seal and record.view().pending == engine.view().pending:
+            return None
+        return Change(self.revision + 1, engines={name: record})
 
-    def attach(self, request: pb.AttachRequest) -> Change | None:
+    def _judged(
+        self, engine: EngineRecord, today: Sequence[Declaration], fields: bytes
+    ) -> EngineRecord:
+        view, changes = engine.view(), pending_in(_whole(engine, fields), today)
+        _set_pending(view, changes)
+        try:
+            return self._admitted(view.name, self._amended(engine, view), fields)
+        except InvalidInput:
+            return self._abridged(engine, ((each.field, each.source) for each in changes))
+
+    def _handed(
+        self, engine: EngineRecord, today: Sequence[Declaration], fields: bytes
+    ) -> EngineRecord:
+        """For an engine that observes. It gives the receipts once it is told."""
+        view, receipts = engine.view(), pending(today)
+        del view.declarations[:], view.state.receipts[:]
+        view.declarations.extend(map(encode_declaration, today))
+        view.state.receipts.extend(encode_state(State(receipts=receipts)).receipts)
+        _set_pending(view, ())
+        try:
+            return self._admitted(view.name, self._amended(engine, view), fields)
+        except InvalidInput:
+            return self._abridged(
+                engine, ((each.feature or each.field, each.source) for each in receipts)
+            )
+
+    def _abridged(self, engine: EngineRecord, changes: Iterable[tuple[str, str]]) -> EngineRecord:
+        """For a view with no room for what is now declared. It names a few fields and sources."""
+        view, first = engine.view(), islice(changes, _ABRIDGED)
+        _set_pending(view, [Pending(key, _TOO_LARGE, _TOO_LARGE, source) for key, source in first])
+        return self._amended(engine, view)
+
+    def attach(self, request: pb.AttachRequest, owner: str) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
         if holder and holder.incarnation == request.incarnation:
             self.holder(name, request.incarnation)  # An incarnation that has ended stays so.
@@ -168,15 +226,15 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(state),
         )
-        if not _spelled_alike(sealed, today):
-            _set_pending(view, pending_in(view, today))
-        return self._first(view)
+        record = self._admitted(name, self._record(view, b"", 0, owner, b""), b"")
+        if record.seal != self.declared.digest_of_today(name):
+            record = self._judged(record, today, b"")
+        return self._in_place_of(name, record)
 
-    def namesakes(self, name: str, prefixes: Iterable[str]) -> list[str]:
-        """The other live engines under these prefixes whose last segment is this name's."""
-        last = "/" + name.rpartition("/")[2]
-        alike = (n for p in prefixes for n in self.engines.names_under(p) if n.endswith(last))
-        return [n for n in alike if n != name and (e := self.engines.get(n)) and e.holds_name]
+    def namesakes(self, name: str) -> dict[str, EngineRecord]:
+        """The other live engines whose last segment is this name's."""
+        others = self._by_last_segment.get(name.rpartition("/")[2], set()) - {name}
+        return {other: engine for other in others if (engine := self.engines.get(other))}
 
     def _outranks(self, returning: pb.Seal, holder: EngineRecord) -> bool:
         """Whether an engine that attaches again gets its name back from this one."""
@@ -194,7 +252,9 @@ class Registry:
             raise Replaced(name)
         return engine
 
-    def report(self, name: str, incarnation: str, request: pb.SessionRequest) -> Change | None:
+    def report(
+        self, name: str, incarnation: str, request: pb.SessionRequest, owner: str
+    ) -> Change | None:
         known = self.engines.get(name)
         if known and known.incarnation == incarnation:
             revives = known.phase is Phase.LOST and request.sequence == known.sequence
@@ -203,14 +263,16 @@ class Registry:
         engine, fields, changes = self.holder(name, incarnation), request.fields, request.changes
         view = engine.view()
         view.state.CopyFrom(request.state)
-        record = self._record(view, changes, request.sequence)
+        # What others have declared since must not cost it the room for its report.
+        if judged := name in self._behind and not engine.observes and not _ends(view):
+            _set_pending(view, ())
+        record = self._record(view, changes, request.sequence, owner, fields)
         new_fields = {} if fields == self.fields.get(name) else {name: fields}
         for packed in (*new_fields.values(), changes):
             check_resolution(packed)
-        check_size(record.summary, fields, changes)
-        if name in self._behind and not (record.observes or record.phase.ended):
-            _set_pending(view, pending_in(_whole(record, fields), self.declared.today(name)))
-            record = self._record(view, changes, request.sequence)
+        self._admitted(name, record, fields)
+        if judged:
+            record = self._judged(record, self.declared.today(name), fields)
         seen = decode_state(view.state)
         if seen.phase is Phase.LOST:
             raise InvalidInput("only the service can find an engine lost")
@@ -232,14 +294,15 @@ class Registry:
         view = engine.view()
         view.state.phase, view.state.reason = encode_word(phase), reason
         view.state.detached = False
-        return self._amended(engine, view)
+        return Change(self.revision + 1, engines={name: self._amended(engine, view)})
 
     def exit_unattached(
-        self, name: str, launch_id: str, phase: Phase, reason: str
+        self, name: str, launch_id: str, phase: Phase, reason: str, owner: str
     ) -> Change | None:
         """Records a process that ended before it attached, so that waits for it end too."""
         holder = self.engines.get(name)
-        below = self.engines.under(name).values()
+        # Most are told apart without being parsed.
+        below = (e for e in self.engines.under(name).values() if launch_id.encode() in e.summary)
         if (holder and holder.phase.live) or any(e.view().launch_id == launch_id for e in below):
             return None
         view = view_pb2.View(
@@ -251,49 +314,55 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(State(phase=phase, reason=reason)),
         )
-        return self._first(view)
+        return self._in_place_of(name, self._record(view, b"", 0, owner, b""))
 
     def forget(self, name: str, before: float) -> Change | None:
         """Drops an engine that has been ended or lost since before that time."""
         engine = self.engines.get(name)
         return self._in_place_of(name, None) if engine and engine.is_over(before) else None
 
-    def _first(self, view: view_pb2.View) -> Change:
-        record = self._record(view, b"", sequence=0)
-        check_size(record.summary)
-        return self._in_place_of(view.name, record)
+    def _admitted(self, name: str, record: EngineRecord, fields: bytes) -> EngineRecord:
+        """Raises InvalidInput if it is too large for a view, or for its owner's share."""
+        check_size(record.summary, fields, record.changes)
+        if record.phase.live:
+            self.shares.engines.check(name, record.owner, record.size)
+        return record
 
     def _in_place_of(self, name: str, record: EngineRecord | None) -> Change:
         """The incarnation that has the name goes into the history, with its fields."""
-        past = []
+        past, revision = {}, self.revision + 1
         if old := self.engines.get(name):
             whole = old.full(self._fields_of(name, old))
-            past.append(history.of_engine(old.view(), whole, old.changed_at))
-        return Change(self.revision + 1, {}, {name: record}, {name: b""}, past)
+            past = history.of_engine(old.view(), whole, old.changed_at, old.owner, revision)
+        return Change(revision, {}, {name: record}, {name: b""}, past)
 
-    def _amended(self, engine: EngineRecord, view: view_pb2.View) -> Change:
-        record = self._record(view, engine.changes, engine.sequence)
-        return Change(self.revision + 1, engines={view.name: record})
+    def _amended(self, engine: EngineRecord, view: view_pb2.View) -> EngineRecord:
+        return engine.showing(view, self._stamp(view))
 
-    def _record(self, view: view_pb2.View, changes: bytes, sequence: int) -> EngineRecord:
+    def _record(
+        self, view: view_pb2.View, changes: bytes, sequence: int, owner: str, fields: bytes
+    ) -> EngineRecord:
+        return EngineRecord.of(view, changes, sequence, self._stamp(view), owner, len(fields))
+
+    def _stamp(self, view: view_pb2.View) -> float:
+        """Makes it the view of the next revision, and gives the time."""
         now = time.time()
         view.revision, view.updated_unix_ms = self.revision + 1, round(now * 1000)
-        if decode_word(Phase, view.state.phase).ended:
-            for part in UNTIL_IT_ENDS:
-                view.state.ClearField(part)  # type: ignore[arg-type]
-        return EngineRecord.of(view, changes, sequence, now)
+        for part in UNTIL_IT_ENDS if _ends(view) else ():
+            view.state.ClearField(part)  # type: ignore[arg-type]
+        return now
 
 
-def pending_in(view: view_pb2.View, today: Sequence[Declaration]) -> tuple[Pending, ...]:
-    return pending_of(decode_view(view), declarable_in(view), today)
+def _ends(view: view_pb2.View) -> bool:
+    return decode_word(Phase, view.state.phase).ended
+
+
+def _judges_itself(engine: EngineRecord | None) -> bool:
+    return bool(engine and engine.sequence and engine.phase.live and not engine.observes)
 
 
 def _whole(engine: EngineRecord, fields: bytes) -> view_pb2.View:
     return pb.GetResponse.FromString(engine.full(fields)).view
-
-
-def _spelled_alike(a: Sequence[Declaration], b: Sequence[Declaration]) -> bool:
-    return [each.spelling for each in a] == [each.spelling for each in b]
 
 
 def _set_pending(view: view_pb2.View, changes: Sequence[Pending]) -> None:

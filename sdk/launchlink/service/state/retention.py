@@ -1,20 +1,22 @@
 """Drops what has been kept for long enough."""
 
 import time
+from functools import partial
 
-from launchlink.service.state import history
-from launchlink.service.state.mirror import Mirror
-from launchlink.service.state.store import Store
-from launchlink.service.state.writer import Writer
-
-MAX_ENDED = 20_000
+from launchlink.service.state.history import Place
+from launchlink.service.state.records import Change
+from launchlink.service.state.registry import Registry
+from launchlink.service.state.writer import GROUP, Writer
 
 
-async def sweep(store: Store, mirror: Mirror, writer: Writer, retention: float) -> None:
-    engines = mirror.registry.engines.items()
-    ends = sorted(engine.changed_at for _, engine in engines if not engine.phase.live)
-    before = max(time.time() - retention, ends[-MAX_ENDED] if ends[MAX_ENDED:] else 0)
-    old = (name for name, engine in engines if engine.is_over(before))
-    await writer.write_each(old, lambda registry, name: registry.forget(name, before))
-    for kind, most in history.MAX_ENTRIES.items():
-        await store.trim_history(kind, most, time.time() - history.MAX_AGE)
+async def sweep(writer: Writer, registry: Registry, retention: float) -> None:
+    before = time.time() - retention
+    ended = (name for name, engine in registry.engines.items() if engine.is_over(before))
+    await writer.write_each(ended, partial(Registry.forget, before=before))
+    old = registry.history.outdated(time.time())
+    for start in range(0, len(old), GROUP):
+        await writer.write(partial(_drop, old[start : start + GROUP]))
+
+
+def _drop(places: list[Place], registry: Registry) -> Change:
+    return Change(registry.revision, history=dict.fromkeys(places))

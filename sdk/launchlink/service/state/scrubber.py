@@ -17,7 +17,7 @@ from collections.abc import AsyncIterator, Awaitable
 
 from launchlink.model.declarations import Declaration
 from launchlink.service.state import history
-from launchlink.service.state.history import Kind, Past
+from launchlink.service.state.history import Kind, Past, Place
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.old_secrets import (
     Secret,
@@ -28,7 +28,7 @@ from launchlink.service.state.old_secrets import (
 )
 from launchlink.service.state.records import Change, EngineRecord
 from launchlink.service.state.registry import Registry
-from launchlink.service.state.store import Store
+from launchlink.service.state.store import Store, read_history
 from launchlink.service.state.writer import Writer
 from launchlink.service.telemetry.log import note, note_fault
 from launchlink.wire.declarations import encode_declaration
@@ -118,7 +118,9 @@ class Scrubber:
         parts = [view_pb2.Resolution.FromString(unpack(each)) for each in (stored, engine.changes)]
         hide_in_view(view := engine.view(), *parts)
         fields, changes = (pack(part.SerializeToString(), SMALL) for part in parts)
-        record = EngineRecord.of(view, changes, engine.sequence, engine.changed_at)
+        record = EngineRecord.of(
+            view, changes, engine.sequence, engine.changed_at, engine.owner, len(fields)
+        )
 
         def decide(registry: Registry) -> Change | None:
             if registry.engines.get(name) is not engine:
@@ -129,23 +131,26 @@ class Scrubber:
         return await self._writer.write(decide)
 
     async def _scrub_history(self) -> None:
-        async for _, entry in self._store.read_history(Kind.DECLARATIONS):
-            change = pb.ListHistoryResponse.FromString(entry).declaration_change
-            if hide_in_change(change):
-                await self._replace(history.of_declaration(change))
-            await asyncio.sleep(0)
-        async for name, entry in self._store.read_history(Kind.ENGINES):
-            past = pb.ListHistoryResponse.FromString(entry).past_engine
-            whole = unpack(await self._store.read_past_view(name, past.revision))
-            if (hidden := history.without_secrets(whole)) != whole:
-                summary = pb.GetPastResponse.FromString(hidden).view
-                summary.ClearField("resolution")
-                await self._replace(history.of_engine(summary, hidden, past.changed_unix_ms / 1000))
+        """Only an entry with no owner can be from an older release."""
+        index = self._mirror.registry.history
+        every = (entry for kind in Kind for entry in index.at(kind, index.names_under("")))
+        async for entry in read_history(self._store, (e for e in every if not e[1].owner)):
+            if entry.HasField("past_engine"):
+                await self._scrub_past_view(entry.past_engine)
+            elif hide_in_change(entry.declaration_change):
+                await self._replace(history.of_declaration(entry.declaration_change, ""))
             await asyncio.sleep(0)
 
-    async def _replace(self, past: Past) -> None:
+    async def _scrub_past_view(self, past: pb.PastEngine) -> None:
+        whole = unpack(await self._store.read_past_view(past.name, past.revision))
+        if (hidden := history.without_secrets(whole)) != whole:
+            summary, at = pb.GetPastResponse.FromString(hidden).view, past.changed_unix_ms / 1000
+            summary.ClearField("resolution")
+            await self._replace(history.of_engine(summary, hidden, at, "", past.until_revision))
+
+    async def _replace(self, entry: dict[Place, Past]) -> None:
         self._must_purge = True
-        await self._writer.write(lambda registry: Change(registry.revision, history=[past]))
+        await self._writer.write(lambda registry: Change(registry.revision, history=entry))
 
 
 def _secrets_in(declaration: Declaration) -> frozenset[Secret]:

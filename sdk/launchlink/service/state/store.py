@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Collection, Mapping
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from launchlink.service.state.history import Kind
+from launchlink.service.state.history import Past, Place
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change
+from launchlink.service.telemetry.metrics import Metrics
+from launchlink.wire.v1.service_pb2 import ListHistoryResponse
+
+_MOST_ENTRIES, _MOST_BYTES = 100, 2 << 20
 
 
 class Store(Protocol):
     """Its methods raise ServiceError, which is Unavailable if another replica may do better."""
 
-    def open(self, mirror: Mirror) -> AbstractAsyncContextManager[None]:
+    def open(self, mirror: Mirror, metrics: Metrics) -> AbstractAsyncContextManager[None]:
         """Loads the mirror, and keeps it up to date meanwhile."""
 
     async def commit(self, change: Change | None) -> bool:
@@ -26,17 +32,34 @@ class Store(Protocol):
     async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
         """The packed fields of up to 100 engines. On return, the mirror is at least as new."""
 
-    def read_history(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
-        """The name and the entry of each, oldest first. It reads a few hundred at a time."""
+    async def read_entries(self, places: Collection[Place]) -> Mapping[Place, bytes]:
+        """Up to 100 entries of the history, as `Past.entry`. One that was dropped is left out."""
 
     async def read_past_view(self, name: str, revision: int) -> bytes:
         """Packed. Empty if it has been dropped."""
-
-    async def trim_history(self, kind: Kind, most: int, before: float) -> None:
-        """Drops the oldest entries beyond that many, and those from before that time."""
 
     async def purge(self) -> None:
         """Drops what is left of replaced and removed records, as far as it can. It is slow."""
 
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         """Tells other replicas that this one lives, and whom it now hears or has lost."""
+
+
+async def read_history(
+    store: Store, wanted: Iterable[tuple[Place, Past]]
+) -> AsyncIterator[ListHistoryResponse]:
+    """In the order given. It holds only a few in memory, and lets other calls in between."""
+    left = deque(wanted)
+    while left:
+        places: list[Place] = []
+        size = 0
+        while left and len(places) < _MOST_ENTRIES and size < _MOST_BYTES:
+            place, past = left.popleft()
+            places.append(place)
+            size += past.size
+        found = await store.read_entries(places)
+        for place in filter(found.__contains__, places):
+            entry = ListHistoryResponse.FromString(found[place])
+            entry.DiscardUnknownFields()  # Its Charge.
+            yield entry
+        await asyncio.sleep(0)

@@ -14,21 +14,25 @@ from dataclasses import replace
 from typing import Any
 
 from launchlink.model.errors import ServiceError, Unavailable
-from launchlink.service.state.history import Kind
+from launchlink.service.state.history import Place
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import Change, new_epoch
 from launchlink.service.stores import etcd_keys as keys
 from launchlink.service.stores.etcd_keys import FIELDS, HEAD, Head
 from launchlink.service.stores.etcd_peer import PATIENCE, Found, NoSuchRevision, Peer, Refused
 from launchlink.service.stores.etcd_presence import Presence
-from launchlink.service.telemetry.log import note_fault
+from launchlink.service.telemetry.log import note, note_fault
+from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire.credentials import Credentials
 from launchlink.wire.rpc import MAX_VIEW
 
 _PAUSE = 0.05
 _CONVERT_AT_ONCE = 40
-_TRIM_AT_ONCE = 50
 _COUNT_AFTER = 10_000
+_LET_IT_COMPACT = (
+    "etcd fills up unless it is compacted: give the service's user the role root, "
+    "or run etcd with --auto-compaction-retention"
+)
 
 
 class EtcdStore:
@@ -43,8 +47,9 @@ class EtcdStore:
         return self._peer.url
 
     @contextlib.asynccontextmanager
-    async def open(self, mirror: Mirror) -> AsyncIterator[None]:
+    async def open(self, mirror: Mirror, metrics: Metrics) -> AsyncIterator[None]:
         self._mirror = mirror
+        self._metrics = metrics
         self._presence = Presence(self._peer, mirror.leases)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._peer.close)
@@ -63,6 +68,7 @@ class EtcdStore:
                 if "space" in str(error):
                     why += ". Compact and defragment it, and disarm its alarm"
                 raise ServiceError(why) from None
+            await self._compact(-1)  # That drops nothing, but shows at once if it is not allowed.
             following = asyncio.create_task(self._follow())
             stack.push_async_callback(asyncio.wait, [following])
             stack.callback(following.cancel)
@@ -88,11 +94,15 @@ class EtcdStore:
                 raise
         await self._reach(found)
         if succeeded and mark:
-            try:
-                await self._peer.compact(mark)
-            except ServiceError as error:
-                note_fault("not-compacted", error)
+            await self._compact(mark)
         return succeeded
+
+    async def _compact(self, revision: int) -> None:
+        try:
+            await self._peer.compact(revision)
+        except ServiceError as error:
+            self._metrics.compactions_failed.inc()
+            note("not-compacted", cause=str(error), remedy=_LET_IT_COMPACT)
 
     async def catch_up(self) -> None:
         await self._reach(await self._peer.get(HEAD))
@@ -102,37 +112,17 @@ class EtcdStore:
         await self._reach(found.pop(HEAD, None))
         return {key.removeprefix(FIELDS): stored.value for key, stored in found.items()}
 
-    async def read_history(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
-        async for key, value in self._scan(kind):
-            yield key.partition(" ")[2], value[keys.TIME.size :]
+    async def read_entries(self, places: Collection[Place]) -> Mapping[Place, bytes]:
+        wanted = {keys.entry_key(place): place for place in places}
+        found = await self._peer.get_each(list(wanted))
+        return {wanted[key]: keys.entry_in(stored.value) for key, stored in found.items()}
 
     async def read_past_view(self, name: str, revision: int) -> bytes:
-        found = await self._peer.get(keys.PAST_VIEWS + keys.past_key(revision, name))
+        found = await self._peer.get(keys.past_view_key(revision, name))
         return found.value if found else b""
-
-    async def trim_history(self, kind: Kind, most: int, before: float) -> None:
-        folders = [keys.history_folder(kind)]
-        if kind is Kind.ENGINES:
-            folders.append(keys.PAST_VIEWS)
-        while True:
-            oldest, count = await self._peer.get_page(folders[0], most=_TRIM_AT_ONCE)
-            old = [
-                key
-                for number, (key, value) in enumerate(oldest.items())
-                if number < count - most or keys.TIME.unpack_from(value)[0] < before
-            ]
-            await self._peer.delete_all([folder + key for key in old for folder in folders])
-            if len(old) < _TRIM_AT_ONCE:
-                return
 
     async def purge(self) -> None:
         await self._peer.compact(self._seen)
-
-    async def _scan(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
-        key = ""
-        while page := (await self._peer.get_page(keys.history_folder(kind), key))[0]:
-            for key in page:
-                yield key, page[key]
 
     async def claim(self, heard: Collection[str], lost: Collection[str]) -> None:
         await self._presence.claim(heard, lost)
@@ -192,12 +182,12 @@ class EtcdStore:
         self._took(found, found[HEAD].value)
 
     async def _read(self, ended: str) -> tuple[Found, Head]:
-        """All but fields and history, once the store has the right epoch and today's format."""
+        """All but fields and past views, once the store has the right epoch and today's format."""
         ours = self._mirror.registry
         while True:
-            found = await self._peer.get_all(but=[FIELDS, keys.HISTORY])
+            found = await self._peer.get_all(but=[FIELDS, keys.PAST_VIEWS])
             stored = found[HEAD].value if HEAD in found else b""
-            head = Head.decode(stored) if stored else await self._new_head(found)
+            head = Head.decode(stored) if stored else keys.head_for(found)
             old = keys.from_format_1(found)
             went_back = head.epoch == ours.epoch and head.revision < ours.revision
             if not stored or head.cluster != found.cluster or went_back or head.epoch == ended:
@@ -207,12 +197,6 @@ class EtcdStore:
                 await self._convert(old, stored)
             else:
                 return found, head
-
-    async def _new_head(self, found: Found) -> Head:
-        """No revision that the history has is used again."""
-        head = keys.head_for(found)
-        past = [int(key.partition(" ")[0]) for kind in Kind async for key, _ in self._scan(kind)]
-        return replace(head, revision=max([head.revision, *past]))
 
     async def _convert(self, old: dict[str, Change], stored: bytes) -> None:
         """From format 1, in steps that are each whole, so it is safe to kill."""

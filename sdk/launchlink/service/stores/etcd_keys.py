@@ -12,6 +12,7 @@ history/views/REVISION NAME
 leases/NAME               Empty. It hangs on the etcd lease of the replica that hears the engine.
 replicas/ID               "starting" or "serving". It hangs on that replica's etcd lease.
 
+A declaration, a summary and an entry of the history are each followed by a launchlink.v1.Charge.
 Format 1 had, in place of a view and its fields:
 
 engines/NAME              The sequence and the time in 16 bytes, then a launchlink.v1.GetResponse.
@@ -29,14 +30,14 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from launchlink.model.errors import InvalidInput, ServiceError
-from launchlink.service.state.history import Kind
+from launchlink.model.errors import ServiceError
+from launchlink.service.state.history import Kind, Past, Place
 from launchlink.service.state.records import Change, DeclarationRecord, EngineRecord, split_format_1
 
 FORMAT = 2
 HEAD = "head"
 FIELDS = "fields/"
-HISTORY = "history/"
+_HISTORY = "history/"
 PAST_VIEWS = "history/views/"
 LEASES = "leases/"
 REPLICAS = "replicas/"
@@ -52,7 +53,7 @@ _OVERHEAD = 200  # What etcd adds to each key and value.
 _NOT_OURS = "that prefix holds another program's keys"
 _DECLARATION = struct.Struct("!Q")
 _VIEW = struct.Struct("!QdI")
-TIME = struct.Struct("!d")
+_TIME = struct.Struct("!d")
 _OLD_VIEW = struct.Struct("!Qd")
 
 
@@ -106,25 +107,27 @@ def encode(change: Change) -> Iterator[tuple[str, bytes | None]]:
     for name, engine in change.engines.items():
         if engine:
             sizes = _VIEW.pack(engine.sequence, engine.changed_at, len(engine.changes))
-            yield _VIEWS + name, sizes + engine.changes + engine.summary
+            yield _VIEWS + name, sizes + engine.changes + engine.stored()
         else:
             yield from {_VIEWS + name: None, LEASES + name: None}.items()
     for name, packed in change.fields.items():
         yield FIELDS + name, packed or None
-    for past in change.history:
-        key = past_key(past.revision, past.name)
-        yield history_folder(past.kind) + key, TIME.pack(past.at) + past.entry
-        if past.view:
-            yield PAST_VIEWS + key, past.view
+    for place, past in change.history.items():
+        yield entry_key(place), _TIME.pack(past.at) + past.entry if past else None
+        if place.kind is Kind.ENGINES:
+            yield past_view_key(place.revision, place.name), past.view if past else None
 
 
-def history_folder(kind: Kind) -> str:
-    return f"{HISTORY}{kind.value}/"
+def entry_key(place: Place) -> str:
+    return f"{_HISTORY}{place.kind.value}/{place.revision:020} {place.name}"
 
 
-def past_key(revision: int, name: str) -> str:
-    """Such keys sort by their revision."""
-    return f"{revision:020} {name}"
+def past_view_key(revision: int, name: str) -> str:
+    return f"{PAST_VIEWS}{revision:020} {name}"
+
+
+def entry_in(value: bytes) -> bytes:
+    return value[_TIME.size :]
 
 
 def decode(found: Mapping[str, Any], head: Head) -> Change:
@@ -132,6 +135,7 @@ def decode(found: Mapping[str, Any], head: Head) -> Change:
     declarations: dict[tuple[str, str], DeclarationRecord | None] = {}
     engines: dict[str, EngineRecord | None] = {}
     fields: dict[str, bytes] = {}
+    history: dict[Place, Past | None] = {}
     for key, stored in found.items():
         name = key.partition("/")[2]
         with _reading(key):
@@ -142,7 +146,9 @@ def decode(found: Mapping[str, Any], head: Head) -> Change:
                 engines[name] = _engine(stored.value, head.epoch) if stored else None
             elif key.startswith(FIELDS):
                 fields[name] = stored.value if stored else b""
-    return Change(head.revision, declarations, engines, fields)
+            elif key.startswith(_HISTORY) and not key.startswith(PAST_VIEWS):
+                history[_place(name)] = _past(stored.value) if stored else None
+    return Change(head.revision, declarations, engines, fields, history)
 
 
 def from_format_1(found: Mapping[str, Any]) -> dict[str, Change]:
@@ -160,13 +166,14 @@ def from_format_1(found: Mapping[str, Any]) -> dict[str, Change]:
 
 def head_for(found: Mapping[str, Any]) -> Head:
     """Of a store that has none: it is new, or its operator deleted it to begin a new epoch."""
-    ours = (_DECLARATIONS, _VIEWS, OLD_VIEWS, LEASES, REPLICAS)
+    ours = (_DECLARATIONS, _VIEWS, OLD_VIEWS, _HISTORY, LEASES, REPLICAS)
     if not all(key.startswith(ours) for key in found):
         raise ServiceError(_NOT_OURS)
     kept = decode(found, Head("", 0, 0))
     revisions = [record.revision for record in kept.declarations.values() if record]
     revisions += [engine.view().revision for engine in kept.engines.values() if engine]
     revisions += [change.revision for change in from_format_1(found).values()]
+    revisions += [place.revision for place in kept.history]
     return Head("", max(revisions, default=0), 0)
 
 
@@ -174,7 +181,7 @@ def head_for(found: Mapping[str, Any]) -> Head:
 def _reading(key: str) -> Iterator[None]:
     try:
         yield
-    except (struct.error, DecodeError, InvalidInput):
+    except (struct.error, DecodeError, ValueError):
         raise ServiceError(f"its key {key!r} is damaged") from None
 
 
@@ -186,3 +193,13 @@ def _engine(value: bytes, epoch: str) -> EngineRecord:
     sequence, changed_at, size = _VIEW.unpack_from(value)
     changes, summary = value[_VIEW.size : _VIEW.size + size], value[_VIEW.size + size :]
     return EngineRecord.load(summary, changes, epoch, sequence, changed_at)
+
+
+def _place(key: str) -> Place:
+    kind, _, key = key.partition("/")
+    revision, _, name = key.partition(" ")
+    return Place(Kind(kind), int(revision), name)
+
+
+def _past(value: bytes) -> Past:
+    return Past.indexed(entry_in(value), *_TIME.unpack_from(value))

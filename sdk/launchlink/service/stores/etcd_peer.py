@@ -27,7 +27,7 @@ PATIENCE = 4.0
 _WITH_LEADER = (("hasleader", "true"),)
 _ATTEMPT = {"timeout": 2.0, "metadata": _WITH_LEADER}
 _MAX_STEPS = 128
-_PAGE = 200
+_PAGE = 64  # Keys. etcd cannot be asked for so many bytes, and each value may have 1.4 MB.
 
 _Code = grpc.StatusCode
 _FINAL = (
@@ -104,14 +104,6 @@ class Peer:
             self._end,
         ]
         return await self._ranges(*zip(edges[::2], edges[1::2], strict=True))
-
-    async def get_page(
-        self, folder: str, after: str = "", most: int = _PAGE
-    ) -> tuple[dict[str, bytes], int]:
-        """The first values after a key, by their keys within the folder; and how many there are."""
-        start, end = self._key(folder + after) + b"\0", self._folder(folder)[1]
-        page = await self._kv("Range", etcd.RangeRequest(key=start, range_end=end, limit=most))
-        return {self._relative(s.key).removeprefix(folder): s.value for s in page.kvs}, page.count
 
     async def get_under(self, folder: str) -> Found:
         return await self._ranges(self._folder(folder))
@@ -235,6 +227,8 @@ class Peer:
                 code, text = failure.code(), failure.details() or ""
             if code is _Code.OUT_OF_RANGE:
                 raise NoSuchRevision(text)
+            if re.search("too large|larger than max", text):  # Other writes will do well.
+                raise InvalidInput(f"the record is larger than the service's etcd takes: {text}")
             if code in _FINAL and "too many requests" not in text:
                 raise Refused(f"the service cannot write to its store: {text}")
             if retry.expired:

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 from launchlink.model.errors import InvalidInput, ServiceError
 from launchlink.service.locks import try_lock
-from launchlink.service.state.history import Kind
+from launchlink.service.state.history import Kind, Past, Place
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import (
     Change,
@@ -25,6 +25,7 @@ from launchlink.service.state.records import (
     new_epoch,
     split_format_1,
 )
+from launchlink.service.telemetry.metrics import Metrics
 
 _APPLICATION_ID = int.from_bytes(b"lnlk", "big")
 FORMAT = 2
@@ -40,24 +41,22 @@ PRAGMA user_version = {FORMAT};
 CREATE TABLE store (epoch TEXT NOT NULL, revision INTEGER NOT NULL);
 CREATE TABLE declarations (
     name TEXT, source TEXT, revision INTEGER NOT NULL,
-    declaration BLOB NOT NULL,  -- launchlink.v1.Declaration
+    declaration BLOB NOT NULL,  -- launchlink.v1.Declaration, then a launchlink.v1.Charge
     PRIMARY KEY (name, source)
 );
 CREATE TABLE engines (
     name TEXT PRIMARY KEY, sequence INTEGER NOT NULL, changed_at REAL NOT NULL,
-    view BLOB NOT NULL,  -- launchlink.v1.GetResponse, with a summary
+    view BLOB NOT NULL,  -- launchlink.v1.GetResponse, with a summary, then a Charge
     changes BLOB NOT NULL  -- launchlink.v1.SessionRequest.changes
 );
 {_FIELDS};
 """
 _HISTORY = """CREATE TABLE IF NOT EXISTS history (
     kind TEXT, revision INTEGER, name TEXT, at REAL NOT NULL,
-    entry BLOB NOT NULL,  -- launchlink.v1.ListHistoryResponse
+    entry BLOB NOT NULL,  -- launchlink.v1.ListHistoryResponse, then a Charge
     view BLOB NOT NULL,  -- launchlink.v1.GetPastResponse, gzipped
     PRIMARY KEY (kind, revision, name)
 )"""
-_BY_AGE = "CREATE INDEX IF NOT EXISTS history_by_age ON history (kind, at)"
-_PAGE = 200
 
 
 class SqliteStore:
@@ -70,7 +69,7 @@ class SqliteStore:
         return str(self.path)
 
     @contextlib.asynccontextmanager
-    async def open(self, mirror: Mirror) -> AsyncIterator[None]:
+    async def open(self, mirror: Mirror, metrics: Metrics) -> AsyncIterator[None]:
         self._mirror = mirror
         self._busy = asyncio.Lock()  # No read sees a change that the mirror lacks.
         with contextlib.ExitStack() as opened:
@@ -104,35 +103,17 @@ class SqliteStore:
     async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
         return dict(await self._ask(f"SELECT * FROM fields WHERE name IN {_marks(names)}", *names))
 
-    async def read_history(self, kind: Kind) -> AsyncIterator[tuple[str, bytes]]:
-        query = (
-            "SELECT revision, name, entry FROM history WHERE kind = ? AND (revision, name) > (?, ?)"
-            f" ORDER BY revision, name LIMIT {_PAGE}"
+    async def read_entries(self, places: Collection[Place]) -> Mapping[Place, bytes]:
+        rows = await self._ask(
+            f"SELECT kind, revision, name, entry FROM history WHERE {_any_of(places)}",
+            *_keys(places),
         )
-        revision, name = 0, ""
-        while rows := await self._ask(query, kind.value, revision, name):
-            for _, name, entry in rows:
-                yield name, entry
-            revision = rows[-1][0]
-            await asyncio.sleep(0)
+        return {Place(Kind(kind), revision, name): entry for kind, revision, name, entry in rows}
 
     async def read_past_view(self, name: str, revision: int) -> bytes:
         query = "SELECT view FROM history WHERE kind = ? AND revision = ? AND name = ?"
         rows = await self._ask(query, Kind.ENGINES.value, revision, name)
         return rows[0][0] if rows else b""
-
-    async def trim_history(self, kind: Kind, most: int, before: float) -> None:
-        query = (
-            "SELECT rowid FROM history WHERE kind = ?1 AND at < ?2 UNION ALL SELECT * FROM"
-            " (SELECT rowid FROM history WHERE kind = ?1 ORDER BY revision DESC LIMIT -1 OFFSET ?3)"
-            f" LIMIT {_PAGE}"
-        )
-        while await self._ask(query, kind.value, before, most):
-            # It selects again, since a purge in between may number the rows anew.
-            await self._ask(
-                f"DELETE FROM history WHERE rowid IN ({query})", kind.value, before, most
-            )
-            await asyncio.sleep(0)
 
     async def purge(self) -> None:
         await self._ask("VACUUM")
@@ -176,7 +157,6 @@ class SqliteStore:
         elif self._db.execute("PRAGMA user_version").fetchone() == (1,):
             self._migrate()
         self._db.execute(_HISTORY)
-        self._db.execute(_BY_AGE)
         return touched
 
     def _migrate(self) -> None:
@@ -234,9 +214,15 @@ class SqliteStore:
                 name: EngineRecord.load(body, changes, self._epoch, sequence, at)
                 for name, sequence, at, body, changes in self._db.execute("SELECT * FROM engines")
             }
+            history = {
+                Place(Kind(kind), written, name): Past.indexed(entry, at)
+                for kind, written, name, at, entry in self._db.execute(
+                    "SELECT kind, revision, name, at, entry FROM history"
+                )
+            }
         except (sqlite3.Error, DecodeError, InvalidInput) as error:
             raise ServiceError(f"the store {self.path} is damaged: {error}") from None
-        return Change(revision, declarations, engines)
+        return Change(revision, declarations, engines, history=history)
 
     def _write(self, change: Change) -> None:
         """Returns once all of the change is on disk, or raises with none of it written."""
@@ -250,13 +236,19 @@ class SqliteStore:
                         row = (*key, record.revision, record.stored())
                         execute("INSERT INTO declarations VALUES (?, ?, ?, ?)", row)
                 views = {
-                    name: (e.sequence, e.changed_at, e.summary, e.changes) if e else None
+                    name: (e.sequence, e.changed_at, e.stored(), e.changes) if e else None
                     for name, e in change.engines.items()
                 }
                 self._replace("engines", views)
                 self._replace("fields", {n: [p] if p else None for n, p in change.fields.items()})
-                if past := [(each.kind.value, *each[1:]) for each in change.history]:
-                    self._db.executemany("REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?)", past)
+                if dropped := [place for place, past in change.history.items() if not past]:
+                    execute(f"DELETE FROM history WHERE {_any_of(dropped)}", _keys(dropped))
+                if added := [
+                    (*_keys([place]), past.at, past.entry, past.view)
+                    for place, past in change.history.items()
+                    if past
+                ]:
+                    self._db.executemany("REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?)", added)
         except sqlite3.Error as error:
             raise ServiceError(f"the service cannot write to its store: {error}") from None
         self._witness(change.revision)
@@ -272,3 +264,11 @@ class SqliteStore:
 
 def _marks(values: Collection[object]) -> str:
     return f"({', '.join('?' * len(values))})"
+
+
+def _any_of(places: Collection[Place]) -> str:
+    return " OR ".join(["(kind = ? AND revision = ? AND name = ?)"] * len(places))
+
+
+def _keys(places: Collection[Place]) -> list[object]:
+    return [part for kind, revision, name in places for part in (kind.value, revision, name)]

@@ -26,12 +26,31 @@ from launchlink.model.phases import Phase
 from launchlink.wire.address import host_and_port
 
 
+class Usage(NamedTuple):
+    """Of one account of the store, in bytes."""
+
+    account: str
+    used: int
+    room: int
+    largest: int
+    share: int
+
+
+_SIZES = {
+    "launchlink_stored_bytes": "What all owners keep.",
+    "launchlink_room_bytes": "What all owners may keep.",
+    "launchlink_largest_owner_bytes": "What the largest owner keeps.",
+    "launchlink_share_bytes": "What one owner may keep.",
+}
+
+
 class Census(NamedTuple):
     """The fleet, as readers see it now."""
 
     phases: Sequence[Phase]
     stale: int
     revision: int
+    usage: Sequence[Usage]
 
 
 class Metrics(Collector):
@@ -53,11 +72,17 @@ class Metrics(Collector):
             "Changed token or TLS files that could not be used.",
             registry=kept,
         )
+        self.dropped = Counter(
+            "launchlink_dropped_records", "Dropped to keep an owner in its share.", registry=kept
+        )
+        self.compactions_failed = Counter(
+            "launchlink_compactions_failed", "Times that etcd did not compact.", registry=kept
+        )
         kept.register(self)
         ProcessCollector(registry=kept)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        phases, stale, revision = self._census()
+        phases, stale, revision, usage = self._census()
         by_phase = GaugeMetricFamily("launchlink_engines", "Engines, by phase.", labels=["phase"])
         for phase in (p for p in Phase if p is not Phase.UNKNOWN):
             by_phase.add_metric([phase.value], phases.count(phase))
@@ -65,6 +90,11 @@ class Metrics(Collector):
         yield GaugeMetricFamily("launchlink_stale_engines", "Live engines that are stale.", stale)
         yield GaugeMetricFamily("launchlink_revision", "The last change.", revision)
         yield GaugeMetricFamily("launchlink_healthy", "1 while the store works.", self.healthy)
+        for column, (name, meaning) in enumerate(_SIZES.items()):
+            by_account = GaugeMetricFamily(name, meaning, labels=["account"])
+            for account, *sizes in usage:
+                by_account.add_metric([account], sizes[column])
+            yield by_account
 
     @contextlib.contextmanager
     def served_at(self, address: str) -> Iterator[str]:

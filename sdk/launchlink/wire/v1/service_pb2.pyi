@@ -58,6 +58,10 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """PERMISSION_DENIED: the token's role or names do not allow this."""
     REASON_REJECTED: _Reason.ValueType  # 13
     """INVALID_ARGUMENT: every known engine would reject part of the declaration."""
+    REASON_OVER_QUOTA: _Reason.ValueType  # 14
+    """RESOURCE_EXHAUSTED: live engines or standing declarations fill the caller's share of the store.
+    In a SessionResponse it is given as REASON_INVALID, since a smaller report may fit.
+    """
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
 
@@ -91,6 +95,10 @@ REASON_DENIED: Reason.ValueType  # 12
 """PERMISSION_DENIED: the token's role or names do not allow this."""
 REASON_REJECTED: Reason.ValueType  # 13
 """INVALID_ARGUMENT: every known engine would reject part of the declaration."""
+REASON_OVER_QUOTA: Reason.ValueType  # 14
+"""RESOURCE_EXHAUSTED: live engines or standing declarations fill the caller's share of the store.
+In a SessionResponse it is given as REASON_INVALID, since a smaller report may fit.
+"""
 global___Reason = Reason
 
 @typing.final
@@ -897,6 +905,7 @@ class PastEngine(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
+    UNTIL_REVISION_FIELD_NUMBER: builtins.int
     name: builtins.str
     revision: builtins.int
     """Of its last view, as is the time."""
@@ -907,6 +916,8 @@ class PastEngine(google.protobuf.message.Message):
     reason: builtins.str
     kind: builtins.str
     version: builtins.str
+    until_revision: builtins.int
+    """The revision at which it lost the name. 0 if it still has it, or if an older release kept it."""
     def __init__(
         self,
         *,
@@ -919,8 +930,9 @@ class PastEngine(google.protobuf.message.Message):
         reason: builtins.str = ...,
         kind: builtins.str = ...,
         version: builtins.str = ...,
+        until_revision: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "changed_unix_ms", b"changed_unix_ms", "incarnation", b"incarnation", "kind", b"kind", "name", b"name", "phase", b"phase", "reason", b"reason", "revision", b"revision", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attached_revision", b"attached_revision", "changed_unix_ms", b"changed_unix_ms", "incarnation", b"incarnation", "kind", b"kind", "name", b"name", "phase", b"phase", "reason", b"reason", "revision", b"revision", "until_revision", b"until_revision", "version", b"version"]) -> None: ...
 
 global___PastEngine = PastEngine
 
