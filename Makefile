@@ -101,7 +101,7 @@ $(RELEASE)/done: scripts/install-release.sh | $(DEV)/done
 
 $(TOOLS)/done: Makefile
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS) -c conda-forge \
-	  etcd grpcurl kubernetes-server kubernetes-client kubernetes-helm
+	  etcd grpcurl nginx kubernetes-server kubernetes-client kubernetes-helm
 	@touch $@
 
 $(LOWEST)/done: pyproject.toml

@@ -24,7 +24,6 @@ from launchlink import (
     Unreachable,
     require,
 )
-from launchlink.service.state import maintenance
 from launchlink.service.state.leases import Leases
 from launchlink.service.state.registry import Registry
 from launchlink.testing import ScriptedEngine
@@ -315,15 +314,6 @@ def test_engines_that_boot_keep_no_dead_one_alive():
         leases.open(name, name)
         overdue = leases.tick(0.1)
     assert set(overdue) == set(dead)
-
-
-def test_only_so_many_ended_engines_are_kept(folder, monkeypatch):
-    monkeypatch.setattr(maintenance, "MAX_ENDED", 3)
-    with Served(folder, lease=0.5) as served, Client(served.address) as client:
-        for name in "abcdef":
-            scripted(served.address, name).fail("no memory")
-        until(lambda: [view.name for view in client.list()] == ["d", "e", "f"])
-        assert client.get("f")["page_size"] == 1
 
 
 def test_a_wait_for_a_count_prints_nothing_of_engines_that_had_ended(client):

@@ -96,6 +96,7 @@ class ServiceReporter(Reporter):
         self._left = False  # Whether it has hung up because of those forks.
         self._session: Session | None = None
         self._was_open = False
+        self._beats = False  # From when it first meets a proxy.
 
     @property
     def name(self) -> str:
@@ -189,15 +190,16 @@ class ServiceReporter(Reporter):
             try:
                 return self._attach()
             except (Unreachable, Overloaded, NameInUse, SourcesMissing) as error:
-                counts = not isinstance(error, Overloaded)
-                waited += min(time.monotonic() - start, 1.0) * counts
+                if counts := not isinstance(error, Overloaded):
+                    waited += min(time.monotonic() - start, 1.0)
                 if limit.expired or (counts and waited >= self._settings.timeout):
                     raise
                 if waited > 1 and told is not type(error):
                     told = type(error)
                     log.warning("launchlink waits up to %g s: %s", self._settings.timeout, error)
             time.sleep(pause := retry.pause())
-            waited += pause * counts
+            if counts:
+                waited += pause
 
     def _attach(self) -> None:
         try:
@@ -241,7 +243,8 @@ class ServiceReporter(Reporter):
                 if not (known or self._displaced):
                     log.warning("launchlink: %s was replaced; it serves on unlisted", self.name)
                 self._displaced, known = not known, False
-                pause = _ASK_FOR_NAME_EVERY * self._displaced
+                if self._displaced:
+                    pause = _ASK_FOR_NAME_EVERY
             except Exception as error:
                 pause = self._failed(error)
             if self._forks:
@@ -268,7 +271,8 @@ class ServiceReporter(Reporter):
     def _failed(self, error: Exception) -> float:
         """Seconds to wait. One failure is not worth a line: a balancer cuts connections at will."""
         self._failures += 1
-        if self._failures == 1 + self._was_open and not self._closed:
+        worth_a_line = 2 if self._was_open else 1
+        if self._failures == worth_a_line and not self._closed:
             log.warning("launchlink: the engine goes on, and reports later: %s", reason_for(error))
         refused = isinstance(error, AccessDenied) and self._failures > _QUICK_TRIES
         return _REFUSED_PAUSE if refused else self._retry.pause()
@@ -278,8 +282,13 @@ class ServiceReporter(Reporter):
             self._dialer.service() as (channel, token),
             contextlib.closing(Session(channel, token, self._wake)) as session,
         ):
-            hello = pb.SessionRequest(name=self.name, incarnation=self._request.incarnation)
+            incarnation = self._request.incarnation
+            hello = pb.SessionRequest(name=self.name, incarnation=incarnation, beat=self._beats)
             greeting = session.ask(hello)
+            beat_every = None
+            if greeting.beat_ms and (self._beats or session.proxied):
+                self._beats, beat_every = True, greeting.beat_ms / 1000
+                session.beat()
             if self._observes:
                 self._on_declarations(tuple(map(decode_declaration, greeting.declarations)))
             self._session, self._was_open = session, True
@@ -289,24 +298,26 @@ class ServiceReporter(Reporter):
                     session.receive()  # Raises the reason.
                 if self._forks:
                     return session.pause()
-                pause = None
                 try:
                     if self._behind():
                         self._acknowledge(self._send(session))
                 except (InvalidInput, ServiceError) as refusal:
-                    pause = self._failed(refusal)
-                self._await_news(session, pause)
+                    # The report is tried again only when the pause is over.
+                    self._await_news(session, self._failed(refusal), reports=False)
+                else:
+                    if not self._await_news(session, beat_every, reports=True):
+                        session.beat()
         return None
 
-    def _await_news(self, session: Session, pause: float | None) -> None:
-        """After a refusal, the report is tried again only when the pause is over."""
+    def _await_news(self, session: Session, seconds: float | None, *, reports: bool) -> bool:
+        """Whether there was any in time. A new state counts only with `reports`."""
 
         def news() -> bool:
-            due = pause is None and self._behind()
+            due = reports and self._behind()
             return bool(due or self._closed or self._forks or session.ended)
 
         with self._changed:
-            self._changed.wait_for(news, pause)
+            return self._changed.wait_for(news, seconds)
 
     def _wake(self) -> None:
         with self._changed:

@@ -22,7 +22,7 @@ class Ended(Exception):
 
 
 class Session:
-    """gRPC's own threads answer the service's pings, so it lasts even while the GIL is held."""
+    """gRPC's own threads answer the service's pings, so it outlasts a lease with the GIL held."""
 
     def __init__(self, channel: Any, token: Any, on_end: Callable[[], None]) -> None:
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -36,6 +36,11 @@ class Session:
     @property
     def ended(self) -> bool:
         return bool(self._stream.done())
+
+    @property
+    def proxied(self) -> bool:
+        """Known after the first answer. The service sends no header, and a proxy adds some."""
+        return bool(self._stream.initial_metadata())
 
     def ask(self, request: pb.SessionRequest) -> pb.SessionResponse:
         """Raises the service's refusal, or why the stream ended."""
@@ -55,6 +60,10 @@ class Session:
         if response is None:
             raise Ended
         return response
+
+    def beat(self) -> None:
+        """Shows that the engine runs, even through a proxy that answers the pings for it."""
+        self._requests.put(pb.SessionRequest(beat=True).SerializeToString())
 
     def pause(self) -> None:
         with contextlib.suppress(Ended):

@@ -62,7 +62,7 @@ class Interceptor:
                     request = _parse(method, payload)
                     with load.holding(len(payload)):
                         if method is rpc.SESSION:
-                            await answer(request, grant, _link(method, load, context))
+                            await answer(request, grant, _link(method, request, load, context))
                         elif method.streams:
                             await answer(request, grant, context.write)
                         else:
@@ -101,12 +101,12 @@ class Interceptor:
         return self._bearers.grant(token, role)
 
 
-def _link(method: rpc.Rpc[Any, Any], load: Load, context: Any) -> Link:
+def _link(method: rpc.Rpc[Any, Any], first: Any, load: Load, context: Any) -> Link:
     async def read() -> Any:
         payload = await context.read()
         return _parse(method, payload) if isinstance(payload, bytes) else None
 
-    return Link(read, context.write, lambda request: load.holding(request.ByteSize()))
+    return Link(first, read, context.write, lambda request: load.holding(request.ByteSize()))
 
 
 def _parse(method: rpc.Rpc[Any, Any], payload: bytes) -> Any:
