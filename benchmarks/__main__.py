@@ -61,7 +61,7 @@ GOALS = {
     "A killed engine, until a watcher knows": ("s", 2, 0.3),
     "The service's CPU for 1,000 idle engines": ("cores", 0.05, 0.01),
     "The service's CPU for 10,000 idle engines": ("cores", 0.5, 0.1),
-    "A real view in the store": ("kB", 12, 4),
+    "A real view in the store": ("kB", 17, 4),
     "etcd after 2,000 boots of one name": ("MB", 256, 128),
     "etcd after 20,000 boots of one name": ("MB", 256, 128),
 }

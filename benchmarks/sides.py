@@ -1,11 +1,11 @@
 """launchlink, and the same view as JSON in etcd, behind one interface. Both are on loopback TCP."""
 
 import contextlib
-import copy
 import dataclasses
 import functools
 import itertools
 import json
+import pickle
 
 import grpc
 from aetcd import rpc as etcd
@@ -41,7 +41,7 @@ def real_message():
 
 @functools.cache
 def real_view():
-    return copy.deepcopy(decode_view(real_message()))  # A copy is decoded in full.
+    return pickle.loads(pickle.dumps(decode_view(real_message())))  # Which decodes it in full.
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """diff and check, on made-up views. tests/engines has them on SGLang's."""
 
+import io
 import json
 import math
 import resource
@@ -348,10 +349,10 @@ def test_a_file_that_is_no_view_is_refused(folder, content, message):
 @pytest.mark.parametrize(
     ("start", "item", "message"),
     [
-        ("[", "{},", "lists and objects"),
+        ("[", "{},", "not a saved view"),
         ("[[", "[],", "lists and objects"),
         ('["', "abc", "not JSON"),
-        ("[[", "0,", "not JSON"),
+        ("[[", "0,", "not a saved view"),
     ],
 )
 def test_a_huge_file_is_refused_within_bounded_memory(folder, start, item, message):
@@ -363,4 +364,18 @@ def test_a_huge_file_is_refused_within_bounded_memory(folder, start, item, messa
 @pytest.mark.parametrize("form", [json.dumps, lambda items: "\n".join(map(json.dumps, items))])
 def test_an_array_and_lines_give_the_same_documents(form):
     items = [{"n": number, "text": "x" * (number % 40)} for number in range(500)]
-    assert list(documents(form(items).encode())) == items
+    assert list(documents(io.BytesIO(form(items).encode()))) == items
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_is_read_in_pieces_as_json_reads_it_whole(monkeypatch, encoding):
+    monkeypatch.setattr("launchlink.cli.json_files._PIECE", 64)
+    items = [item for n in range(6) for item in (10**n + 0.25, {"é": ["語" * 30 * n, []]})]
+    text = json.dumps(items, indent=1, ensure_ascii=False)
+    assert list(documents(io.BytesIO(text.encode(encoding)))) == items
+    for cut in (text[:end] for end in range(1, len(text))):
+        with pytest.raises(json.JSONDecodeError) as ours:
+            list(documents(io.BytesIO(cut.encode(encoding))))
+        with pytest.raises(json.JSONDecodeError) as theirs:
+            json.loads(cut)
+        assert ours.value.lineno == theirs.value.lineno

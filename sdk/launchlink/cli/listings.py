@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from typing import Any
@@ -21,9 +22,9 @@ _BEGINNING = re.compile(r'[\s\[]*{\s*"name"')  # No declaration file has that ke
 def listed_in(content: bytes, label: str) -> list[Declaration] | None:
     """None if it is no listing."""
     try:
-        found = list(documents(content))
+        found = list(documents(io.BytesIO(content)))
     except json.JSONDecodeError as error:
-        if not _BEGINNING.match(error.doc):
+        if not _BEGINNING.match(content.decode(json.detect_encoding(content), "replace")):
             return None
         raise InvalidInput(f"{label}, line {error.lineno}: not JSON ({error.msg})") from None
     except (ValueError, RecursionError):

@@ -14,10 +14,9 @@ from launchlink.cli.outside import fetch, is_url
 from launchlink.client import Client
 from launchlink.model.errors import InvalidInput
 from launchlink.model.view import View
-from launchlink.model.view_json import view_from_json
+from launchlink.model.view_json import ViewReader
 from launchlink.support.answers import from_document
 
-MAX_FILE = 256 << 20
 _MAX_VIEWS = 200_000
 
 
@@ -54,16 +53,14 @@ def view_of(client: Client, target: str) -> View:
 def _read_views(path: str) -> list[View]:
     """One view, an array of them, or one on each line."""
     try:
-        with click.open_file(path, "rb") as file:
-            content = file.read(MAX_FILE + 1)
-        if len(content) > MAX_FILE:
-            raise InvalidInput(f"a file of views has at most {MAX_FILE >> 20} MiB")
         views: list[View] = []
-        for document in documents(content):
-            name = f"{path}#{len(views) + 1}" if views else path
-            views.append(from_document(document, name) or view_from_json(document))
-            if len(views) > _MAX_VIEWS:
-                raise InvalidInput(f"a file has at most {_MAX_VIEWS} views")
+        read = ViewReader().read
+        with click.open_file(path, "rb") as file:
+            for document in documents(file):
+                name = f"{path}#{len(views) + 1}" if views else path
+                views.append(from_document(document, name) or read(document))
+                if len(views) > _MAX_VIEWS:
+                    raise InvalidInput(f"a file has at most {_MAX_VIEWS} views")
         if not views:
             raise InvalidInput("it holds no view")
     except OSError as error:

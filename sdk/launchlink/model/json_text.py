@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,12 @@ Margin = str | None
 
 _encode = json.JSONEncoder(allow_nan=False).encode
 _quote = json.encoder.encode_basestring_ascii
+# These run no Python code, and are a tenth of the cost of `_encode`.
+_SCALARS: dict[type, Callable[[Any], str]] = {
+    str: _quote,
+    int: repr,
+    **dict.fromkeys([bool, type(None)], {True: "true", False: "false", None: "null"}.__getitem__),
+}
 
 
 @dataclass(slots=True)
@@ -28,22 +34,18 @@ def inside(margin: Margin) -> Margin:
 
 def json_text(item: Any, margin: Margin) -> str:
     """Keys must be text."""
-    if item is None:
-        return "null"
-    if isinstance(item, str):
-        return _quote(item)
-    if isinstance(item, bool):
-        return "true" if item else "false"
-    if isinstance(item, int):
-        return int.__repr__(item)
     inner = inside(margin)
     if isinstance(item, dict):
-        return _enclosed("{}", [member(key, each, inner) for key, each in item.items()], margin)
-    if isinstance(item, list | tuple):
+        members = [
+            f"{_quote(key)}: {w(v) if (w := _SCALARS.get(type(v))) else json_text(v, inner)}"
+            for key, v in item.items()
+        ]
+        return _enclosed("{}", members, margin)
+    if isinstance(item, (list, tuple)):
         return _enclosed("[]", [json_text(each, inner) for each in item], margin)
     if isinstance(item, Written):
         return _enclosed(item.brackets, item.members, margin)
-    return _encode(item)
+    return _SCALARS.get(type(item), _encode)(item)
 
 
 def member(key: str, item: Any, margin: Margin) -> str:

@@ -6,6 +6,7 @@ import base64
 import functools
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from sys import intern
 from typing import Any
 
 from launchlink.model.declarations import Declaration
@@ -37,15 +38,46 @@ _IF_MISSING: dict[type, dict[str, Any]] = {
 
 def view_from_json(document: Any) -> View:
     """Keys that a later release added are passed over."""
-    try:
-        return _view(document)
-    except KeyError as error:
-        raise InvalidInput(f"not a saved view: it lacks the key {error}") from None
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InvalidInput(f"not a saved view: {error}") from None
+    return ViewReader().read(document)
+
+
+class ViewReader:
+    """For the views of a fleet. They share the namespaces and the entries that they repeat."""
+
+    def __init__(self) -> None:
+        self._namespaces: Any = {}
+        self._entries: dict[str, Entry] = {}
+
+    def read(self, document: Any) -> View:
+        try:
+            return self._view(document)
+        except KeyError as error:
+            raise InvalidInput(f"not a saved view: it lacks the key {error}") from None
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InvalidInput(f"not a saved view: {error}") from None
+
+    def _view(self, saved: Any) -> View:
+        if not isinstance(saved, dict):
+            raise TypeError("expected an object, as `launchlink get --json` prints")
+        parts = _parts_reader(View)({**saved, "history": (), "namespaces": {}})
+        if self._namespaces != (namespaces := saved.get("namespaces", {})):
+            self._namespaces = dict(namespaces)
+        parts["namespaces"] = self._namespaces
+        parts["history"] = tuple(map(self._entry, saved.get("history", ())))
+        parts["name"] = str(parts["name"])
+        parts["raw"] = {**dict.fromkeys(parts["fields"]), **parts["raw"]}
+        parts["notices"] = with_codes(parts.get("notices", ()), saved.get("notice_codes", ()))
+        return View(**parts)
+
+    def _entry(self, saved: Any) -> Entry:
+        if (spelling := repr(saved)) not in self._entries:  # Unlike ==, it tells 1 from True.
+            self._entries[spelling] = json_reader(Entry)(saved)
+        return self._entries[spelling]
 
 
 def value_from_json(item: Any) -> Any:
+    if not isinstance(item, (dict, list)):  # As most of an engine's 600 fields are.
+        return item
     match item:
         case {"$float": text}:
             return float(text)
@@ -59,19 +91,7 @@ def value_from_json(item: Any) -> Any:
             return {value_from_json(key): value_from_json(value) for key, value in pairs}
         case dict():
             return {key: value_from_json(value) for key, value in item.items()}
-        case list():
-            return list(map(value_from_json, item))
-    return item
-
-
-def _view(saved: Any) -> View:
-    if not isinstance(saved, dict):
-        raise TypeError("expected an object, as `launchlink get --json` prints")
-    parts = _parts_reader(View)(saved)
-    parts["name"] = str(parts["name"])
-    parts["raw"] = {**dict.fromkeys(parts["fields"]), **parts["raw"]}
-    parts["notices"] = with_codes(parts.get("notices", ()), saved.get("notice_codes", ()))
-    return View(**parts)
+    return list(map(value_from_json, item))
 
 
 def json_reader(kind: type) -> Callable[[Any], Any]:
@@ -121,8 +141,8 @@ def _reader(shape: Shape) -> Callable[[Any], Any] | None:
             return (lambda item: None if item is None else read(item)) if read else None
         case "tuple":
             return (lambda items: tuple(map(read, items))) if read else tuple
-        case "map":
-            return (lambda items: {k: read(v) for k, v in items.items()}) if read else dict
+        case "map":  # A fleet's views have the same keys, which would take most of its memory.
+            return (lambda items: {intern(k): read(v) for k, v in items.items()}) if read else dict
 
 
 def _word(kind: type[Word], text: object) -> Word:

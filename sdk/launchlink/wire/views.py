@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, KeysView, Mapping
 from itertools import compress
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -26,8 +26,6 @@ T = TypeVar("T")
 
 def decode_view(message: Any) -> View:
     """Takes a `pb.View`, or its unparsed form."""
-    if isinstance(message, pb.View):
-        message = unparsed.View.FromString(message.SerializeToString())
     view = object.__new__(_Received)
     vars(view)["_message"] = message
     return view
@@ -38,16 +36,23 @@ def split(view: View) -> tuple[View, Any]:
 
     A view that was not sent comes back whole, with None.
     """
-    if (message := vars(view).get("_message")) is None:
+    if not isinstance(view, _Received) or "_message" not in vars(view):
         return view, None
-    rest = decode_view(message)
+    rest = decode_view(vars(view)["_message"])
     vars(rest).update(fields={}, raw={}, explicit=frozenset(), namespaces={}, history=())
-    return rest, message.resolution
+    return rest, view._resolution
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)
 class _Received(View):
     """A view that decodes each part when it is first read: most readers want two or three."""
+
+    @functools.cached_property
+    def _resolution(self) -> Any:
+        resolution = vars(self)["_message"].resolution
+        if isinstance(resolution, pb.Resolution):
+            return unparsed.Resolution.FromString(resolution.SerializeToString())
+        return resolution
 
     def __repr__(self) -> str:
         return repr(View(**_parts(self)))
@@ -73,7 +78,10 @@ class _Part:
     def __get__(self, view: Any, _: type) -> Any:
         if view is None:
             return self
-        message = view._message.state if self._of_state else view._message
+        if self._name in _IN_RESOLUTION:
+            message = view._resolution
+        else:
+            message = view._message.state if self._of_state else view._message
         value = view.__dict__[self._name] = self._read(message)  # Which hides this from now on.
         return value
 
@@ -86,8 +94,8 @@ def _aspect(fields: Mapping[str, bytes], read: Callable[[pb.Field], T]) -> Mappi
     return _Column(fields, lambda data: read(pb.Field.FromString(data)))
 
 
-def _resolved_fields(message: Any) -> Mapping[str, Value]:
-    fields = message.resolution.fields
+def _resolved_fields(resolution: Any) -> Mapping[str, Value]:
+    fields = resolution.fields
     return _aspect(fields if is_resolved(fields) else {}, lambda field: decode_value(field.value))
 
 
@@ -113,11 +121,11 @@ _is_explicit: Memo[bytes, bool] = Memo(lambda data: pb.Field.FromString(data).ex
 # The message has these field by field, and the model aspect by aspect.
 _IN_RESOLUTION: dict[str, Convert] = {
     "fields": _resolved_fields,
-    "raw": lambda m: _aspect(m.resolution.fields, lambda field: decode_value(field.raw)),
-    "explicit": lambda m: _explicit(m.resolution.fields),
-    "namespaces": lambda m: _aspect(m.resolution.fields, attrgetter("namespace")),
-    "environment": lambda m: dict(sorted(m.resolution.environment.items())),
-    "history": lambda m: tuple(map(_entries.__getitem__, m.resolution.history)),
+    "raw": lambda m: _aspect(m.fields, lambda field: decode_value(field.raw)),
+    "explicit": lambda m: _explicit(m.fields),
+    "namespaces": lambda m: _aspect(m.fields, attrgetter("namespace")),
+    "environment": lambda m: dict(sorted(m.environment.items())),
+    "history": lambda m: tuple(map(_entries.__getitem__, m.history)),
 }
 for _field in dataclasses.fields(View):
     if _field.name not in ("plan", "assumed", "unchecked"):  # A plan is never sent.
@@ -130,6 +138,7 @@ class _Column(Mapping[str, T], Generic[T]):
     def __init__(self, fields: Mapping[str, Any], read: Callable[[Any], T]) -> None:
         self._fields = fields
         self._read = read
+        self._sorted: dict[str, None] | None = None
 
     def __getitem__(self, key: str) -> T:
         if key not in self:  # Indexing a protobuf map would add the key.
@@ -140,7 +149,12 @@ class _Column(Mapping[str, T], Generic[T]):
         return isinstance(key, str) and key in self._fields
 
     def __iter__(self) -> Iterator[str]:
-        return iter(sorted(self._fields))
+        return iter(self.keys())
+
+    def keys(self) -> KeysView[str]:
+        if self._sorted is None:
+            self._sorted = dict.fromkeys(sorted(self._fields))
+        return self._sorted.keys()
 
     def __len__(self) -> int:
         return len(self._fields)
