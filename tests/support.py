@@ -130,13 +130,14 @@ def watching(address, name="", credentials=None, **options):
         thread.join()
 
 
-def call(address, method, token=None, **fields):
+def call(address, method, token=None, request=None, **fields):
     """One bare call, as from a client in another language. Replicas take turns."""
     replicas = address.split(",")
     metadata = [("authorization", f"Bearer {token}")] if token else []
     with grpc.insecure_channel(replicas[next(_TURN) % len(replicas)], CHANNEL_OPTIONS) as channel:
         try:
-            answer = method.start(channel, ParseDict(fields, method.request()), PATIENCE, metadata)
+            request = request or ParseDict(fields, method.request())
+            answer = method.start(channel, request, PATIENCE, metadata)
             return list(answer) if method.streams else answer
         except grpc.RpcError as failure:
             raise decode_error(failure, address) from None

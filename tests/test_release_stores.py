@@ -37,8 +37,11 @@ def filled_by(release, folder, store, monkeypatch, dead):
 
 @contextlib.contextmanager
 def upgraded(folder, store):
-    with Served(folder, store) as served, Client(served.address) as client:
+    """With so small a capacity that the store is over it, and with a write that drops a surplus."""
+    with Served(folder, store, capacity=1) as served, Client(served.address) as client:
         until(lambda: client.get("prod/live").phase == "ready")
+        for _ in range(2):  # The second waits for whatever followed the first.
+            assert not client.withdraw("nothing", source="s")
         yield client
 
 
@@ -64,7 +67,7 @@ def check_saved_files(folder, client, views, declarations):
 
 
 def test_the_last_releases_store_and_files(folder, store, monkeypatch):
-    with filled_by(LAST, folder, store, monkeypatch, dead=8) as service:
+    with filled_by(LAST, folder, store, monkeypatch, dead=60) as service:
         views, history = LAST.as_json("list"), LAST.as_json("history")
         declarations = LAST.as_json("list", "--declarations")
         replaced = next(entry for entry in history if entry["name"] == "prod/dead-7")
@@ -122,3 +125,18 @@ def test_the_first_releases_even_if_the_first_try_is_cut_short(folder, store, mo
             assert client.get(first.name, revision=first.revision).raw["number"] == 7
             assert withdrawn.replaced.prefer == {"page_size": 32}
             check_saved_files(folder, client, views, declarations)
+
+
+def test_the_last_release_opens_todays_store(folder, store, monkeypatch):
+    """So its replicas work beside today's during an upgrade, and the upgrade can be undone."""
+    listings = ("list",), ("list", "--declarations"), ("history",)
+    with filled_by(TODAY, folder, store, monkeypatch, dead=8) as service:
+        before = [LAST.as_json(*words) for words in listings]
+        service.kill()
+        service.wait()
+        with service_process(folder, store=store, program=LAST.command):
+            until(lambda: LAST.as_json("get", "prod/live")["phase"] == "ready")
+            after = [LAST.as_json(*words) for words in listings]
+    for record in (*before[0], *after[0]):
+        del record["epoch"]
+    assert after == before
