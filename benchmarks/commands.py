@@ -103,7 +103,7 @@ def listing(alike=True):
         _, peak_of_few, _ = _run([*LAUNCHLINK, "list", "--json"], address)
         grow(many)
         listed, peak, text = _run([*LAUNCHLINK, "list", "--json"], address)
-        checked, _, verdict = _run([*LAUNCHLINK, "check"], address, 0 if alike else 1)
+        checked, _, verdict = _run([*LAUNCHLINK, "check"], address)
     assert verdict.endswith(b"in %d engines.\n" % many)
     start = time.monotonic()
     json.dumps(views := json.loads(text))
