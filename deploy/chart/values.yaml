@@ -18,6 +18,10 @@ accounts: []
 # More than one needs etcd.
 replicas: 1
 
+# How much the store may hold, in MiB. Each namespace has a share of that. If you raise it, keep the
+# volume, the memory limit and etcd's quota at twice as much.
+capacity: 1024
+
 # The volume for SQLite. It is kept when the chart is uninstalled.
 storage:
   size: 5Gi

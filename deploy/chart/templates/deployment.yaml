@@ -47,6 +47,7 @@ spec:
             - --accounts=/etc/launchlink/accounts/accounts
             - --kubernetes=/etc/launchlink/kubernetes
             - {{ printf "--store=%s" (default "/var/lib/launchlink/store.db" $etcd.url) | quote }}
+            - --capacity={{ int .Values.capacity }}
             {{- if $etcd.secret }}
             - --etcd-ca=/etc/launchlink/etcd/ca.crt
             - --etcd-cert=/etc/launchlink/etcd/tls.crt
