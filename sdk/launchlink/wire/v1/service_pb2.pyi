@@ -567,9 +567,10 @@ class SessionRequest(google.protobuf.message.Message):
     pause: builtins.bool
     """In place of a report: end the session, and give the engine a whole lease to open the next."""
     beat: builtins.bool
-    """A proxy may answer the service's pings for an engine that is frozen. So set this in the first
-    request, and then send it alone whenever you have been silent for `beat_ms`. Such a beat gets no
-    response. The service ends the session after five and a half leases with no request.
+    """A proxy may answer the service's pings for an engine that is frozen. So behind one, send this
+    alone at once, and then whenever you have been silent for `beat_ms`. Such a beat gets no
+    response. From the first request that has this set, which may be the session's first, the
+    service ends the session after five and a half leases with no request.
     """
     @property
     def state(self) -> launchlink.wire.v1.view_pb2.EngineState: ...
@@ -607,7 +608,7 @@ class SessionResponse(google.protobuf.message.Message):
     """
     why: builtins.str
     beat_ms: builtins.int
-    """In the first response to an engine that offered to beat. If it is 0, send no beats."""
+    """In the first response. If it is 0, as from release 0.2.0, send no beats."""
     @property
     def declarations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[launchlink.wire.v1.declaration_pb2.Declaration]:
         """In the first response to an engine that observes: those that cover it now, weakest first. When
