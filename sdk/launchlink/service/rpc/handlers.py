@@ -20,6 +20,7 @@ from launchlink.model.precedence import Clash, Conflict
 from launchlink.model.preview import Effect
 from launchlink.model.state import MAX_REASON
 from launchlink.service.rpc import known_engines, pods
+from launchlink.service.rpc.checking import Checking
 from launchlink.service.rpc.interceptor import Methods, Reply, Send
 from launchlink.service.rpc.past import PastHandlers
 from launchlink.service.rpc.reader import Reader
@@ -33,7 +34,7 @@ from launchlink.service.state.registry import Registry
 from launchlink.service.state.store import Store
 from launchlink.service.telemetry.log import note
 from launchlink.wire import rpc
-from launchlink.wire.declarations import check_declaration, encode_declaration
+from launchlink.wire.declarations import encode_declaration
 from launchlink.wire.packing import FAST, pack
 from launchlink.wire.records import encoder
 from launchlink.wire.status import encode_clash
@@ -48,6 +49,7 @@ class Handlers:
     def __init__(self, maintenance: Maintenance, store: Store) -> None:
         self._reader = Reader(maintenance.mirror, store)
         self._store = store
+        self._checked = Checking().checked
         self._past = PastHandlers(maintenance, self._reader, store)
         self._maintenance = maintenance
         self._mirror = maintenance.mirror
@@ -79,7 +81,7 @@ class Handlers:
 
     async def declare(self, request: pb.DeclareRequest, grant: Grant) -> Reply:
         grant.check_name(request.declaration.name)
-        declared = check_declaration(request.declaration)
+        (declared,) = await self._checked([request.declaration], grant.caller)
         response, author = pb.DeclareResponse(), _author(grant, declared.name)
         if not request.next_start:
             await self._learn_who_lives(declared.name)
@@ -113,9 +115,10 @@ class Handlers:
         """The steps of `declare`, on a copy of the declarations."""
         if len(request.after) > _MAX_EARLIER:
             raise InvalidInput(f"a dry run takes at most {_MAX_EARLIER} earlier declarations")
-        for message in (*request.after, request.declaration):
+        messages = [*request.after, request.declaration]
+        for message in messages:
             grant.check_name(message.name)
-        *earlier, declared = map(check_declaration, (*request.after, request.declaration))
+        *earlier, declared = await self._checked(messages, grant.caller)
         await self._learn_who_lives(declared.name)
         registry = (await self._maintenance.current()).supposing(earlier, around=declared.name)
         clashes: tuple[Clash, ...] = ()
@@ -175,7 +178,11 @@ class Handlers:
     async def attach(self, request: pb.AttachRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
         limits.check_attach(request)
-        if not request.HasField("resume"):  # The holder of the name may have just died.
+        if request.HasField("resume"):
+            resumed = await self._checked(sent := request.resume.declarations, grant.caller)
+            del sent[:]
+            sent.extend(map(encode_declaration, resumed))
+        else:  # The holder of the name may have just died.
             await self._reader.await_word([name])
         owner, touches = grant.owner_of(name), pods.touched(grant, name)
         for left in pods.left_behind(self._mirror.registry, grant, name):
