@@ -7,11 +7,12 @@ to tell what its next boot would do.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import Feature
+from launchlink.model.frozen import dataclass
 from launchlink.model.hints import nearest
 from launchlink.model.precedence import laid_over
 from launchlink.model.resolution import Entry, Origin, RejectionCode, Resolution, as_declared

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from launchlink.model.checker import Checker, Expansion
 from launchlink.model.declarations import Declaration
 from launchlink.model.features import Feature
+from launchlink.model.frozen import dataclass
 from launchlink.model.resolution import Entry, Origin, RejectionCode, Resolution
 from launchlink.model.schema import FieldSpec
 
@@ -47,8 +47,11 @@ def next_boot(
     unlisted, tried = _ANYTHING, {}
     if declarable and view.phase.live:
         unlisted, tried = _GUARDED, dict(declarable.features)
-    # Until it has reported its fields, any name may be one.
-    schema = {key: rules.get(key, unlisted) for key in view.raw or named}
+    known = view.raw or named  # Until it has reported its fields, any name may be one.
+    # Only the hint for a misspelt field looks at more than the named ones.
+    misspelt = any(key not in known for each in hinted for key in each.fields)
+    keys = known if misspelt else [key for key in named if key in known]
+    schema = {key: rules.get(key, unlisted) for key in keys}
     taken = _expansions_in(view)
 
     def expand(feature: Feature, _: object) -> Expansion:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from launchlink.model.errors import InvalidInput
 from launchlink.model.features import FEATURES, Feature
+from launchlink.model.frozen import dataclass
 from launchlink.model.names import check_name, check_word, field_name
 from launchlink.model.record_json import json_writer
 from launchlink.model.secrets import holds_secret

@@ -9,10 +9,11 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.errors import LaunchlinkError, listed
+from launchlink.model.frozen import dataclass
 from launchlink.model.names import covers, lineage
 from launchlink.model.resolution import Entry, Origin, RejectionCode, Resolution, as_declared
 from launchlink.model.values import Untyped, Value, abridged, same, show

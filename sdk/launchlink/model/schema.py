@@ -5,10 +5,11 @@ from __future__ import annotations
 import types
 import typing
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal
 
 from launchlink.model.errors import InvalidInput
+from launchlink.model.frozen import dataclass
 from launchlink.model.values import Untyped, Value, same, show
 
 _NOUNS = {

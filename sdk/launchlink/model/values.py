@@ -12,10 +12,11 @@ import math
 import numbers
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, TypeAlias, cast
+
+from launchlink.model.frozen import dataclass
 
 MAX_DEPTH = 16
 # Roughly in bytes. One larger value must not push a whole report past the message limit.

@@ -13,7 +13,7 @@ from launchlink.model.values import to_value
 from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.records import decoder, encoder
 from launchlink.wire.v1 import view_pb2 as pb
-from launchlink.wire.values import decode_value, encode_value
+from launchlink.wire.values import decode_value, write_value
 
 _TYPES: dict[str, Any] = {
     "null": type(None),
@@ -35,12 +35,15 @@ _NAMES = {kind: name for name, kind in _TYPES.items()} | {types.UnionType: "unio
 def encode_declarable(declarable: Declarable) -> pb.Acceptance:
     specs, features = declarable.fields.items(), declarable.features.items()
     encode = encoder(Expansion, pb.Expansion.DESCRIPTOR)
-    return pb.Acceptance(
-        fields={key: _encode_rule(spec) for key, spec in specs if not spec.secret},
+    message = pb.Acceptance(
         secret_fields=[key for key, spec in specs if spec.secret],
         rejected_features={kind: tried.reason for kind, tried in features if tried.reason},
         features={kind: pb.Expansion(**encode(tried)) for kind, tried in features},
     )
+    for key, spec in specs:
+        if not spec.secret:
+            _write_rule(message.fields[key], spec)
+    return message
 
 
 @decode_cache  # A fleet's engines say the same.
@@ -59,14 +62,15 @@ def declarable_in(view: pb.View) -> Declarable | None:
     return None
 
 
-def _encode_rule(spec: FieldSpec) -> pb.FieldRule:
-    return pb.FieldRule(
-        type=_encode_type(spec.annotation),
-        choices=[encode_value(to_value(choice)) for choice in spec.choices],
-        minimum=spec.minimum,
-        maximum=spec.maximum,
-        pinned=spec.pinned,
-    )
+def _write_rule(rule: pb.FieldRule, spec: FieldSpec) -> None:
+    _write_type(rule.type, spec.annotation)
+    for choice in spec.choices:
+        write_value(rule.choices.add(), to_value(choice))
+    if spec.minimum is not None:
+        rule.minimum = spec.minimum
+    if spec.maximum is not None:
+        rule.maximum = spec.maximum
+    rule.pinned = spec.pinned
 
 
 def _decode_rule(rule: pb.FieldRule) -> FieldSpec:
@@ -81,12 +85,13 @@ def _decode_rule(rule: pb.FieldRule) -> FieldSpec:
     )
 
 
-def _encode_type(annotation: Any) -> pb.Type:
-    name = _NAMES.get(typing.get_origin(annotation) or annotation, "object")
-    arguments = () if name == "object" else typing.get_args(annotation)
-    if name == "literal":
-        return pb.Type(name=name, options=[encode_value(to_value(each)) for each in arguments])
-    return pb.Type(name=name, arguments=map(_encode_type, arguments))
+def _write_type(message: pb.Type, annotation: Any) -> None:
+    message.name = name = _NAMES.get(typing.get_origin(annotation) or annotation, "object")
+    for argument in () if name == "object" else typing.get_args(annotation):
+        if name == "literal":
+            write_value(message.options.add(), to_value(argument))
+        else:
+            _write_type(message.arguments.add(), argument)
 
 
 def _decode_type(message: pb.Type) -> Any:

@@ -6,9 +6,9 @@ import contextlib
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from launchlink.model.frozen import dataclass
 from launchlink.model.names import MAX_WORD
 from launchlink.model.schema import FieldSpec
 from launchlink.model.secrets.colours import without_colours
