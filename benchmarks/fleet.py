@@ -1,6 +1,6 @@
 """A fleet of live engines, made from the real view.
 
-They are replicas of a few configurations. Each has its own name, host, ports, sockets and seed.
+They are replicas of a few configurations. Each has its own name, host, ports, sockets, seed and rules.
 """
 
 import asyncio
@@ -13,6 +13,8 @@ from dataclasses import replace
 from benchmarks.against_etcd import serving
 from benchmarks.clients import clients
 from benchmarks.sides import Launchlink, parts_of, real_rules, real_view
+from launchlink.model.checker import Expansion
+from launchlink.wire.packing import FAST, pack, unpack
 from launchlink.wire.report import ResolutionEncoder
 from launchlink.wire.state import encode_state
 from launchlink.wire.v1 import service_pb2 as pb
@@ -24,6 +26,7 @@ _CONFIGURATIONS = {
     "deepseek": {"tp_size": 8, "context_length": 65536, "attention_backend": "flashinfer"},
 }
 _AT_ONCE = 25
+_FOLDER = "/tmp/" + "?" * 12
 
 
 @contextlib.contextmanager
@@ -64,7 +67,8 @@ async def _engines(pipe, share, address, alike):
 def _report(number, alike):
     draw, model = random.Random(number), f"/models/{_model_of(number)}"
     host, port = f"10.0.{number // 250}.{number % 250 + 1}", draw.randrange(20_000, 30_000)
-    events, metrics = f"tcp://{host}:{port + 1}", f"ipc:///tmp/{draw.getrandbits(48):x}/metrics"
+    folder = f"/tmp/{draw.getrandbits(48):012x}"
+    events, metrics = f"tcp://{host}:{port + 1}", f"ipc://{folder}/metrics"
     own = {
         **_CONFIGURATIONS[_model_of(number)],
         **dict.fromkeys(["model_path", "tokenizer_path", "served_model_name"], model),
@@ -104,13 +108,17 @@ def _report(number, alike):
         server=replace(state.server, url=f"http://{host}:{port}", models=(model,)),
     )
     request = pb.SessionRequest(state=encode_state(state))
-    request.fields, request.changes = copy.copy(_unresolved()).encode(resolution)
+    fields, request.changes = copy.copy(_unresolved()).encode(resolution)
+    request.fields = pack(unpack(fields).replace(_FOLDER.encode(), folder.encode()), FAST)
     return request.SerializeToString()
 
 
 @functools.cache
 def _unresolved():
     """An encoder as an engine has it before it resolves, with the rules already encoded."""
-    encoder = ResolutionEncoder(real_view().namespaces, real_rules())
+    # Unless the operator has set up KV events, the rules name the engine's own folder for them.
+    events = Expansion({"kv_events_config": f'{{"endpoint": "ipc://{_FOLDER}/inproc-events"}}'})
+    rules = replace(real_rules(), features={**real_rules().features, "kv_events": events})
+    encoder = ResolutionEncoder(real_view().namespaces, rules)
     encoder.encode(replace(parts_of(real_view())[1], complete=False))
     return encoder

@@ -46,7 +46,7 @@ def real_view():
 
 @functools.cache
 def real_rules():
-    return declarable_in(real_message())
+    return pickle.loads(pickle.dumps(declarable_in(real_message())))
 
 
 def real_reporter(address, name):

@@ -91,7 +91,7 @@ def is_resolved(fields: Mapping[str, bytes]) -> bool:
 
 
 def _aspect(fields: Mapping[str, bytes], read: Callable[[pb.Field], T]) -> Mapping[str, T]:
-    return _Column(fields, lambda data: read(pb.Field.FromString(data)))
+    return LazyMap(fields, lambda data: read(pb.Field.FromString(data)))
 
 
 def _resolved_fields(resolution: Any) -> Mapping[str, Value]:
@@ -108,7 +108,7 @@ def decode_entry(data: bytes) -> Entry:
 def _entry_readers() -> dict[str, Convert]:
     """Views share an entry, so each reader gets its own copy of a value."""
     readers = {name: reader(Entry, name, pb.Entry.DESCRIPTOR) for name in shapes_of(Entry)}
-    return readers | {"fields": lambda message: _Column(message.fields, decode_value)}
+    return readers | {"fields": lambda message: LazyMap(message.fields, decode_value)}
 
 
 def _explicit(fields: Mapping[str, bytes]) -> frozenset[str]:
@@ -132,7 +132,7 @@ for _field in dataclasses.fields(View):
         setattr(_Received, _field.name, _Part(_field.name))
 
 
-class _Column(Mapping[str, T], Generic[T]):
+class LazyMap(Mapping[str, T], Generic[T]):
     """A protobuf map whose items are decoded when they are read: most readers want five of 600."""
 
     def __init__(self, fields: Mapping[str, Any], read: Callable[[Any], T]) -> None:
