@@ -1,6 +1,6 @@
 """A fleet of live engines, made from the real view.
 
-They are replicas of a few configurations. Each has its own name, host, ports, sockets, seed and rules.
+They are replicas of a few configurations. Each has its own name, host, ports, folder and seed.
 """
 
 import asyncio
