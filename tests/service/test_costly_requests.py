@@ -52,7 +52,7 @@ def test_four_times_the_size_is_not_sixteen_times_the_cost(calls_for, prepare):
     assert calls_for(prepare, 4) < 6 * calls_for(prepare, 1) + 100_000
 
 
-@pytest.mark.parametrize("method", [rpc.DECLARE, rpc.PREVIEW], ids=lambda m: m.name)
+@pytest.mark.parametrize("method", [rpc.DECLARE, rpc.PREVIEW, rpc.ATTACH], ids=lambda m: m.name)
 def test_others_are_served_while_a_long_declaration_is_searched(
     served, client, monkeypatch, method
 ):

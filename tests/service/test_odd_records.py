@@ -133,6 +133,15 @@ def test_a_report_that_would_be_too_much_to_store_or_to_replay_is_refused(served
         boot(served.address, "c", {"launch_declaration": declaration("c", **fields, y=1)})
 
 
+def test_a_seal_with_a_secret_is_refused_unless_the_service_knows_the_engine(served):
+    resume = {"declarations": [declaration("a", x="password=hunter22")]}
+    with pytest.raises(InvalidInput, match="holds a secret"):
+        send(served.address, rpc.ATTACH, name="a", incarnation="one", resume=resume)
+    boot(served.address, "a")
+    again = send(served.address, rpc.ATTACH, name="a", incarnation="one", resume=resume)
+    assert not again.seal.declarations
+
+
 def test_padding_in_a_packed_report_counts_toward_the_size_of_the_view(served):
     identity = {"name": "a", "incarnation": "one"}
     seal = [declaration("a", source, x=b"." * 110_000) for source in "stuvw"]

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from launchlink.model.declarations import Declaration
-from launchlink.service.state.old_secrets import note_harmless
+from launchlink.service.security.access import Grant
+from launchlink.service.state.old_secrets import QUICKLY_SEARCHED, note_harmless
 from launchlink.wire.declarations import check_declaration, encode_declaration
 from launchlink.wire.v1 import declaration_pb2 as pb
-
-_SHORT = 4096  # Bytes. The slowest text of this size takes about 10 ms.
 
 
 class Checking:
@@ -21,11 +20,11 @@ class Checking:
         # Only one, since each takes the GIL from the loop. The store has other threads.
         self._thread = ThreadPoolExecutor(1, "launchlink-checks")
 
-    async def checked(self, messages: Sequence[pb.Declaration], caller: str) -> list[Declaration]:
+    async def checked(self, messages: Sequence[pb.Declaration], grant: Grant) -> list[Declaration]:
         """Long ones go to a thread, at which callers take turns."""
-        if sum(message.ByteSize() for message in messages) <= _SHORT:
+        if sum(message.ByteSize() for message in messages) <= QUICKLY_SEARCHED:
             return list(map(check_declaration, messages))
-        async with self._turns.setdefault(caller, asyncio.Lock()):
+        async with self._turns.setdefault(grant.owner or grant.caller, asyncio.Lock()):
             checks = self._thread.submit(lambda: list(map(_check_once, messages)))
             return await asyncio.wrap_future(checks)
 

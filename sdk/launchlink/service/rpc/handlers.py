@@ -81,7 +81,7 @@ class Handlers:
 
     async def declare(self, request: pb.DeclareRequest, grant: Grant) -> Reply:
         grant.check_name(request.declaration.name)
-        (declared,) = await self._checked([request.declaration], grant.caller)
+        (declared,) = await self._checked([request.declaration], grant)
         response, author = pb.DeclareResponse(), _author(grant, declared.name)
         if not request.next_start:
             await self._learn_who_lives(declared.name)
@@ -118,7 +118,7 @@ class Handlers:
         messages = [*request.after, request.declaration]
         for message in messages:
             grant.check_name(message.name)
-        *earlier, declared = await self._checked(messages, grant.caller)
+        *earlier, declared = await self._checked(messages, grant)
         await self._learn_who_lives(declared.name)
         registry = (await self._maintenance.current()).supposing(earlier, around=declared.name)
         clashes: tuple[Clash, ...] = ()
@@ -178,10 +178,9 @@ class Handlers:
     async def attach(self, request: pb.AttachRequest, grant: Grant) -> Reply:
         name = grant.check_name(request.name)
         limits.check_attach(request)
+        refusal = None
         if request.HasField("resume"):
-            resumed = await self._checked(sent := request.resume.declarations, grant.caller)
-            del sent[:]
-            sent.extend(map(encode_declaration, resumed))
+            refusal = await self._check_seal(request.resume, grant)
         else:  # The holder of the name may have just died.
             await self._reader.await_word([name])
         owner, touches = grant.owner_of(name), pods.touched(grant, name)
@@ -190,12 +189,15 @@ class Handlers:
 
         def decide(registry: Registry) -> Change | None:
             pods.check_only_name(registry, grant, name)
-            return registry.attach(request, owner)
+            # An engine that the service still knows keeps its seal, even from an older release.
+            if (change := registry.attach(request, owner)) and refusal:
+                raise refusal
+            return change
 
         if await self._write_with_fields(decide, name, owner, touches):
             note("attached", caller=grant.caller, name=name, incarnation=request.incarnation)
         view = self._mirror.registry.holder(name, request.incarnation).view()
-        self._mirror.leases.renew(name, connecting=True)
+        self._mirror.leases.renew(name)
         seal = pb.Seal(
             declarations=view.declarations,
             epoch=view.epoch,
@@ -203,6 +205,17 @@ class Handlers:
             unix_ms=view.attached_unix_ms,
         )
         return pb.AttachResponse(seal=seal, lease_ms=self._lease_ms)
+
+    async def _check_seal(self, seal: pb.Seal, grant: Grant) -> InvalidInput | None:
+        """Leaves its declarations as checked, or else removes them and gives the reason."""
+        try:
+            checked = await self._checked(seal.declarations, grant)
+        except InvalidInput as refusal:
+            return refusal
+        finally:
+            seal.ClearField("declarations")
+        seal.declarations.extend(map(encode_declaration, checked))
+        return None
 
     async def session(self, first: pb.SessionRequest, grant: Grant, link: Link) -> None:
         name, incarnation = grant.check_name(first.name), first.incarnation

@@ -17,6 +17,8 @@ from launchlink.model.values import Value, same, shown
 from launchlink.wire.v1 import declaration_pb2, service_pb2, value_pb2, view_pb2
 from launchlink.wire.values import decode_value, encode_value
 
+QUICKLY_SEARCHED = 4096  # Bytes. The slowest text of this size takes about 10 ms.
+
 Secret = tuple[str, bytes]
 """The name of a field, and its serialized Value."""
 

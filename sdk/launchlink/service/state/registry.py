@@ -30,7 +30,7 @@ from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, EngineRecord, sealed_in
 from launchlink.service.state.seals import Digest
 from launchlink.service.state.shares import Shares
-from launchlink.wire.declarations import check_declaration, encode_declaration
+from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.records import encoder
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
@@ -206,7 +206,7 @@ class Registry:
         if request.HasField("resume"):
             if holder and not self._outranks(request.resume, holder):
                 raise Replaced(name)
-            sealed = tuple(map(check_declaration, request.resume.declarations))
+            sealed = tuple(map(decode_declaration, request.resume.declarations))
         elif holder and holder.holds_name and (request.observe or not holder.observes):
             raise NameInUse(name)
         elif missing := set(request.expect) - {d.source for d in declarations}:

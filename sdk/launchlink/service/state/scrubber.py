@@ -13,13 +13,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from google.protobuf.message import Message
 
 from launchlink.model.declarations import Declaration
 from launchlink.service.state import history
 from launchlink.service.state.history import Kind, Past, Place
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.old_secrets import (
+    QUICKLY_SEARCHED,
     Secret,
     hide_in_change,
     hide_in_view,
@@ -35,6 +40,9 @@ from launchlink.wire.declarations import encode_declaration
 from launchlink.wire.packing import SMALL, pack, unpack
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
 
 _POLL = 1.0
 _RETRY = 30.0
@@ -71,10 +79,9 @@ class Scrubber:
         if self._mirror.scrubbed_epoch == registry.epoch:
             return
         for declaration in registry.declared.around(""):
-            if secrets := _secrets_in(declaration):
+            if secrets := await _search(secrets_in_declaration, encode_declaration(declaration)):
                 self._places.add((declaration.name, declaration.source))
                 self._in_use |= secrets
-            await asyncio.sleep(0)
         self._in_use |= await self._of_running_engines()
         await self._scrub_views(self._in_use)
         await self._scrub_history()
@@ -99,24 +106,22 @@ class Scrubber:
         found: set[Secret] = set()
         for _, engine in self._mirror.registry.engines.items():
             if not engine.phase.ended:  # A lost one may come back, and report it again.
-                found |= secrets_in_view(engine.view())
-                await asyncio.sleep(0)
+                found |= await _search(secrets_in_view, engine.view())
         return found
 
     async def _scrub_views(self, in_use: set[Secret]) -> None:
         for name, _ in self._mirror.registry.engines.items():
             while engine := self._mirror.registry.engines.get(name):
                 view = engine.view()
-                is_due = not secrets_in_view(view) & in_use and hide_in_view(view)
+                is_due = await _search(partial(_is_due, in_use), view)
                 if not is_due or await self._scrub_view(name, engine):
                     break
-            await asyncio.sleep(0)
 
     async def _scrub_view(self, name: str, engine: EngineRecord) -> bool:
         """False if it changed meanwhile. It keeps its revision, by which the history knows it."""
         stored = (await self._store.read_fields([name])).get(name, b"")
         parts = [view_pb2.Resolution.FromString(unpack(each)) for each in (stored, engine.changes)]
-        hide_in_view(view := engine.view(), *parts)
+        await asyncio.to_thread(hide_in_view, view := engine.view(), *parts)
         fields, changes = (pack(part.SerializeToString(), SMALL) for part in parts)
         record = EngineRecord.of(
             view, changes, engine.sequence, engine.changed_at, engine.owner, len(fields)
@@ -137,13 +142,12 @@ class Scrubber:
         async for entry in read_history(self._store, (e for e in every if not e[1].owner)):
             if entry.HasField("past_engine"):
                 await self._scrub_past_view(entry.past_engine)
-            elif hide_in_change(entry.declaration_change):
+            elif await _search(hide_in_change, entry.declaration_change):
                 await self._replace(history.of_declaration(entry.declaration_change, ""))
-            await asyncio.sleep(0)
 
     async def _scrub_past_view(self, past: pb.PastEngine) -> None:
         whole = unpack(await self._store.read_past_view(past.name, past.revision))
-        if (hidden := history.without_secrets(whole)) != whole:
+        if (hidden := await asyncio.to_thread(history.without_secrets, whole)) != whole:
             summary, at = pb.GetPastResponse.FromString(hidden).view, past.changed_unix_ms / 1000
             summary.ClearField("resolution")
             await self._replace(history.of_engine(summary, hidden, at, "", past.until_revision))
@@ -151,6 +155,18 @@ class Scrubber:
     async def _replace(self, entry: dict[Place, Past]) -> None:
         self._must_purge = True
         await self._writer.write(lambda registry: Change(registry.revision, history=entry))
+
+
+async def _search(search: Callable[[M], T], message: M) -> T:
+    """Callers are served meanwhile or, if it is short, just before."""
+    if message.ByteSize() > QUICKLY_SEARCHED:
+        return await asyncio.to_thread(search, message)
+    await asyncio.sleep(0)
+    return search(message)
+
+
+def _is_due(in_use: set[Secret], view: view_pb2.View) -> bool:
+    return not secrets_in_view(view) & in_use and hide_in_view(view)
 
 
 def _secrets_in(declaration: Declaration) -> frozenset[Secret]:
