@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from launchlink.wire.v1 import service_pb2 as pb
 from tests.commands import launchlink
-from tests.support import PATIENCE, call
+from tests.support import LAUNCHLINK, PATIENCE, call, process
 
 
 @pytest.fixture
@@ -78,6 +79,19 @@ def test_half_a_listing_does_not_pass_for_a_whole_one(listing, options):
     half = launchlink("list", *options, status=1)
     assert "it broke" in half.stderr and '"name": "b"' in half.stdout
     assert "not JSON" in launchlink("check", "-", input=half.stdout, status=2).stderr
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_listing_ends_quietly_when_its_reader_has_had_enough(listing, interrupted):
+    listing([*(f"a/{number:04}" for number in range(2000)), PATIENCE])
+    with process([*LAUNCHLINK, "list"]) as command:
+        assert json.loads(command.stdout.readline())["name"] == "a/0000"
+        if interrupted:
+            command.send_signal(signal.SIGINT)
+            command.stdout.read()
+        command.stdout.close()
+        assert command.wait(PATIENCE) == (130 if interrupted else 1)
+        assert command.stderr.read() == ""
 
 
 @pytest.mark.parametrize("count", [0, 2])

@@ -46,13 +46,12 @@ class Silence:
                 pass
 
         done = threading.Event()
-        (thread := threading.Thread(target=keep_checking, daemon=True)).start()
+        threading.Thread(target=keep_checking, name="launchlink-silence", daemon=True).start()
         try:
             with self._reading():
                 yield
         finally:
             done.set()
-            thread.join()
 
     @contextlib.contextmanager
     def timed_by_loop(self) -> Iterator[None]:
