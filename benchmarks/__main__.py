@@ -10,7 +10,17 @@ from functools import partial
 import click
 from rich.console import Console
 
-from benchmarks import against_etcd, commands, growth, hard_times, in_engines, plans, sides, streams
+from benchmarks import (
+    against_etcd,
+    commands,
+    costly,
+    growth,
+    hard_times,
+    in_engines,
+    plans,
+    sides,
+    streams,
+)
 from launchlink.cli.output import table
 from tests.support import find_tool
 
@@ -45,6 +55,9 @@ GOALS = {
         for store in ("SQLite", "etcd")
         for what in ("boot", "return")
     },
+    "A crafted declaration of 120 KB, against a plain one": ("ms", 6, 2),
+    "A search for secrets, against four of a quarter its size": ("ms", 1.5, 1),
+    "A costly request, against four of a quarter its size": ("ms", 1.5, 1),
     "launchlink --version": ("ms", 1.5, 1),
     **{
         name: goal
@@ -58,6 +71,7 @@ GOALS = {
     **{f"2,000 engines: {call}": ("ms", 15, 10) for call in commands.GROWING},
     # These have no baseline, and their goals are in their unit.
     **{f"list --json of {engines}: memory": ("MB", 200, 100) for engines in _FLEETS},
+    "The costliest request": ("s", 1, 0.2),
     "A killed engine, until a watcher knows": ("s", 2, 0.3),
     "The service's CPU for 1,000 idle engines": ("cores", 0.05, 0.01),
     "The service's CPU for 10,000 idle engines": ("cores", 0.5, 0.1),
@@ -99,6 +113,7 @@ MEASURES = {
     "list": lambda _: commands.listing(),
     "list-unlike": lambda _: commands.listing(alike=False),
     "calls": lambda _: commands.each_call(),
+    "costly": costly.costly,
     "kill": lambda _: hard_times.kill(),
     "size": lambda _: hard_times.stored_size(),
     "declare": lambda _: hard_times.declaration_above_many(),
