@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import types
 import typing
+from collections import ChainMap
 from typing import Any, Literal
 
 from launchlink.model.checker import Expansion
@@ -14,6 +15,7 @@ from launchlink.wire.decode_cache import decode_cache
 from launchlink.wire.records import decoder, encoder
 from launchlink.wire.v1 import view_pb2 as pb
 from launchlink.wire.values import decode_value, write_value
+from launchlink.wire.views import LazyMap
 
 _TYPES: dict[str, Any] = {
     "null": type(None),
@@ -46,14 +48,14 @@ def encode_declarable(declarable: Declarable) -> pb.Acceptance:
     return message
 
 
-@decode_cache  # A fleet's engines say the same.
 def decode_declarable(message: pb.Acceptance) -> Declarable:
-    rules = {key: _decode_rule(rule) for key, rule in message.fields.items()}
+    """A rule is decoded when it is read: a declaration names a few of the 600."""
+    rules: Any = LazyMap(message.fields, _decode_rule)
     secrets = dict.fromkeys(message.secret_fields, FieldSpec("", Any, secret=True))
     decode = decoder(Expansion, pb.Expansion.DESCRIPTOR)
     rejected = {kind: Expansion(reason=why) for kind, why in message.rejected_features.items()}
     tried = {kind: decode(expansion) for kind, expansion in message.features.items()}
-    return Declarable(rules | secrets, rejected | tried)
+    return Declarable(ChainMap(secrets, rules), rejected | tried)
 
 
 def declarable_in(view: pb.View) -> Declarable | None:
@@ -73,6 +75,7 @@ def _write_rule(rule: pb.FieldRule, spec: FieldSpec) -> None:
     rule.pinned = spec.pinned
 
 
+@decode_cache  # A fleet's engines have the same rules, but not the same features.
 def _decode_rule(rule: pb.FieldRule) -> FieldSpec:
     return FieldSpec(
         "",

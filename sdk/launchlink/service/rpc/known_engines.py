@@ -12,7 +12,7 @@ from launchlink.model.preview import Effect
 from launchlink.model.resolution import RejectionCode
 from launchlink.service.rpc.reader import Reader
 from launchlink.service.state.history import Kind
-from launchlink.service.state.judging import pending_in, rejections_in
+from launchlink.service.state.judging import Judge
 from launchlink.service.state.registry import Registry
 from launchlink.service.state.store import Store, read_history
 from launchlink.wire.packing import unpack
@@ -33,7 +33,8 @@ async def rejected_by_all(
     if news:
         async with contextlib.aclosing(_known(registry, reader, store, declared.name)) as engines:
             async for message in engines:
-                if (rejected := _rejections(registry, declared, message)) is None:
+                sealed = registry.declared.once(declared, message.name)
+                if (rejected := Judge(message).rejections(declared, sealed)) is None:
                     continue  # It neither stops the declaration nor lets it through.
                 # What it contradicts may be gone by the next start.
                 own = {
@@ -74,17 +75,11 @@ async def effects(
     too_late = set(registry.too_late_for(declared))
     live = [name for name, e in registry.engines.under(declared.name).items() if e.phase.live]
     async for message in reader.whole(live):
-        name = message.name
-        pending = pending_in(message, registry.declared.once(declared, name))
-        rejected = _rejections(registry, declared, message) or {}
+        name, judge = message.name, Judge(message)
+        sealed = registry.declared.once(declared, name)
+        pending, rejected = judge.pending(sealed), judge.rejections(declared, sealed) or {}
         reasons = {key: why[:_MAX_REASON] for key, (_, why) in rejected.items()}
         yield Effect(name, name in too_late, pending, reasons)
-
-
-def _rejections(
-    registry: Registry, declared: Declaration, message: view_pb2.View
-) -> dict[str, tuple[str, str]] | None:
-    return rejections_in(message, declared, registry.declared.once(declared, message.name))
 
 
 def _news(declared: Declaration, before: Declaration | None) -> set[str]:

@@ -27,41 +27,43 @@ T = TypeVar("T")
 _MAX_EFFORT = 500_000
 
 
-def pending_in(message: view_pb2.View, today: Sequence[Declaration]) -> tuple[Pending, ...]:
-    """What a restart would change."""
-    view = decode_view(message)
-    boots = view.declarations, today
-    found = _judged(message, boots, lambda declarable: pending_of(view, declarable, today))
-    if found is None:
-        bare = View(name=view.name, mode=view.mode, declarations=view.declarations)
-        return pending_of(bare, None, today)
-    return found
+class Judge:
+    """Of one engine. Its judgements share what they decode."""
 
+    def __init__(self, message: view_pb2.View) -> None:
+        self._message, self._view = message, decode_view(message)
 
-def rejections_in(
-    message: view_pb2.View, declared: Declaration, sealed: Sequence[Declaration]
-) -> dict[str, tuple[str, str]] | None:
-    """What it would reject of one among the `sealed`. None if it cannot be judged."""
+    def pending(self, today: Sequence[Declaration]) -> tuple[Pending, ...]:
+        """What a restart would change."""
+        view = self._view
+        boots = view.declarations, today
+        found = self._judged(boots, lambda declarable: pending_of(view, declarable, today))
+        if found is None:
+            bare = View(name=view.name, mode=view.mode, declarations=view.declarations)
+            return pending_of(bare, None, today)
+        return found
 
-    def judge(declarable: Declarable | None) -> dict[str, tuple[str, str]]:
-        return rejections(declared, next_boot(decode_view(message), declarable, sealed, [declared]))
+    def rejections(
+        self, declared: Declaration, sealed: Sequence[Declaration]
+    ) -> dict[str, tuple[str, str]] | None:
+        """What it would reject of one among the `sealed`. None if it cannot be judged."""
 
-    return _judged(message, [sealed], judge)
+        def judge(declarable: Declarable | None) -> dict[str, tuple[str, str]]:
+            return rejections(declared, next_boot(self._view, declarable, sealed, [declared]))
 
+        return self._judged([sealed], judge)
 
-def _judged(
-    message: view_pb2.View,
-    boots: Sequence[Sequence[Declaration]],
-    judge: Callable[[Declarable | None], T],
-) -> T | None:
-    try:
-        if _effort(message, boots) <= _MAX_EFFORT:
-            return judge(declarable_in(message))
-        cause = "it would take too long"
-    except Exception as error:
-        cause = type(error).__name__  # Its text may quote the engine's values.
-    note("not-judged", name=message.name, cause=cause)
-    return None
+    def _judged(
+        self, boots: Sequence[Sequence[Declaration]], judge: Callable[[Declarable | None], T]
+    ) -> T | None:
+        try:
+            if _effort(self._message, boots) <= _MAX_EFFORT:
+                return judge(declarable_in(self._message))
+            cause = "it would take too long"
+        except Exception as error:
+            cause = type(error).__name__  # Its text may quote the engine's values.
+        note("not-judged", name=self._message.name, cause=cause)
+        return None
 
 
 def _effort(message: view_pb2.View, boots: Sequence[Sequence[Declaration]]) -> int:

@@ -24,7 +24,7 @@ from launchlink.model.values import Opaque
 from launchlink.model.view import Pending
 from launchlink.service.state import history
 from launchlink.service.state.declared import Author, Declared
-from launchlink.service.state.judging import pending_in
+from launchlink.service.state.judging import Judge
 from launchlink.service.state.limits import check_resolution, check_size
 from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, EngineRecord, sealed_in
@@ -167,7 +167,7 @@ class Registry:
     def _judged(
         self, engine: EngineRecord, today: Sequence[Declaration], fields: bytes
     ) -> EngineRecord:
-        view, changes = engine.view(), pending_in(_whole(engine, fields), today)
+        view, changes = engine.view(), Judge(_whole(engine, fields)).pending(today)
         _set_pending(view, changes)
         try:
             return self._admitted(view.name, self._amended(engine, view), fields)
