@@ -49,7 +49,7 @@ class Account:
         self._held: dict[Hashable, _Held] = {}
         self._all: Counter[str] = Counter()
         self._needed: Counter[str] = Counter()
-        self._total = self._total_needed = 0
+        self.total = self._total_needed = 0
         self._spare: dict[str, list[_Held]] = {}  # Oldest first.
         self._serials = itertools.count()
 
@@ -87,10 +87,10 @@ class Account:
 
     def surplus(self) -> Iterator[tuple[str, Hashable]]:
         """The owner and the key of each record to drop, of the largest owner that has any spare."""
-        if self._spare and self._total > self._limit(self._total):
+        if self._spare and self.total > self._limit(self.total):
             owner, dropped = max(self._spare, key=self._all.__getitem__), 0
             for held in self._spare[owner]:
-                if self._all[owner] - dropped <= self._limit(self._total - dropped):
+                if self._all[owner] - dropped <= self._limit(self.total - dropped):
                     return
                 yield owner, held.key
                 dropped += held.size
@@ -98,13 +98,13 @@ class Account:
     def usage(self) -> Usage:
         """Safe to call from another thread."""
         largest = max(list(self._all.values()), default=0)
-        return Usage(self._name, self._total, self._room, largest, self._share)
+        return Usage(self._name, self.total, self._room, largest, self._share)
 
     def _limit(self, total: int) -> int:
         return min(self._share, _TIMES_FREE * (self._room - total))
 
     def _count(self, held: _Held, size: int) -> None:
-        self._total += size
+        self.total += size
         _add(self._all, held.owner, size)
         if held.since is None:
             self._total_needed += size
@@ -124,6 +124,10 @@ class Shares:
         part = (capacity << 20) // 16
         self.engines = Account("engines", "live engines", 6 * part, 13 * part, least=16 << 10)
         self.declarations = Account("declarations", "declarations", part, 3 * part, least=2 << 10)
+
+    @property
+    def used(self) -> int:
+        return self.engines.total + self.declarations.total
 
     def apply(self, change: Change) -> None:
         for key, declared in change.declarations.items():

@@ -29,6 +29,7 @@ from launchlink.wire.rpc import MAX_VIEW
 _PAUSE = 0.05
 _CONVERT_AT_ONCE = 40
 _COUNT_AFTER = 10_000
+_PRESENCE = keys.LEASES, keys.REPLICAS
 _LET_IT_COMPACT = (
     "etcd fills up unless it is compacted: give the service's user the role root, "
     "or run etcd with --auto-compaction-retention"
@@ -54,7 +55,7 @@ class EtcdStore:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._peer.close)
             try:
-                _, head = await self._read(ended="")
+                _, head = await self._settle(ended="")
                 stack.push_async_callback(self._presence.leave)
                 alone = False
                 with contextlib.suppress(Refused):  # A full etcd can still be read.
@@ -78,7 +79,8 @@ class EtcdStore:
         writes, mark = {}, 0
         if change:
             writes, before = dict(keys.encode(change)), Head.decode(self._head)
-            head = before.next(change.revision, writes, self._seen, self._beside)
+            held = self._mirror.registry.shares.used
+            head = before.next(change.revision, writes, self._seen, self._beside, held)
             self._beside = 0
             writes[HEAD] = head.encode()
             if head.mark != before.mark:
@@ -175,19 +177,29 @@ class EtcdStore:
         return True
 
     async def _load(self, ended: str) -> None:
-        """`ended` is an epoch that must not go on."""
-        found, head = await self._read(ended)
-        self._mirror.load(head.epoch, keys.decode(found, head))
+        """`ended` is an epoch that must not go on. Only a page at a time is held undecoded."""
+        found, head = await self._settle(ended)
+        parts = []
+        async for page in self._pages(found.revision):
+            parts.append(keys.decode(page, head))
+            found.update((key, page[key]) for key in page if key.startswith(_PRESENCE))
+        self._mirror.load(head.epoch, Change.merged(parts))
         self._presence.forget()
         self._took(found, found[HEAD].value)
 
-    async def _read(self, ended: str) -> tuple[Found, Head]:
-        """All but fields and past views, once the store has the right epoch and today's format."""
+    def _pages(self, revision: int) -> AsyncIterator[Found]:
+        return self._peer.pages(revision, but=[FIELDS, keys.PAST_VIEWS])
+
+    async def _settle(self, ended: str) -> tuple[Found, Head]:
+        """The head, once the store has the right epoch and today's format."""
         ours = self._mirror.registry
         while True:
-            found = await self._peer.get_all(but=[FIELDS, keys.PAST_VIEWS])
-            stored = found[HEAD].value if HEAD in found else b""
-            head = Head.decode(stored) if stored else keys.head_for(found)
+            found = await self._peer.get_under(HEAD, keys.OLD_VIEWS)
+            if stored := found[HEAD].value if HEAD in found else b"":
+                head = Head.decode(stored)
+            else:  # It is new, or its operator deleted the head to begin a new epoch.
+                pages = self._pages(found.revision)
+                head = Head("", max([keys.last_revision(page) async for page in pages]), 0)
             old = keys.from_format_1(found)
             went_back = head.epoch == ours.epoch and head.revision < ours.revision
             if not stored or head.cluster != found.cluster or went_back or head.epoch == ended:

@@ -46,7 +46,8 @@ _DECLARATIONS = "declarations/"
 _VIEWS = "views/"
 
 # Each time that this much has been written, etcd is compacted up to the time before. So
-# between once and twice this much of its old revisions is kept.
+# between once and twice this much of its old revisions is kept. A large store waits for a quarter
+# of its size, so that a replica can read it whole before a busy writer has that revision dropped.
 COMPACT_AFTER = 32 << 20
 _OVERHEAD = 200  # What etcd adds to each key and value.
 
@@ -75,12 +76,21 @@ class Head:
     """Bytes since then."""
 
     def next(
-        self, revision: int, writes: Mapping[str, bytes | None], now: int, beside: int = 0
+        self,
+        revision: int,
+        writes: Mapping[str, bytes | None],
+        now: int,
+        beside: int = 0,
+        held: int = 0,
     ) -> Head:
-        """`now` is etcd's own revision. `beside` counts keys that were written with no head."""
+        """`now` is etcd's own revision. `beside` counts keys that were written with no head.
+        `held` is the size of the records.
+        """
         sizes = (len(key) + len(value or "") + _OVERHEAD for key, value in writes.items())
         written = self.written + sum(sizes) + (2 + beside) * _OVERHEAD
-        mark, written = (now, 0) if written > COMPACT_AFTER else (self.mark, written)
+        mark, written = (
+            (now, 0) if written > max(COMPACT_AFTER, held // 4) else (self.mark, written)
+        )
         return replace(self, revision=revision, step=_new_step(), mark=mark, written=written)
 
     def encode(self) -> bytes:
@@ -164,8 +174,8 @@ def from_format_1(found: Mapping[str, Any]) -> dict[str, Change]:
     return changes
 
 
-def head_for(found: Mapping[str, Any]) -> Head:
-    """Of a store that has none: it is new, or its operator deleted it to begin a new epoch."""
+def last_revision(found: Mapping[str, Any]) -> int:
+    """Of the records among these keys, in a store that has no head."""
     ours = (_DECLARATIONS, _VIEWS, OLD_VIEWS, _HISTORY, LEASES, REPLICAS)
     if not all(key.startswith(ours) for key in found):
         raise ServiceError(_NOT_OURS)
@@ -174,7 +184,7 @@ def head_for(found: Mapping[str, Any]) -> Head:
     revisions += [engine.view().revision for engine in kept.engines.values() if engine]
     revisions += [change.revision for change in from_format_1(found).values()]
     revisions += [place.revision for place in kept.history]
-    return Head("", max(revisions, default=0), 0)
+    return max(revisions, default=0)
 
 
 @contextlib.contextmanager

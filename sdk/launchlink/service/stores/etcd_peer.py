@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import grpc
@@ -96,32 +96,36 @@ class Peer:
         found = (stored for answer in done.responses for stored in answer.response_range.kvs)
         return {self._relative(stored.key): stored for stored in found}
 
-    async def get_all(self, *, but: Sequence[str]) -> Found:
-        """`but` has folders to leave out, such as "fields/"."""
-        edges = [
-            self._prefix,
-            *(e for folder in sorted(but) for e in self._folder(folder)),
-            self._end,
-        ]
-        return await self._ranges(*zip(edges[::2], edges[1::2], strict=True))
-
-    async def get_under(self, folder: str) -> Found:
-        return await self._ranges(self._folder(folder))
-
-    async def _ranges(self, *ranges: tuple[bytes, bytes]) -> Found:
+    async def get_under(self, *prefixes: str) -> Found:
+        """The keys that start with one of these."""
         found = Found()
+        async for page in self._pages(list(map(self._starting, prefixes)), 0):
+            found.update(page)
+            found.revision, found.cluster = page.revision, page.cluster
+        return found
+
+    def pages(self, revision: int, *, but: Sequence[str]) -> AsyncIterator[Found]:
+        """All keys at that revision, a few at a time. `but` has folders to leave out."""
+        gaps = (edge for folder in sorted(but) for edge in self._starting(folder))
+        edges = [self._prefix, *gaps, self._end]
+        return self._pages(list(zip(edges[::2], edges[1::2], strict=True)), revision)
+
+    async def _pages(
+        self, ranges: Sequence[tuple[bytes, bytes]], revision: int
+    ) -> AsyncIterator[Found]:
+        """For revision 0, all are as of the first one's."""
         for start, end in ranges:
             request = etcd.RangeRequest(key=start, range_end=end, limit=_PAGE)
             while True:
-                request.revision = found.revision
-                page = await self._kv("Range", request)
-                found.update((self._relative(stored.key), stored) for stored in page.kvs)
-                found.revision = found.revision or page.header.revision
-                found.cluster = page.header.cluster_id
-                if not page.more:
+                request.revision = revision
+                answer = await self._kv("Range", request)
+                page = Found((self._relative(stored.key), stored) for stored in answer.kvs)
+                page.revision = revision = revision or answer.header.revision
+                page.cluster = answer.header.cluster_id
+                yield page
+                if not answer.more:
                     break
-                request.key = page.kvs[-1].key + b"\0"
-        return found
+                request.key = answer.kvs[-1].key + b"\0"
 
     async def delete_all(self, keys: Sequence[str]) -> None:
         steps = [{"request_delete_range": {"key": self._key(key)}} for key in keys]
@@ -238,8 +242,9 @@ class Peer:
     def _key(self, key: str) -> bytes:
         return self._prefix + key.encode()
 
-    def _folder(self, folder: str) -> tuple[bytes, bytes]:
-        return self._key(folder), self._key(folder[:-1] + "0")
+    def _starting(self, prefix: str) -> tuple[bytes, bytes]:
+        """The range of the keys that start with it."""
+        return self._key(prefix), self._key(prefix[:-1] + chr(ord(prefix[-1]) + 1))
 
     def _relative(self, key: bytes) -> str:
         return key.removeprefix(self._prefix).decode(errors="replace")
