@@ -10,7 +10,7 @@ from launchlink.service.rpc.interceptor import Reply, Send
 from launchlink.service.state.fanout import Watcher
 from launchlink.service.state.mirror import Mirror
 from launchlink.service.state.records import EngineRecord
-from launchlink.service.state.store import Store
+from launchlink.service.state.store import Store, in_batches
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
 
@@ -18,7 +18,6 @@ from launchlink.wire.v1 import view_pb2
 # than a broken session's lease, so such an engine is heard or lost by then.
 _PATIENCE = 1.8
 _POLL = 0.02
-_AT_ONCE = 64
 
 # Fields from the store, each with the record that they belong to.
 _Read = dict[str, tuple[EngineRecord, bytes]]
@@ -106,8 +105,9 @@ class Reader:
     async def _in_batches(
         self, names: Sequence[str], summary: bool
     ) -> AsyncIterator[tuple[str, _Read]]:
-        for start in range(0, len(names), _AT_ONCE):
-            read = await self._read_fields(some := names[start : start + _AT_ONCE], summary)
+        records = zip(names, map(self._mirror.registry.engines.get, names), strict=True)
+        for some in in_batches((name, e.fields_size if e else 0) for name, e in records):
+            read = await self._read_fields(some, summary)
             for name in some:
                 yield name, read
 

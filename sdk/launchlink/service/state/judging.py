@@ -24,7 +24,7 @@ from launchlink.wire.views import decode_view
 T = TypeVar("T")
 
 # Bytes of a report that a judgement may read, counted each time. A real one reads some 30,000.
-_MAX_EFFORT = 500_000
+_MAX_EFFORT = 150_000
 
 
 class Judge:

@@ -13,6 +13,7 @@ from launchlink.model.phases import Phase
 from launchlink.model.values import Untyped, Value, walk
 from launchlink.service.state.history import Past, Place
 from launchlink.service.state.limits import readable_view, weight
+from launchlink.service.state.old_secrets import note_harmless
 from launchlink.service.state.seals import Digest
 from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.decode_cache import decode_cache
@@ -36,8 +37,10 @@ class DeclarationRecord:
 
     @classmethod
     def load(cls, stored: bytes, revision: int) -> DeclarationRecord:
-        declaration = decode_declaration(declaration_pb2.Declaration.FromString(stored))
-        return cls(declaration, revision, Charge.FromString(stored).owner)
+        message = declaration_pb2.Declaration.FromString(stored)
+        if owner := Charge.FromString(stored).owner:  # Then a replica has searched it for secrets.
+            note_harmless(message)
+        return cls(decode_declaration(message), revision, owner)
 
     @cached_property
     def weight(self) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Iterable, Sequence
-from itertools import islice
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.endings import UNTIL_IT_ENDS
@@ -20,24 +19,18 @@ from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import Conflict, clashes, seal
 from launchlink.model.resolution import pending, unanswered
 from launchlink.model.state import State
-from launchlink.model.values import Opaque
-from launchlink.model.view import Pending
 from launchlink.service.state import history
 from launchlink.service.state.declared import Author, Declared
-from launchlink.service.state.judging import Judge
 from launchlink.service.state.limits import check_resolution, check_size
 from launchlink.service.state.name_map import NameMap
 from launchlink.service.state.records import Change, EngineRecord, sealed_in
 from launchlink.service.state.seals import Digest
 from launchlink.service.state.shares import Shares
+from launchlink.service.state.staleness import set_pending, views_for
 from launchlink.wire.declarations import decode_declaration, encode_declaration
-from launchlink.wire.records import encoder
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
-
-_ABRIDGED = 8
-_TOO_LARGE = Opaque("too_large")
 
 
 class FieldsNotLoaded(Exception):
@@ -152,49 +145,21 @@ class Registry:
         """Puts its `pending` and `stale` right or, if it only observes, its declarations."""
         if not (engine := self.engines.get(name)) or engine.phase.ended:
             return None
-        view, today = engine.view(), self.declared.today(name)
         if engine.seal == self.declared.digest_of_today(name):
-            _set_pending(view, ())
+            set_pending(view := engine.view(), ())
             record = self._amended(engine, view)
-        elif engine.observes:
-            record = self._handed(engine, today, self._fields_of(name, engine))
         else:
-            record = self._judged(engine, today, self._fields_of(name, engine))
+            record = self._judged(name, engine, self._fields_of(name, engine))
         if record.seal == engine.seal and record.view().pending == engine.view().pending:
             return None
         return Change(self.revision + 1, engines={name: record})
 
-    def _judged(
-        self, engine: EngineRecord, today: Sequence[Declaration], fields: bytes
-    ) -> EngineRecord:
-        view, changes = engine.view(), Judge(_whole(engine, fields)).pending(today)
-        _set_pending(view, changes)
+    def _judged(self, name: str, engine: EngineRecord, fields: bytes) -> EngineRecord:
+        view, abridged = views_for(engine, fields, self.declared.today(name))
         try:
-            return self._admitted(view.name, self._amended(engine, view), fields)
+            return self._admitted(name, self._amended(engine, view), fields)
         except InvalidInput:
-            return self._abridged(engine, ((each.field, each.source) for each in changes))
-
-    def _handed(
-        self, engine: EngineRecord, today: Sequence[Declaration], fields: bytes
-    ) -> EngineRecord:
-        """For an engine that observes. It gives the receipts once it is told."""
-        view, receipts = engine.view(), pending(today)
-        del view.declarations[:], view.state.receipts[:]
-        view.declarations.extend(map(encode_declaration, today))
-        view.state.receipts.extend(encode_state(State(receipts=receipts)).receipts)
-        _set_pending(view, ())
-        try:
-            return self._admitted(view.name, self._amended(engine, view), fields)
-        except InvalidInput:
-            return self._abridged(
-                engine, ((each.feature or each.field, each.source) for each in receipts)
-            )
-
-    def _abridged(self, engine: EngineRecord, changes: Iterable[tuple[str, str]]) -> EngineRecord:
-        """For a view with no room for what is now declared. It names a few fields and sources."""
-        view, first = engine.view(), islice(changes, _ABRIDGED)
-        _set_pending(view, [Pending(key, _TOO_LARGE, _TOO_LARGE, source) for key, source in first])
-        return self._amended(engine, view)
+            return self._amended(engine, abridged)
 
     def attach(self, request: pb.AttachRequest, owner: str) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
@@ -202,7 +167,7 @@ class Registry:
             self.holder(name, request.incarnation)  # An incarnation that has ended stays so.
             return None
         declarations = self.declared.covering(name)
-        sealed = today = seal(name, declarations)
+        sealed = seal(name, declarations)
         if request.HasField("resume"):
             if holder and not self._outranks(request.resume, holder):
                 raise Replaced(name)
@@ -228,7 +193,7 @@ class Registry:
         )
         record = self._admitted(name, self._record(view, b"", 0, owner, b""), b"")
         if record.seal != self.declared.digest_of_today(name):
-            record = self._judged(record, today, b"")
+            record = self._judged(name, record, b"")
         return self._in_place_of(name, record)
 
     def namesakes(self, name: str) -> dict[str, EngineRecord]:
@@ -265,14 +230,14 @@ class Registry:
         view.state.CopyFrom(request.state)
         # What others have declared since must not cost it the room for its report.
         if judged := name in self._behind and not engine.observes and not _ends(view):
-            _set_pending(view, ())
+            set_pending(view, ())
         record = self._record(view, changes, request.sequence, owner, fields)
         new_fields = {} if fields == self.fields.get(name) else {name: fields}
         for packed in (*new_fields.values(), changes):
             check_resolution(packed)
         self._admitted(name, record, fields)
         if judged:
-            record = self._judged(record, self.declared.today(name), fields)
+            record = self._judged(name, record, fields)
         seen = decode_state(view.state)
         if seen.phase is Phase.LOST:
             raise InvalidInput("only the service can find an engine lost")
@@ -359,17 +324,6 @@ def _ends(view: view_pb2.View) -> bool:
 
 def _judges_itself(engine: EngineRecord | None) -> bool:
     return bool(engine and engine.sequence and engine.phase.live and not engine.observes)
-
-
-def _whole(engine: EngineRecord, fields: bytes) -> view_pb2.View:
-    return pb.GetResponse.FromString(engine.full(fields)).view
-
-
-def _set_pending(view: view_pb2.View, changes: Sequence[Pending]) -> None:
-    encode = encoder(Pending, view_pb2.Pending.DESCRIPTOR)
-    del view.pending[:]
-    view.pending.extend(view_pb2.Pending(**encode(change)) for change in changes)
-    view.stale = bool(changes)
 
 
 def _ending(engine: EngineRecord) -> view_pb2.Ending:

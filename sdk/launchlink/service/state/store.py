@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from launchlink.service.state.history import Past, Place
 from launchlink.service.state.mirror import Mirror
@@ -14,7 +13,9 @@ from launchlink.service.state.records import Change
 from launchlink.service.telemetry.metrics import Metrics
 from launchlink.wire.v1.service_pb2 import ListHistoryResponse
 
-_MOST_ENTRIES, _MOST_BYTES = 100, 2 << 20
+T = TypeVar("T")
+
+_MOST_RECORDS, _MOST_BYTES = 100, 1 << 20
 
 
 class Store(Protocol):
@@ -45,18 +46,25 @@ class Store(Protocol):
         """Tells other replicas that this one lives, and whom it now hears or has lost."""
 
 
+def in_batches(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+    """As many as one read may ask for, given each with its size in bytes."""
+    batch: list[T] = []
+    total = 0
+    for item, size in sized:
+        batch.append(item)
+        total += size
+        if len(batch) == _MOST_RECORDS or total >= _MOST_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
 async def read_history(
     store: Store, wanted: Iterable[tuple[Place, Past]]
 ) -> AsyncIterator[ListHistoryResponse]:
     """In the order given. It holds only a few in memory, and lets other calls in between."""
-    left = deque(wanted)
-    while left:
-        places: list[Place] = []
-        size = 0
-        while left and len(places) < _MOST_ENTRIES and size < _MOST_BYTES:
-            place, past = left.popleft()
-            places.append(place)
-            size += past.size
+    for places in in_batches((place, past.size) for place, past in wanted):
         found = await store.read_entries(places)
         for place in filter(found.__contains__, places):
             entry = ListHistoryResponse.FromString(found[place])
