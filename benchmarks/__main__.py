@@ -14,6 +14,7 @@ from benchmarks import (
     against_etcd,
     commands,
     costly,
+    greedy,
     growth,
     hard_times,
     in_engines,
@@ -24,6 +25,7 @@ from benchmarks import (
 from launchlink.cli.output import table
 from tests.support import find_tool
 
+_STORES = ("SQLite", "etcd")
 _FLEETS = ("2,000 engines", "2,000 unlike engines")
 # For each figure: its unit, the ratio that it must reach, and the aim.
 DELIVERY = ("ms", 1.2, 0.6)
@@ -52,9 +54,10 @@ GOALS = {
     "8,000 dead pods: memory of a wait": ("MB", 2, 1),
     **{
         f"2,000 at once on {store}: {what} for each": ("ms", 1.5, 1)
-        for store in ("SQLite", "etcd")
+        for store in _STORES
         for what in ("boot", "return")
     },
+    **{f"Greedy callers on {store}: another's boot": ("ms", 10, 2) for store in _STORES},
     "A crafted declaration of 120 KB, against a plain one": ("ms", 6, 2),
     "A search for secrets, against four of a quarter its size": ("ms", 1.5, 1),
     "A costly request, against four of a quarter its size": ("ms", 1.5, 1),
@@ -72,6 +75,16 @@ GOALS = {
     # These have no baseline, and their goals are in their unit.
     **{f"list --json of {engines}: memory": ("MB", 200, 100) for engines in _FLEETS},
     "The costliest request": ("s", 1, 0.2),
+    **{
+        f"Greedy callers on {store}: {what}": goal
+        for store in _STORES
+        # The first two are etcd's default quota, and the chart's limit.
+        for what, goal in {
+            "the store": ("MB", 2147, 1400),
+            "the service's memory": ("MB", 2147, 1400),
+            "a restart": ("s", 30, 10),
+        }.items()
+    },
     "A killed engine, until a watcher knows": ("s", 2, 0.3),
     "The service's CPU for 1,000 idle engines": ("cores", 0.05, 0.01),
     "The service's CPU for 10,000 idle engines": ("cores", 0.5, 0.1),
@@ -121,9 +134,12 @@ MEASURES = {
     "loop": lambda _: hard_times.crash_loop(),
     "herd": lambda _: hard_times.herds("SQLite"),
     "etcd-herd": lambda _: hard_times.herds("etcd"),
+    "greedy": lambda _: greedy.greedy("SQLite"),
+    "etcd-greedy": lambda _: greedy.greedy("etcd"),
 }
 # These take minutes, or do not vary.
 ONCE = ("list-unlike", "calls", "size", "declare", "dead", "loop", "herd", "etcd-herd")
+ONCE += ("greedy", "etcd-greedy")
 
 
 def summarize(name, pairs):
