@@ -310,7 +310,7 @@ def test_engines_that_boot_keep_no_dead_one_alive():
         leases.close(name, name, cut=True)
     for tick in range(30):
         leases.grant(name := f"new/{tick}", new=True, detached=False)
-        leases.renew(name, connecting=True)
+        leases.renew(name)
         leases.open(name, name)
         overdue = leases.tick(0.1)
     assert set(overdue) == set(dead)

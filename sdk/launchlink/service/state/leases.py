@@ -7,8 +7,8 @@ short lease: the engine may have died, or only lost its connection.
 An engine is *unheard* from when its session breaks, or the service starts, until it calls. Readers
 are not told that it is alive meanwhile. It is *overdue* once its lease has run out.
 
-Leases count the service's ticks, not the clock, so a service that was frozen loses no engine. They
-run very slowly while many engines reconnect at once, since each must wait its turn.
+Leases count the service's ticks, not the clock, so a service that was frozen loses no engine.
+`pace.py` says how much a tick counts.
 """
 
 from __future__ import annotations
@@ -23,15 +23,6 @@ from launchlink.service.security.access import Grant
 RECONNECT = 1.5
 """Seconds for an engine whose session broke."""
 DETACHED = 24 * 3600.0
-
-# How long leases stand still for each engine that is cut off, for each that returns, and at most.
-# They do move a little, so that no stream of engines can keep a dead one alive.
-_PAUSE_FOR_CUT = 0.01
-_PAUSE_FOR_RETURN = 0.05
-_LONGEST_PAUSE = 2.0
-_CRAWL = 0.05
-# An engine's first lease is longer by this much for each other that has yet to open its session.
-_TURN = 0.05
 
 
 class OpenSession(Protocol):
@@ -58,10 +49,9 @@ class Leases:
         """Those whose session here has broken, likewise."""
         self.on_cut: Callable[[], None] = lambda: None
         self._on_heard = on_heard
-        self._now = self._pause = 0.0
+        self._now = 0.0
         self._live: dict[str, _Lease] = {}
         self._running: set[str] = set()  # Of those, the ones with no session, here or elsewhere.
-        self._connecting: set[str] = set()  # They have attached, and not called since.
         self._elsewhere: set[str] = set()
 
     def grant(self, name: str, *, new: bool, detached: bool) -> None:
@@ -74,8 +64,8 @@ class Leases:
 
     def drop(self, name: str) -> None:
         self._live.pop(name, None)
-        for names in (self._running, self._connecting, self.unheard):
-            names.discard(name)
+        self._running.discard(name)
+        self.unheard.discard(name)
 
     def start_over(self, live: dict[str, bool]) -> None:
         """The service was away. `live` tells of each live engine whether it is detached."""
@@ -85,17 +75,13 @@ class Leases:
             self._live[name] = _Lease(self._now, detached=detached)
             self._lose_sight(name)
 
-    def renew(self, name: str, *, connecting: bool = False) -> None:
-        """The engine called this replica. If it is `connecting`, it is about to call again."""
+    def renew(self, name: str) -> None:
+        """The engine called this replica."""
         self.callers.add(name)
         self.cut.discard(name)
         if lease := self._live.get(name):
             lease.since, lease.cut = self._now, False
             self._heard(name)
-            self._connecting.discard(name)
-            if connecting:
-                lease.since += _TURN * len(self._connecting)
-                self._connecting.add(name)
 
     def open(self, name: str, session: OpenSession) -> None:
         self.sessions[name] = session
@@ -109,7 +95,6 @@ class Leases:
             lease.since, lease.cut = self._now, cut
             self._lose_sight(name) if cut else self._heard(name)
             if name in self.unheard:
-                self._make_way(_PAUSE_FOR_CUT)
                 self.cut.add(name)
                 self.on_cut()
 
@@ -123,7 +108,6 @@ class Leases:
             return
         if elsewhere:
             lease.cut = False
-            self._connecting.discard(name)
             self._heard(name)
         elif was_elsewhere and ours:
             self._lose_sight(name) if lease.cut else self._heard(name)
@@ -134,13 +118,9 @@ class Leases:
     def forget_replicas(self) -> None:
         self._elsewhere.clear()
 
-    def pause(self, seconds: float) -> None:
-        self._pause = max(self._pause, seconds)
-
-    def tick(self, seconds: float, speed: float = 1.0) -> list[str]:
+    def tick(self, seconds: float) -> list[str]:
         """The engines that are overdue."""
-        self._now += seconds * (_CRAWL if self._pause > seconds / 2 else speed)
-        self._pause = max(0.0, self._pause - seconds)
+        self._now += seconds
         return [name for name in self._running if self.overdue(name)]
 
     def silence(self, name: str) -> float:
@@ -162,9 +142,7 @@ class Leases:
 
     def _heard(self, name: str) -> None:
         self._place(name)
-        if name in self.unheard:
-            self.unheard.remove(name)
-            self._make_way(_PAUSE_FOR_RETURN if self.unheard else 0)
+        self.unheard.discard(name)
         self._on_heard(name)
 
     def _lose_sight(self, name: str) -> None:
@@ -175,6 +153,3 @@ class Leases:
     def _place(self, name: str) -> None:
         held = name in self.sessions or name in self._elsewhere
         (self._running.discard if held else self._running.add)(name)
-
-    def _make_way(self, seconds: float) -> None:
-        self.pause(min(self._pause + seconds, _LONGEST_PAUSE))

@@ -11,17 +11,16 @@ from launchlink.model.errors import ServiceError, Unavailable
 from launchlink.model.names import covers
 from launchlink.model.phases import Phase
 from launchlink.service.state.mirror import Mirror
+from launchlink.service.state.pace import Pace
 from launchlink.service.state.records import Change
 from launchlink.service.state.registry import Registry
 from launchlink.service.state.retention import sweep
 from launchlink.service.state.store import Store
-from launchlink.service.state.strain import Strain
 from launchlink.service.state.writer import GROUP, Writer
 from launchlink.service.telemetry.log import note, note_fault
 from launchlink.service.telemetry.metrics import Metrics
 
 _LONGEST_TICK = 0.1
-_STALL = 2.0  # A tick that takes longer shows that the service could not hear engines.
 _DOUBT_AFTER = 0.25  # Readers do not wait longer for the store to say that an engine is lost.
 _RECOVERY = 1.0  # Once the store writes again, for other replicas to say whom they hear.
 
@@ -39,7 +38,7 @@ class Maintenance:
         self._failed_at = 0.0
         self._ticked = self._swept = time.monotonic()
         self._losing: asyncio.Task[None] | None = None
-        self._strain = Strain()
+        self._pace = Pace()
         self._marking = asyncio.Lock()
 
     async def current(self) -> Registry:
@@ -93,6 +92,7 @@ class Maintenance:
             await asyncio.gather(
                 repeat(self._tick, self._step, cut),
                 repeat(self._tidy, 5 * self._step, asyncio.Event()),
+                self._pace.keep_napping(),
             )
         finally:
             if self._losing:
@@ -118,10 +118,8 @@ class Maintenance:
     def _judge_leases(self) -> None:
         leases, now = self.mirror.leases, time.monotonic()
         elapsed, self._ticked = now - self._ticked, now
-        if elapsed > _STALL:
-            leases.pause(min(elapsed, leases.length))
-        # While calls queue up, an engine's may be among them.
-        overdue = leases.tick(min(elapsed, 2 * self._step), self._strain.ease(elapsed))
+        # A tick is late if the service was frozen, or its store was, and then no engine was heard.
+        overdue = leases.tick(min(elapsed, 2 * self._step) * self._pace.speed)
         for name in overdue:
             if leases.overdue(name) > _DOUBT_AFTER:
                 self.mirror.doubt(name)

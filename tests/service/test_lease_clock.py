@@ -1,0 +1,63 @@
+"""Leases wait for a service that is kept from hearing engines, though not for ever."""
+
+import asyncio
+import signal
+import time
+
+import grpc
+import pytest
+
+from launchlink.wire import rpc
+from launchlink.wire.v1 import service_pb2 as pb
+from tests.service.test_liveness import engine_process, phases_until_a_silent_engine_is_lost
+from tests.support import call, service_process, watching
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(params=["sqlite", "etcd"])
+def store(request):
+    return request.getfixturevalue("etcd_url") if request.param == "etcd" else None
+
+
+async def test_a_caller_that_floods_and_reconnects_keeps_no_dead_engine_alive(folder, store):
+    async def keep_reconnecting(channel, name):
+        hello = pb.SessionRequest(name=name, incarnation="one").SerializeToString()
+        while not over.is_set():
+            async for _ in channel.stream_stream(rpc.SESSION.path)(iter([hello])):
+                flooding.set()
+
+    flooding, over = asyncio.Event(), asyncio.Event()
+    with (
+        service_process(folder, "--lease", "0.25", store=store) as service,
+        engine_process(service.address) as killed,
+        watching(service.address, "a") as next_view,
+    ):
+        next_view(lambda view: view.phase == "ready")
+        names = [f"greedy/{number}" for number in range(30)]
+        for name in names:
+            call(service.address, rpc.ATTACH, name=name, incarnation="one")
+        async with grpc.aio.insecure_channel(service.address) as channel:
+            callers = asyncio.gather(*(keep_reconnecting(channel, name) for name in names))
+            try:
+                await flooding.wait()
+                killed.kill()
+                await asyncio.to_thread(next_view, lambda view: view.phase == "lost")
+            finally:
+                over.set()
+                await callers
+
+
+def test_a_service_that_was_frozen_for_longer_than_a_lease_loses_no_engine(folder, store):
+    with (
+        service_process(folder, "--lease", "3", store=store) as service,
+        engine_process(service.address) as engine,
+        watching(service.address) as next_view,
+    ):
+        assert next_view().phase == "ready"
+        service.send_signal(signal.SIGSTOP)
+        time.sleep(11)
+        service.send_signal(signal.SIGCONT)
+        engine.do("engine.standby()")
+        assert next_view(lambda view: view.phase != "ready").phase == "standby"
+        assert "lost" not in phases_until_a_silent_engine_is_lost(service.address, next_view)
