@@ -17,6 +17,9 @@ from launchlink.wire.v1 import view_pb2
 # Seconds of an engine's lease after which a get or a listing stops waiting to hear it. It is longer
 # than a broken session's lease, so such an engine is heard or lost by then.
 _PATIENCE = 1.8
+# Leases run slowly under load. Unless engines are queuing to come back, that holds up no reader for
+# longer than this.
+_LONGEST_IN_VAIN = 4.0
 _POLL = 0.02
 
 # Fields from the store, each with the record that they belong to.
@@ -66,7 +69,7 @@ class Reader:
 
     async def await_word(self, names: Iterable[str]) -> None:
         """Waits a moment for engines that have not called since their session broke."""
-        for name in self._mirror.leases.unheard.intersection(names):
+        for name in self._mirror.leases.unheard.keys() & names:
             while self._is_too_early(name):
                 self._mirror.check_present()
                 await asyncio.sleep(_POLL)
@@ -94,7 +97,12 @@ class Reader:
         return self._full(engine, read[name][1] if fields is None else fields)
 
     def _is_too_early(self, name: str) -> bool:
-        return self._mirror.is_withheld(name) and self._mirror.leases.silence(name) < _PATIENCE
+        leases = self._mirror.leases
+        return (
+            self._mirror.is_withheld(name)
+            and leases.silence(name) < _PATIENCE
+            and leases.awaited_in_vain(name) < _LONGEST_IN_VAIN
+        )
 
     def _lacks_fields(self, name: str, summary: bool, read: _Read) -> bool:
         registry = self._mirror.registry

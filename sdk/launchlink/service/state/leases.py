@@ -23,6 +23,7 @@ from launchlink.service.security.access import Grant
 RECONNECT = 1.5
 """Seconds for an engine whose session broke."""
 DETACHED = 24 * 3600.0
+_LATE = 1.0  # An engine that comes back after this long had to wait for its turn.
 
 
 class OpenSession(Protocol):
@@ -42,14 +43,15 @@ class Leases:
     def __init__(self, length: float, on_heard: Callable[[str], None]) -> None:
         self.length = length
         self.sessions: dict[str, OpenSession] = {}
-        self.unheard: set[str] = set()
+        self.unheard: dict[str, float] = {}
+        """Since when each is, in ticks at full speed."""
         self.callers: set[str] = set()
         """Engines that have called this replica, which has yet to tell the other replicas."""
         self.cut: set[str] = set()
         """Those whose session here has broken, likewise."""
         self.on_cut: Callable[[], None] = lambda: None
         self._on_heard = on_heard
-        self._now = 0.0
+        self._now = self._unslowed = self._last_late_return = 0.0
         self._live: dict[str, _Lease] = {}
         self._running: set[str] = set()  # Of those, the ones with no session, here or elsewhere.
         self._elsewhere: set[str] = set()
@@ -65,7 +67,7 @@ class Leases:
     def drop(self, name: str) -> None:
         self._live.pop(name, None)
         self._running.discard(name)
-        self.unheard.discard(name)
+        self.unheard.pop(name, None)
 
     def start_over(self, live: dict[str, bool]) -> None:
         """The service was away. `live` tells of each live engine whether it is detached."""
@@ -118,14 +120,19 @@ class Leases:
     def forget_replicas(self) -> None:
         self._elsewhere.clear()
 
-    def tick(self, seconds: float) -> list[str]:
+    def tick(self, seconds: float, speed: float = 1.0) -> list[str]:
         """The engines that are overdue."""
-        self._now += seconds
+        self._now += seconds * speed
+        self._unslowed += seconds
         return [name for name in self._running if self.overdue(name)]
 
     def silence(self, name: str) -> float:
         """In seconds. 0 for an engine that holds a session."""
         return self._now - self._live[name].since if name in self._running else 0
+
+    def awaited_in_vain(self, name: str) -> float:
+        """Seconds at full speed in which neither this unheard engine nor a late one came back."""
+        return self._unslowed - max(self.unheard[name], self._last_late_return)
 
     def overdue(self, name: str) -> float:
         """By how many seconds, or 0."""
@@ -142,13 +149,14 @@ class Leases:
 
     def _heard(self, name: str) -> None:
         self._place(name)
-        self.unheard.discard(name)
+        if name in self.unheard and self._unslowed - self.unheard.pop(name) > _LATE:
+            self._last_late_return = self._unslowed
         self._on_heard(name)
 
     def _lose_sight(self, name: str) -> None:
         self._place(name)
         if name in self._running and not self._live[name].detached:
-            self.unheard.add(name)
+            self.unheard.setdefault(name, self._unslowed)
 
     def _place(self, name: str) -> None:
         held = name in self.sessions or name in self._elsewhere

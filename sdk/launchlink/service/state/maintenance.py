@@ -119,7 +119,7 @@ class Maintenance:
         leases, now = self.mirror.leases, time.monotonic()
         elapsed, self._ticked = now - self._ticked, now
         # A tick is late if the service was frozen, or its store was, and then no engine was heard.
-        overdue = leases.tick(min(elapsed, 2 * self._step) * self._pace.speed)
+        overdue = leases.tick(min(elapsed, 2 * self._step), self._pace.speed)
         for name in overdue:
             if leases.overdue(name) > _DOUBT_AFTER:
                 self.mirror.doubt(name)
