@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from launchlink import AsyncClient, Client, Unreachable
+from launchlink import AsyncClient, Client, Unreachable, require
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from launchlink.wire.v1 import service_pb2 as pb
@@ -127,3 +127,12 @@ def test_a_command_imports_only_what_it_needs(arguments, unused):
         f"assert not sys.modules.keys() & {unused.split()}"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_no_reader_can_change_the_entries_that_views_share(client):
+    with ScriptedEngine(client.declare("a", require(page_size=8), source="s").env) as engine:
+        engine.ready()
+        entry = client.get("a").history[0]
+    for part in (entry.fields, entry.rejected, entry.codes):
+        with pytest.raises(TypeError):
+            part["page_size"] = "changed"

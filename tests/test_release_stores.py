@@ -6,14 +6,15 @@ import subprocess
 
 import pytest
 
-from launchlink import Client
+from launchlink import Client, require
 from launchlink.compare import view_from_json
 from launchlink.service.stores import etcd as etcd_store
 from launchlink.service.stores import sqlite as sqlite_store
 from launchlink.testing import ScriptedEngine
+from launchlink.wire import rpc
 from tests.model.test_codecs import holds, saved
 from tests.released import FIRST, LAST, PROGRAMS, TODAY
-from tests.support import Served, process, service_process, until
+from tests.support import Served, call, process, service_process, until
 
 pytestmark = pytest.mark.long
 
@@ -140,3 +141,14 @@ def test_the_last_release_opens_todays_store(folder, store, monkeypatch):
     for record in (*before[0], *after[0]):
         del record["epoch"]
     assert after == before
+
+
+def test_a_declaration_does_not_swell_the_views_that_have_no_owner(folder, store):
+    LAST.check_installed()
+    with service_process(folder, store=store, program=LAST.command) as service:
+        call(service.address, rpc.ATTACH, name="a", incarnation="one", observe=True)
+    with Served(folder, store, lease=600) as served, Client(served.address) as client:
+        call(served.address, rpc.RENEW, name="a", incarnation="one")
+        client.declare("a", require(size="x" * 100_000), source="s")
+        view = until(lambda: next((view for view in client.list() if view.stale), None))
+        assert ([change.field for change in view.pending], view.declarations) == (["size"], ())

@@ -12,6 +12,7 @@ import pytest
 from launchlink import require
 from launchlink.model import declarations
 from launchlink.model.secrets import holds_secret
+from launchlink.service.state import old_secrets
 from launchlink.wire import rpc
 from tests import costly_requests
 from tests.support import PATIENCE, Served
@@ -75,3 +76,18 @@ def test_others_are_served_while_a_long_declaration_is_searched(
         client.declare("b", require(x=1), source="s")
         answered.set()
         assert sent.result()
+
+
+def test_what_an_engine_took_is_not_searched_again_after_a_restart(served, client, monkeypatch):
+    seal = {"declarations": [costly_requests.declaration("a", long="text " * 10_000)]}
+    assert costly_requests.send(served.address, rpc.ATTACH, name="a", incarnation="1", resume=seal)
+    first = client.get("a")
+    client.exited(first, 1)
+    served.stop()
+    searched = []
+    monkeypatch.setattr(old_secrets, "_search_of", searched.append)
+    served.start()
+    for _ in range(2):  # While it is listed, and then from the history.
+        assert client.history("a") and client.get("a", revision=first.revision).declarations
+        costly_requests.send(served.address, rpc.ATTACH, name="a", incarnation="2")
+    assert searched == []

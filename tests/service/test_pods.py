@@ -14,6 +14,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from launchlink import AccessDenied, Client, Credentials, OverQuota
+from launchlink.model.errors import Replaced
 from launchlink.service import Security
 from launchlink.wire import rpc
 from launchlink.wire.address import state_folder
@@ -41,7 +42,9 @@ def served(request, folder, monkeypatch, lease):
     key = jwt.algorithms.ECAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "one"}
     state_folder().mkdir(parents=True, exist_ok=True)
     (state_folder() / "launchlink-keys.json").write_text(json.dumps({"keys": [key]}))
-    (folder / "accounts").write_text("*/* engine {namespace}\nops/admin launcher *")
+    (folder / "accounts").write_text(
+        "*/* engine {namespace}\n*/shared engine prod\nops/admin launcher *"
+    )
     security = Security(accounts=folder / "accounts", kubernetes=folder / "none")
     etcd = request.getfixturevalue("etcd_url") if request.param == "etcd" else None
     with Served(folder, etcd, security=security, capacity=8, lease=lease) as service:
@@ -69,7 +72,7 @@ def test_detaching_does_not_give_a_pod_more_names(served, live):
         each(rpc.ATTACH)
         each(rpc.REPORT, sequence=1, state=DETACHED)
     for each in engines[:-1]:
-        with pytest.raises(AccessDenied, match="prod/49/pod is this pod's"):
+        with pytest.raises(Replaced):
             each(rpc.REPORT, sequence=2, state=READY)
     engines[-1](rpc.REPORT, sequence=2, state=READY)
     assert live() == [("prod/49/pod", "ready")]
@@ -111,3 +114,12 @@ def test_all_pods_and_accounts_of_a_namespace_have_one_share(served):
         for number in range(8):
             boot("greedy", number)
     boot("modest", 0)
+
+
+def test_a_pod_of_another_namespace_may_have_the_same_name(served, live):
+    for namespace, state in (("a", DETACHED), ("b", READY), ("c", READY)):
+        bearer = token(namespace, "worker-0", "shared")
+        engine = {"name": f"prod/{namespace}/worker-0", "incarnation": "one"}
+        call(served.address, rpc.ATTACH, bearer, **engine)
+        call(served.address, rpc.REPORT, bearer, **engine, sequence=1, state=state)
+    assert [phase for _, phase in live()] == ["standby", "ready", "ready"]

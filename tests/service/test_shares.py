@@ -189,15 +189,16 @@ def test_a_crash_loop_drops_only_its_own_past(served, greedy, modest, names):
     until(lambda: kept() == [engine["incarnation"] for engine in engines[-192:]])
 
 
-def test_without_tokens_the_first_segment_tells_teams_apart(folder, store):
+@pytest.mark.parametrize("names", ["loop/{}", "loop-{}"])
+def test_without_tokens_the_first_segment_tells_teams_apart(folder, store, names):
     with (
         Served(folder, store, capacity=8) as served,
         Team(served.address, None) as anyone,
         unharmed(anyone),
     ):
         for number in range(12):
-            anyone.boot(f"loop/{number}", size=1_000_000)
-        until(lambda: len(anyone.list("loop", summary=True)) == 3)
+            anyone.boot(names.format(number), size=1_000_000)
+        until(lambda: sum("loop" in view.name for view in anyone.list(summary=True)) == 3)
 
 
 def test_a_dropped_incarnation_is_not_answered_with_an_earlier_one(greedy, modest):

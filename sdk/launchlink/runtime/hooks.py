@@ -106,9 +106,11 @@ def _turn_into_hook(function: Any, original: Original, hook: Hook, on_trouble: O
     It is named after its target, where pickle will find it. The original may have the name of a
     base class's method, or of a decorator's inner function.
     """
+    hooked = {"_hooked": _Contained(original, hook, on_trouble)}
+    # Another thread may call it between any two of these steps.
+    function.__kwdefaults__ = (function.__kwdefaults__ or {}) | hooked
     function.__code__ = (_awaited if inspect.iscoroutinefunction(original) else _plain).__code__
-    function.__defaults__ = None
-    function.__kwdefaults__ = {"_hooked": _Contained(original, hook, on_trouble)}
+    function.__defaults__, function.__kwdefaults__ = None, hooked
     functools.update_wrapper(function, original)
     function.__module__, _, function.__qualname__ = hook.target.partition(":")
 

@@ -108,7 +108,11 @@ def decode_entry(data: bytes) -> Entry:
 def _entry_readers() -> dict[str, Convert]:
     """Views share an entry, so each reader gets its own copy of a value."""
     readers = {name: reader(Entry, name, pb.Entry.DESCRIPTOR) for name in shapes_of(Entry)}
-    return readers | {"fields": lambda message: LazyMap(message.fields, decode_value)}
+    return readers | {
+        "fields": lambda message: LazyMap(message.fields, decode_value),
+        "rejected": lambda message: LazyMap(message.rejected, str),
+        "codes": lambda message: LazyMap(message.codes, str),
+    }
 
 
 def _explicit(fields: Mapping[str, bytes]) -> frozenset[str]:

@@ -165,14 +165,16 @@ class Handlers:
         def end(registry: Registry) -> Change | None:
             if request.launch_id:
                 launch = check_word("launch id", request.launch_id)
-                return registry.exit_unattached(name, launch, phase, reason, grant.owner_of(name))
+                return registry.exit_unattached(
+                    name, launch, phase, reason, grant.owner_of_engine(name)
+                )
             try:
                 registry.holder(name, request.incarnation)
             except Replaced:
                 return None
             return registry.end(name, phase, reason)
 
-        await self._write_with_fields(end, name, grant.owner_of(name))
+        await self._write_with_fields(end, name, grant.owner_of_engine(name))
         return pb.ReportExitResponse()
 
     async def attach(self, request: pb.AttachRequest, grant: Grant) -> Reply:
@@ -183,7 +185,7 @@ class Handlers:
             refusal = await self._check_seal(request.resume, grant)
         else:  # The holder of the name may have just died.
             await self._reader.await_word([name])
-        owner, touches = grant.owner_of(name), pods.touched(grant, name)
+        owner, touches = grant.owner_of_engine(name), pods.touched(grant, name)
         for left in pods.left_behind(self._mirror.registry, grant, name):
             await self._write(partial(pods.give_up, name=left), owner)
 
@@ -238,10 +240,11 @@ class Handlers:
         self, grant: Grant, name: str, incarnation: str, request: pb.SessionRequest
     ) -> None:
         limits.check_report(request)
-        owner = grant.owner_of(name)
+        owner = grant.owner_of_engine(name)
 
         def decide(registry: Registry) -> Change | None:
-            pods.check_only_name(registry, grant, name)  # A report revives an engine that was lost.
+            if (engine := registry.engines.get(name)) and engine.phase is Phase.LOST:
+                pods.check_only_name(registry, grant, name)
             return registry.report(name, incarnation, request, owner)
 
         await self._write(decide, owner, pods.touched(grant, name))

@@ -96,8 +96,7 @@ def _latest_first(registry: Registry, prefix: str) -> Iterator[str]:
     asked: Counter[object] = Counter()
     engines = registry.engines.under(prefix).items()
     for name, engine in sorted(engines, key=lambda item: -item[1].changed_at):
-        state = engine.view().state
-        replicas = name.rpartition("/")[0], state.kind, state.version, engine.phase.live
+        replicas = name.rpartition("/")[0], engine.kind, engine.version, engine.phase.live
         asked[replicas] += bool(engine.sequence)
         if engine.sequence and asked[replicas] <= _REPLICAS_ASKED:
             yield name

@@ -38,7 +38,9 @@ class PastHandlers:
         async for entry in read_history(self._store, wanted):
             await send(entry if scrubbed else _hidden(entry))
         for engine in ended.values():
-            hide_in_view(view := engine.view())
+            view = engine.view()
+            if not engine.harmless:
+                hide_in_view(view)
             await send(entry_of(view, engine.changed_at))
 
     async def get_past(self, request: pb.GetPastRequest, grant: Grant) -> Reply:
@@ -47,15 +49,19 @@ class PastHandlers:
         if wanted > (await self._current()).revision:
             raise missing
         async for frame in self._reader.settled([name], False):
-            if pb.GetResponse.FromString(frame).view.attached_revision <= wanted:
-                return without_secrets(frame)
+            if (view := pb.GetResponse.FromString(frame).view).attached_revision <= wanted:
+                engine = self._mirror.registry.engines.get(name)
+                harmless = engine and engine.harmless and engine.incarnation == view.incarnation
+                return frame if harmless else without_secrets(frame)
         kept = self._mirror.registry.history.at(Kind.ENGINES, [name])
+        hidden = {place.revision for place, past in kept if past.owner}  # When they were written.
         async for entry in read_history(self._store, reversed(kept)):
             if (past := entry.past_engine).attached_revision <= wanted:
                 # A later one, of another owner, may have been dropped.
                 gone = 0 < past.until_revision <= wanted
                 if not gone and (packed := await self._store.read_past_view(name, past.revision)):
-                    return without_secrets(unpack(packed))
+                    whole = unpack(packed)
+                    return whole if past.revision in hidden else without_secrets(whole)
                 break
         raise missing
 

@@ -8,6 +8,7 @@ from launchlink.service.state.registry import Registry
 
 
 def check_only_name(registry: Registry, grant: Grant, name: str) -> None:
+    """For an attachment, or a report that would revive a lost engine."""
     if others := _others(registry, grant, name):
         raise AccessDenied(f"a pod holds one name, and {min(others)} is this pod's")
 
@@ -30,4 +31,9 @@ def give_up(registry: Registry, name: str) -> Change | None:
 
 def _others(registry: Registry, grant: Grant, name: str) -> dict[str, EngineRecord]:
     namesakes = registry.namesakes(name) if grant.pod else {}
-    return {other: engine for other, engine in namesakes.items() if grant.covers(other)}
+    # A pod of another namespace may have the same name. An older release kept no owner.
+    return {
+        other: engine
+        for other, engine in namesakes.items()
+        if engine.owner == grant.owner or (not engine.owner and grant.covers(other))
+    }

@@ -35,8 +35,12 @@ class Grant:
     """Whose limits it counts toward. Empty without a token, where nothing tells teams apart."""
 
     def owner_of(self, name: str) -> str:
-        """Whose share of the store its record at this name counts toward."""
+        """Whose share of the store its declaration at this name counts toward."""
         return self.owner or f"the names under {name.partition('/')[0]}"
+
+    def owner_of_engine(self, name: str) -> str:
+        """A name of one segment names no team, and a crash loop may make up a new one each time."""
+        return self.owner_of(name) if self.owner or "/" in name else "the names of one segment"
 
     def covers(self, name: str) -> bool:
         return any(covers(scope, name) for scope in self.names)

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 from launchlink.model.declarations import Declaration
@@ -39,9 +40,12 @@ class Declared:
         self._by_name: NameMap[dict[str, DeclarationRecord]] = NameMap()
         self._withdrawn: OrderedDict[tuple[str, str], int] = OrderedDict()
         self._forgotten = revision  # Withdrawals up to this one are not in there.
+        self._digest_above = lru_cache(256)(self._digest_down_to)
 
     def apply(self, change: Change) -> None:
         self._revision = change.revision
+        if change.declarations:
+            self._digest_above.cache_clear()
         for (name, source), record in change.declarations.items():
             sources = self._sources(name)
             if record:
@@ -72,7 +76,20 @@ class Declared:
         return seal(name, self.covering(name))
 
     def digest_of_today(self, name: str) -> Digest:
-        return Digest.joined(self._sources(d.name)[d.source].digest for d in self.today(name))
+        """A fleet's engines have one parent, so its part is kept."""
+        parent = name.rpartition("/")[0]
+        return Digest.joined([self._digest_above(parent), *self._digests_at(name)])
+
+    def _digest_down_to(self, name: str) -> Digest:
+        return Digest.joined(each for above in lineage(name) for each in self._digests_at(above))
+
+    def _digests_at(self, name: str) -> list[Digest]:
+        records = sorted(self._sources(name).values(), key=lambda record: record.revision)
+        return [record.digest for record in records if not record.declaration.empty]
+
+    def are_harmless(self, name: str) -> bool:
+        """Whether all that cover the name have an owner, and so were searched for secrets."""
+        return all(r.owner for above in lineage(name) for r in self._sources(above).values())
 
     def once(self, new: Declaration, name: str) -> tuple[Declaration, ...]:
         """What an engine of this name would take, once `new` is declared."""

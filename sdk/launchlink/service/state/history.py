@@ -106,9 +106,7 @@ def of_declaration(change: pb.DeclarationChange, owner: str) -> dict[Place, Past
 def of_engine(
     summary: view_pb2.View, whole: bytes, at: float, owner: str, until: int
 ) -> dict[Place, Past]:
-    """`whole` is a GetResponse. `until` is the revision at which it lost its name."""
-    if hide_in_view(summary):
-        whole = without_secrets(whole)
+    """Of a view with no secret. `whole` is a GetResponse. At `until` it lost its name."""
     entry = entry_of(summary, at)
     entry.past_engine.until_revision = until
     if len(packed := pack(whole, FAST)) > _MAX_VIEW:

@@ -52,15 +52,17 @@ class Maintenance:
 
         Callers take turns, a commit's worth each, so none waits for another's fleet.
         """
-        unjudged = self.mirror.registry.unjudged
+        registry = self.mirror.registry
+        unjudged = registry.unjudged
         names = [name for name in unjudged if covers(prefix, name)]
         for start in range(0, len(names), GROUP):
             async with self._marking:
                 due = {n: unjudged[n] for n in names[start : start + GROUP] if n in unjudged}
-                await self.writer.write_each(due, Registry.judge)
+                await self.writer.write_each(filter(registry.needs_judging, due), Registry.judge)
                 for name, revision in due.items():
                     if unjudged.get(name) == revision:
                         del unjudged[name]
+            await asyncio.sleep(0)
 
     async def run(self, set_health: Callable[[bool], Awaitable[None]]) -> None:
         async def repeat(

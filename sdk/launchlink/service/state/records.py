@@ -78,9 +78,13 @@ class EngineRecord:
     changed_at: float
     owner: str
     fields_size: int
+    harmless: bool
+    """Whether it is known to have taken no secret that an older release let in."""
     # From the summary, which would take kilobytes if it were kept parsed.
     phase: Phase
     incarnation: str
+    kind: str
+    version: str
     stale: bool
     detached: bool
     observes: bool
@@ -95,16 +99,20 @@ class EngineRecord:
         changed_at: float,
         owner: str,
         fields_size: int,
+        harmless: bool,
     ) -> EngineRecord:
         return cls(
             as_field(1, view.SerializeToString()),
             changes,
             sequence,
             changed_at,
-            sys.intern(owner),
+            owner,
             fields_size,
+            harmless,
             phase=decode_word(Phase, view.state.phase),
             incarnation=view.incarnation,
+            kind=view.state.kind,
+            version=view.state.version,
             stale=view.stale,
             detached=view.state.detached,
             observes=view.state.mode == "observe",
@@ -118,10 +126,12 @@ class EngineRecord:
         view, charge = readable_view(stored), Charge.FromString(stored)
         check_word_known(Phase, view.state.phase)
         view.epoch = epoch  # It may have been written in an earlier one.
-        return cls.of(view, changes, sequence, changed_at, charge.owner, charge.bytes_apart)
+        return cls.of(
+            view, changes, sequence, changed_at, charge.owner, charge.bytes_apart, charge.harmless
+        )
 
     def stored(self) -> bytes:
-        charge = Charge(owner=self.owner, bytes_apart=self.fields_size)
+        charge = Charge(owner=self.owner, bytes_apart=self.fields_size, harmless=self.harmless)
         return self.summary + charge.SerializeToString()
 
     @property
@@ -130,7 +140,15 @@ class EngineRecord:
 
     def showing(self, view: view_pb2.View, changed_at: float) -> EngineRecord:
         """The same report, with another summary."""
-        return self.of(view, self.changes, self.sequence, changed_at, self.owner, self.fields_size)
+        return self.of(
+            view,
+            self.changes,
+            self.sequence,
+            changed_at,
+            self.owner,
+            self.fields_size,
+            self.harmless,
+        )
 
     def view(self) -> view_pb2.View:
         """A copy of the summary."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from launchlink.model.declarations import Declaration
 from launchlink.model.endings import UNTIL_IT_ENDS
@@ -18,11 +20,13 @@ from launchlink.model.errors import (
 from launchlink.model.phases import Phase, check_transition
 from launchlink.model.precedence import Conflict, clashes, seal
 from launchlink.model.resolution import pending, unanswered
+from launchlink.model.secrets import Redactor
 from launchlink.model.state import State
 from launchlink.service.state import history
 from launchlink.service.state.declared import Author, Declared
 from launchlink.service.state.limits import check_resolution, check_size
 from launchlink.service.state.name_map import NameMap
+from launchlink.service.state.old_secrets import hide_in_reason, hide_in_view
 from launchlink.service.state.records import Change, EngineRecord, sealed_in
 from launchlink.service.state.seals import Digest
 from launchlink.service.state.shares import Shares
@@ -31,6 +35,9 @@ from launchlink.wire.declarations import decode_declaration, encode_declaration
 from launchlink.wire.state import decode_state, decode_word, encode_state, encode_word
 from launchlink.wire.v1 import service_pb2 as pb
 from launchlink.wire.v1 import view_pb2
+
+# What declarations may make of a summary that an older release stored, and no share bounds.
+_MOST_UNCHARGED = 16 << 10
 
 
 class FieldsNotLoaded(Exception):
@@ -50,8 +57,6 @@ class Registry:
         """Packed, of live engines only. What is not here is read from the store."""
         self.unjudged: dict[str, int] = {}
         """The engines that `judge` must look at, each with the revision that made it so."""
-        self._behind: set[str] = set()
-        """The engines for which today's declarations are not those that they took."""
         self._by_last_segment: dict[str, set[str]] = {}
         """The names of live engines."""
         self._put(everything)
@@ -59,11 +64,10 @@ class Registry:
 
     def apply(self, change: Change) -> None:
         self._put(change)
-        declared = {name for name, _ in change.declarations}
-        self._review({name for above in declared for name in self.engines.names_under(above)})
-        # `report` keeps `pending` up to date itself. All other changes need a review.
-        turned = (n for n, e in change.engines.items() if not _judges_itself(e))
-        self._review(name for name in turned if name in self._behind or self._is_stale(name))
+        for above in {name for name, _ in change.declarations}:
+            self._review(self.engines.names_under(above))
+        # An observer's view may now have room for what it could not be handed.
+        self._review(name for name, e in change.engines.items() if e and e.observes and e.stale)
 
     def _put(self, change: Change) -> None:
         self.revision = change.revision
@@ -94,18 +98,18 @@ class Registry:
         return self.fields.get(name, b"")
 
     def _review(self, names: Iterable[str]) -> None:
-        for name in list(names):
-            self._behind.discard(name)
-            if not (engine := self.engines.get(name)) or engine.phase.ended:
-                self.unjudged.pop(name, None)
-                continue
-            if engine.seal != self.declared.digest_of_today(name):
-                self._behind.add(name)
-            if name in self._behind or engine.stale:
+        for name in names:
+            if (engine := self.engines.get(name)) and not engine.phase.ended:
                 self.unjudged[name] = self.revision
 
-    def _is_stale(self, name: str) -> bool:
-        return bool((engine := self.engines.get(name)) and engine.stale)
+    def needs_judging(self, name: str) -> bool:
+        """It is quick to tell that most do not."""
+        engine = self.engines.get(name)
+        return bool(engine and (engine.stale or self._is_behind(name, engine)))
+
+    def _is_behind(self, name: str, engine: EngineRecord) -> bool:
+        """Whether today's declarations are not those that it took."""
+        return engine.seal != self.declared.digest_of_today(name)
 
     def supposing(self, declarations: Sequence[Declaration], around: str) -> Registry:
         """For a dry run at one name: the same engines, once these were declared."""
@@ -145,21 +149,24 @@ class Registry:
         """Puts its `pending` and `stale` right or, if it only observes, its declarations."""
         if not (engine := self.engines.get(name)) or engine.phase.ended:
             return None
-        if engine.seal == self.declared.digest_of_today(name):
+        if self._is_behind(name, engine):
+            record = self._judged(name, engine, self._fields_of(name, engine))
+        else:
             set_pending(view := engine.view(), ())
             record = self._amended(engine, view)
-        else:
-            record = self._judged(name, engine, self._fields_of(name, engine))
         if record.seal == engine.seal and record.view().pending == engine.view().pending:
             return None
         return Change(self.revision + 1, engines={name: record})
 
     def _judged(self, name: str, engine: EngineRecord, fields: bytes) -> EngineRecord:
         view, abridged = views_for(engine, fields, self.declared.today(name))
-        try:
-            return self._admitted(name, self._amended(engine, view), fields)
-        except InvalidInput:
-            return self._amended(engine, abridged)
+        if not self.declared.are_harmless(name):  # The view is about to quote them.
+            engine = replace(engine, harmless=False)
+        record = self._amended(engine, view)
+        with contextlib.suppress(InvalidInput):
+            if engine.owner or len(record.summary) <= _MOST_UNCHARGED:
+                return self._admitted(name, record, fields)
+        return self._amended(engine, abridged)
 
     def attach(self, request: pb.AttachRequest, owner: str) -> Change | None:
         name, holder = request.name, self.engines.get(request.name)
@@ -191,8 +198,9 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(state),
         )
-        record = self._admitted(name, self._record(view, b"", 0, owner, b""), b"")
-        if record.seal != self.declared.digest_of_today(name):
+        harmless = request.HasField("resume") or self.declared.are_harmless(name)
+        record = self._admitted(name, self._first(view, owner, harmless), b"")
+        if self._is_behind(name, record):
             record = self._judged(name, record, b"")
         return self._in_place_of(name, record)
 
@@ -229,9 +237,11 @@ class Registry:
         view = engine.view()
         view.state.CopyFrom(request.state)
         # What others have declared since must not cost it the room for its report.
-        if judged := name in self._behind and not engine.observes and not _ends(view):
+        if judged := not (engine.observes or _ends(view)) and self._is_behind(name, engine):
             set_pending(view, ())
-        record = self._record(view, changes, request.sequence, owner, fields)
+        record = EngineRecord.of(
+            view, changes, request.sequence, self._stamp(view), owner, len(fields), engine.harmless
+        )
         new_fields = {} if fields == self.fields.get(name) else {name: fields}
         for packed in (*new_fields.values(), changes):
             check_resolution(packed)
@@ -279,7 +289,7 @@ class Registry:
             previous=_ending(holder) if holder else None,
             state=encode_state(State(phase=phase, reason=reason)),
         )
-        return self._in_place_of(name, self._record(view, b"", 0, owner, b""))
+        return self._in_place_of(name, self._first(view, owner, harmless=True))
 
     def forget(self, name: str, before: float) -> Change | None:
         """Drops an engine that has been ended or lost since before that time."""
@@ -297,17 +307,17 @@ class Registry:
         """The incarnation that has the name goes into the history, with its fields."""
         past, revision = {}, self.revision + 1
         if old := self.engines.get(name):
-            whole = old.full(self._fields_of(name, old))
-            past = history.of_engine(old.view(), whole, old.changed_at, old.owner, revision)
+            summary, whole = old.view(), old.full(self._fields_of(name, old))
+            if not old.harmless and hide_in_view(summary):
+                whole = history.without_secrets(whole)
+            past = history.of_engine(summary, whole, old.changed_at, old.owner, revision)
         return Change(revision, {}, {name: record}, {name: b""}, past)
 
     def _amended(self, engine: EngineRecord, view: view_pb2.View) -> EngineRecord:
         return engine.showing(view, self._stamp(view))
 
-    def _record(
-        self, view: view_pb2.View, changes: bytes, sequence: int, owner: str, fields: bytes
-    ) -> EngineRecord:
-        return EngineRecord.of(view, changes, sequence, self._stamp(view), owner, len(fields))
+    def _first(self, view: view_pb2.View, owner: str, harmless: bool) -> EngineRecord:
+        return EngineRecord.of(view, b"", 0, self._stamp(view), owner, 0, harmless)
 
     def _stamp(self, view: view_pb2.View) -> float:
         """Makes it the view of the next revision, and gives the time."""
@@ -322,17 +332,15 @@ def _ends(view: view_pb2.View) -> bool:
     return decode_word(Phase, view.state.phase).ended
 
 
-def _judges_itself(engine: EngineRecord | None) -> bool:
-    return bool(engine and engine.sequence and engine.phase.live and not engine.observes)
-
-
 def _ending(engine: EngineRecord) -> view_pb2.Ending:
     phase, view = engine.phase, engine.view()
     if phase.live:
         phase = Phase.LOST if engine.holds_name and not engine.observes else Phase.STOPPED
-    return view_pb2.Ending(
+    ending = view_pb2.Ending(
         incarnation=engine.incarnation,
         phase=encode_word(phase),
         reason=view.state.reason,
         failures=0 if phase is Phase.STOPPED else view.previous.failures + 1,
     )
+    hide_in_reason(ending, Redactor())  # An older release may have left a secret there.
+    return ending

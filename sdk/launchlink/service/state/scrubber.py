@@ -105,13 +105,14 @@ class Scrubber:
     async def _of_running_engines(self) -> set[Secret]:
         found: set[Secret] = set()
         for _, engine in self._mirror.registry.engines.items():
-            if not engine.phase.ended:  # A lost one may come back, and report it again.
+            # A lost one may come back, and report it again.
+            if not (engine.harmless or engine.phase.ended):
                 found |= await _search(secrets_in_view, engine.view())
         return found
 
     async def _scrub_views(self, in_use: set[Secret]) -> None:
         for name, _ in self._mirror.registry.engines.items():
-            while engine := self._mirror.registry.engines.get(name):
+            while (engine := self._mirror.registry.engines.get(name)) and not engine.harmless:
                 view = engine.view()
                 is_due = await _search(partial(_is_due, in_use), view)
                 if not is_due or await self._scrub_view(name, engine):
@@ -124,7 +125,7 @@ class Scrubber:
         await asyncio.to_thread(hide_in_view, view := engine.view(), *parts)
         fields, changes = (pack(part.SerializeToString(), SMALL) for part in parts)
         record = EngineRecord.of(
-            view, changes, engine.sequence, engine.changed_at, engine.owner, len(fields)
+            view, changes, engine.sequence, engine.changed_at, engine.owner, len(fields), False
         )
 
         def decide(registry: Registry) -> Change | None:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19launchlink/v1/store.proto\x12\rlaunchlink.v1\".\n\x06\x43harge\x12\x0e\n\x05owner\x18\xe8\x07 \x01(\t\x12\x14\n\x0b\x62ytes_apart\x18\xe9\x07 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19launchlink/v1/store.proto\x12\rlaunchlink.v1\"A\n\x06\x43harge\x12\x0e\n\x05owner\x18\xe8\x07 \x01(\t\x12\x14\n\x0b\x62ytes_apart\x18\xe9\x07 \x01(\r\x12\x11\n\x08harmless\x18\xea\x07 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,5 +32,5 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'launchlink.wire.v1.store_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CHARGE']._serialized_start=44
-  _globals['_CHARGE']._serialized_end=90
+  _globals['_CHARGE']._serialized_end=109
 # @@protoc_insertion_point(module_scope)

@@ -20,16 +20,20 @@ class Charge(google.protobuf.message.Message):
 
     OWNER_FIELD_NUMBER: builtins.int
     BYTES_APART_FIELD_NUMBER: builtins.int
+    HARMLESS_FIELD_NUMBER: builtins.int
     owner: builtins.str
     """Whose share the record counts toward. Empty for a record of release 0.2.0 or before."""
     bytes_apart: builtins.int
     """The size of the part that is stored apart: an engine's fields, or a past engine's view."""
+    harmless: builtins.bool
+    """Of an engine: each declaration that it took was searched for secrets, and had none."""
     def __init__(
         self,
         *,
         owner: builtins.str = ...,
         bytes_apart: builtins.int = ...,
+        harmless: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bytes_apart", b"bytes_apart", "owner", b"owner"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bytes_apart", b"bytes_apart", "harmless", b"harmless", "owner", b"owner"]) -> None: ...
 
 global___Charge = Charge
