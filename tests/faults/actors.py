@@ -17,9 +17,10 @@ import threading
 import time
 from dataclasses import dataclass
 
-from launchlink import Client, Conflict, KvDescription, NameInUse, TooLate, require
+from launchlink import Client, Conflict, KvDescription, NameInUse, OverQuota, TooLate, require
 from launchlink.engine import Engine, Pipeline, setting
 from launchlink.model.errors import ServiceError, Unreachable
+from tests.faults.greedy import grabs
 
 SOURCES = ("s0", "s1", "s2")
 GROUPS = ("churn0", "churn1", "steady", "no-engines")
@@ -55,7 +56,7 @@ def launcher(source, chance):
             outcome = "absent" if act() is False else "done"
         except Unreachable:
             outcome = "unknown"
-        except (TooLate, Conflict, ServiceError) as error:
+        except (TooLate, Conflict, OverQuota, ServiceError) as error:
             outcome, why = "refused", type(error).__name__
         facts = {"name": name, "source": source, "value": value, "staged": staged}
         tell("write", **facts, outcome=outcome, why=why, start=start)
@@ -137,10 +138,18 @@ def churning(name, chance):
                     client.exited(view, 0)
 
 
+def greedy(_, chance):
+    for outcome in grabs(chance):
+        tell("grab", outcome=outcome)
+        if quiet.wait(chance.uniform(0, 0.15)):
+            break
+
+
 def watcher(name, _):
     facts = ("name", "epoch", "revision", "incarnation", "launch_id", "phase", "reason")
     for view in Client(timeout=60).watch(summary=name.endswith("summary")):
-        tell("saw", watcher=name, **{fact: getattr(view, fact) for fact in facts})
+        told = {fact: getattr(view, fact) for fact in facts}
+        tell("saw", watcher=name, notices=view.notices, **told)
 
 
 def hold_gil(seconds):

@@ -5,6 +5,7 @@ import sys
 
 from launchlink import TooLate
 from launchlink.cli import main
+from launchlink.service.security.access import Grant
 from launchlink.service.state import registry
 from launchlink.service.stores.etcd import EtcdStore
 from launchlink.service.stores.sqlite import SqliteStore
@@ -42,6 +43,10 @@ def is_always_too_late():
 
 def withdraws_nothing():
     registry.Declared.withdraw = lambda *_: None
+
+
+def charges_all_to_one():
+    Grant.owner_of = lambda *_: "everybody"
 
 
 def reads_without_catching_up():

@@ -13,6 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from launchlink import require
+from tests.faults.fleet import BALLAST_TOKEN
 from tests.support import until
 
 STORE_LOST = "store lost"
@@ -72,12 +73,17 @@ def freeze_replica(fleet, chance):
 
 def lagging_replica(fleet, _):
     """A read reaches it together with the writes that it has missed."""
-    with fleet.client(0) as ahead, fleet.client(1) as behind, ThreadPoolExecutor() as pool:
+    with (
+        fleet.client(0) as ahead,
+        fleet.client(0, BALLAST_TOKEN) as loader,
+        fleet.client(1) as behind,
+        ThreadPoolExecutor() as pool,
+    ):
         for _ in range(3):
             behind.declarations("lag")
             with frozen(fleet.replicas[1]):
                 for step in range(30):
-                    ahead.declare("ballast", require(x=f"{step:100000}"), source="faults")
+                    loader.declare("ballast", require(x=f"{step:100000}"), source="faults")
                 start, value = time.monotonic(), time.monotonic_ns()
                 ahead.declare("lag", require(x=value), source="faults")
                 facts = {"source": "faults", "value": value, "staged": True, "why": None}

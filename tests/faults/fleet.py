@@ -10,11 +10,13 @@ import time
 
 from launchlink import Client, Credentials, LaunchlinkError
 from tests.etcd import Etcd
+from tests.faults import greedy
 from tests.faults.actors import SOURCES
 from tests.faults.proxy import Proxy
 from tests.support import ROOT, process, service_process, until
 
 TOKEN = "for-the-fault-suite"
+BALLAST_TOKEN = "for-what-a-fault-writes"
 STEADY = ("steady/0", "steady/1")
 WATCHERS = ("whole", "summary")
 
@@ -32,7 +34,11 @@ class Fleet(contextlib.ExitStack):
         self._program = program
 
     def start(self):
-        (self.folder / "tokens").write_text(f"all launcher,engine * {TOKEN}")
+        (self.folder / "tokens").write_text(
+            f"all launcher,engine * {TOKEN}\n"
+            f"ballast launcher ballast {BALLAST_TOKEN}\n"
+            f"greedy launcher,engine greedy {greedy.TOKEN}\n"
+        )
         if self.etcd:
             self.enter_context(self.etcd)
         self.sockets = [f"unix:{self.folder}/{n}.sock" for n in range(2 if self.etcd else 1)]
@@ -43,6 +49,7 @@ class Fleet(contextlib.ExitStack):
         self.launchers = self._actor("launchers", *(f"launcher:{source}" for source in SOURCES))
         churn = ["churning:churn0/a", "churning:churn1/a"]
         self.engines = [self._actor(name, f"steady:{name}", *churn) for name in STEADY]
+        self.greedy = self._actor("greedy", "greedy:")
         self.watchers = [self._actor(name, f"watcher:{name}") for name in WATCHERS]
         until(lambda: set(STEADY) <= {boot["name"] for boot in self.events("boot")})
         until(lambda: set(WATCHERS) <= {saw["watcher"] for saw in self.events("saw")})
@@ -59,7 +66,7 @@ class Fleet(contextlib.ExitStack):
             self.replicas[number] = running.enter_context(
                 service_process(
                     self.folder,
-                    *("--tokens", self.folder / "tokens"),
+                    *("--tokens", self.folder / "tokens", "--capacity", str(greedy.CAPACITY)),
                     listen=self.sockets[number],
                     store=self.etcd and self.etcd.url,
                     program=self._program,
@@ -73,8 +80,8 @@ class Fleet(contextlib.ExitStack):
             del self.replicas[number]
             self._running.pop(number).close()
 
-    def client(self, number, timeout=10):
-        return Client(self.sockets[number], credentials=Credentials(token=TOKEN), timeout=timeout)
+    def client(self, number, token=TOKEN):
+        return Client(self.sockets[number], credentials=Credentials(token=token), timeout=10)
 
     def await_recovery(self):
         """Until each replica takes a write, and the launchers are back."""
@@ -89,9 +96,9 @@ class Fleet(contextlib.ExitStack):
         until(lambda: any(e.get("outcome") == "done" for e in self.history[seen:]), 60)
 
     def quieten(self):
-        for actor in (*self.engines, self.launchers):
+        for actor in (*self.engines, self.launchers, self.greedy):
             print("quiet", file=actor.stdin, flush=True)
-        until(lambda: len(self.events("finished")) >= len(SOURCES) + 2 * len(STEADY), 60)
+        until(lambda: len(self.events("finished")) >= len(SOURCES) + 2 * len(STEADY) + 1, 60)
 
     def _show_replicas(self, failure, *_):
         for number, replica in self.replicas.items() if failure else ():

@@ -7,7 +7,11 @@ from collections import defaultdict
 
 from tests.faults.actors import CONTESTED
 from tests.faults.faults import ENGINES_SILENT, STORE_LOST
+from tests.faults.greedy import CAPACITY
 
+# With this many, the others' one token has nearly filled its own share, and may lose its oldest.
+_CHANGES_KEPT = 0.9 * CAPACITY * 1024 / 16 / 2
+_BOOTS_KEPT = 0.9 * CAPACITY * 1024 * 6 / 16 / 16
 # After such a fault, until every engine has been heard again.
 _RETURN = 6.0
 # A call that took less has had one attempt, or only ones that were answered.
@@ -33,6 +37,10 @@ class History:
             fault["excuse"] in excuses and fault["start"] < end and start < fault["end"] + after
             for fault in self["fault"]
         )
+
+    def last_loss(self, before):
+        lost = (fault["end"] for fault in self["fault"] if fault["excuse"] == STORE_LOST)
+        return max((end for end in lost if end <= before), default=0)
 
     def names_in_doubt(self, start, end):
         """The service may rightly not know which engines live."""
@@ -131,19 +139,36 @@ def no_engine_is_harmed(history):
 
 def the_history_has_each_acknowledged_change_once_and_in_order(history):
     """Since the store was last lost. It may also have changes whose answer never arrived."""
-    lost = [fault["end"] for fault in history["fault"] if fault["excuse"] == STORE_LOST]
     for kept in history["kept"]:
+        since = history.last_loss(kept["start"])
         for (name, source), writes in history.registers.items():
             values = [value for *key, value in kept["changes"] if key == [name, source]]
             serials = [_serial(value) for value in values if value]
             if serials != sorted(set(serials)):
                 yield f"{source} at {name} has a change twice or out of order: {values}"
-            writes = [write for write in writes if write["start"] > max(lost, default=0)]
+            writes = [w for w in writes if since < w["start"] and w["end"] < kept["start"]]
+            if len(kept["changes"]) > _CHANGES_KEPT:  # Then its oldest tells where to begin.
+                first = min(serials, default=math.inf)
+                writes = itertools.dropwhile(lambda w, n=first: _serial(w["value"]) < n, writes)
             left = iter(values)
             for write in writes:
                 if write["outcome"] == "done" and write["value"] not in left:
                     yield f"the history lacks {write}"
                     break
+
+
+def nobody_else_is_refused_or_loses_a_record(history):
+    """Whatever the greedy tenant takes. The rule above covers the history of declarations."""
+    yield from (f"there was no room for {w}" for w in history["write"] if w["why"] == "OverQuota")
+    yield from (f"no room for {c}" for c in history["crash"] if "OverQuota" in c["error"])
+    yield from (f"no room for {s}" for s in history["saw"] if "may keep" in str(s["notices"]))
+    incarnations = {saw["launch_id"]: saw["incarnation"] for saw in history["saw"]}
+    for kept in (kept for kept in history["kept"] if len(kept["boots"]) < _BOOTS_KEPT):
+        since = history.last_loss(kept["start"])
+        for life in history.lives:
+            due = since < life["start"] and life["end"] < kept["start"]
+            if due and (seen := incarnations.get(life["boot"])) and seen not in kept["boots"]:
+                yield f"neither the listing nor the history has {life}"
 
 
 def _serial(value):
@@ -187,4 +212,5 @@ OF_THE_PAST = [
     revisions_never_fall,
     no_engine_is_harmed,
     the_history_has_each_acknowledged_change_once_and_in_order,
+    nobody_else_is_refused_or_loses_a_record,
 ]

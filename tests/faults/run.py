@@ -13,8 +13,9 @@ from pathlib import Path
 
 import click
 
-from launchlink import DeclarationChange
+from launchlink import DeclarationChange, PastEngine
 from tests.faults import faults, rules
+from tests.faults.actors import CONTESTED, GROUPS
 from tests.faults.fleet import Fleet
 from tests.support import LAUNCHLINK, until
 
@@ -38,6 +39,7 @@ def run(store, kinds, rounds, seed, bug=None, suspect=None):
             excuse = fault(fleet, chance)
             fleet.await_recovery()
             fleet.record("fault", start, name=fault.__name__, excuse=excuse)
+            record_what_is_kept(fleet)
             if suspect and any(suspect(rules.History(list(fleet.history)))):
                 break
         fleet.quieten()
@@ -52,13 +54,18 @@ def run(store, kinds, rounds, seed, bug=None, suspect=None):
 
 
 def record_what_is_kept(fleet):
+    """Of all but the greedy tenant."""
+    start, groups = time.monotonic(), (*GROUPS, CONTESTED, "lag", "probe")
     with fleet.client(next(iter(fleet.replicas))) as client:
-        entries = [entry for entry in client.history() if isinstance(entry, DeclarationChange)]
+        listed = [view.incarnation for name in GROUPS for view in client.list(name, summary=True)]
+        entries = [entry for name in groups for entry in client.history(name)]
     changes = [
         [c.name, c.source, next(iter(c.declaration.require.values()), 0) if c.declaration else 0]
         for c in entries
+        if isinstance(c, DeclarationChange)
     ]
-    fleet.record("kept", time.monotonic(), changes=changes)
+    boots = {*listed, *(entry.incarnation for entry in entries if isinstance(entry, PastEngine))}
+    fleet.record("kept", start, changes=changes, boots=boots)
 
 
 def untruths(fleet):
@@ -74,6 +81,7 @@ def untruths(fleet):
 def tally(history):
     counts = Counter(fault["name"] for fault in history["fault"])
     counts.update(f"writes {write['outcome']}" for write in history["write"])
+    counts.update(f"greedy {grab['outcome']}" for grab in history["grab"])
     counts.update({kind: len(history[kind]) for kind in ("boot", "read", "saw")})
     return counts
 

@@ -10,6 +10,7 @@ def test_no_fault_breaks_a_rule(store):
     broken, counts = run(store, faults.ALL[store], len(faults.ALL[store]), seed=1)
     assert broken == {}
     assert min(counts[what] for what in ("writes done", "writes refused", "boot", "saw")) > 10
+    assert min(counts["greedy done"], counts["greedy OverQuota"]) > 10
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,7 @@ def test_no_fault_breaks_a_rule(store):
         ("is_never_too_late", rules.each_declaration_is_sealed_refused_or_staged),
         ("is_always_too_late", rules.nothing_is_refused_without_cause),
         ("sees_no_conflict", rules.rivals_never_both_win),
+        ("charges_all_to_one", rules.nobody_else_is_refused_or_loses_a_record),
     ],
 )
 @pytest.mark.long
@@ -43,8 +45,8 @@ def test_a_planted_bug_is_caught(bug, rule):
 )
 def test_the_rule_of_the_history_can_fail(kept, holds):
     outcomes = {1: "done", 2: "unknown", 0: "done", 3: "done"}
-    same = {"kind": "write", "name": "a", "source": "s", "start": 1}
+    same = {"kind": "write", "name": "a", "source": "s", "start": 1, "end": 2}
     events = [{**same, "value": value, "outcome": outcome} for value, outcome in outcomes.items()]
-    events.append({"kind": "kept", "changes": [["a", "s", n] for n in kept]})
+    events.append({"kind": "kept", "start": 3, "changes": [["a", "s", n] for n in kept]})
     rule = rules.the_history_has_each_acknowledged_change_once_and_in_order
     assert any(rule(rules.History(events))) != holds
