@@ -141,7 +141,7 @@ def churning(name, chance):
 def greedy(_, chance):
     for outcome in grabs(chance):
         tell("grab", outcome=outcome)
-        if quiet.wait(chance.uniform(0, 0.15)):
+        if quiet.wait(chance.uniform(0, 0.04)):
             break
 
 

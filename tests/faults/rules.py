@@ -196,7 +196,7 @@ def everybody_ends_with_the_truth(history, listings, declarations):
         facts = ("epoch", "revision", "incarnation", "phase") if view else ()
         if any(saw.get(fact) != getattr(view, fact) for fact in facts):
             yield f"{watcher} ended with {saw}, and the service has {view}"
-        if not view and saw["phase"] not in ("stopped", "failed"):
+        if saw and not view and saw["phase"] not in ("stopped", "failed"):
             yield f"{watcher} still believes in {saw}"
 
 
