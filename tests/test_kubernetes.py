@@ -30,7 +30,7 @@ from launchlink.service.security.accounts import Account, grant_for, read_accoun
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.kubernetes import Cluster
-from tests.support import EXAMPLE_ENGINE, LAUNCHLINK, PATIENCE, ROOT, process, until
+from tests.support import EXAMPLE_ENGINE, LAUNCHLINK, PATIENCE, ROOT, process, tool, until
 
 CHART = ROOT / "deploy" / "chart"
 IMAGE = "--set=image=launchlink:test"
@@ -181,6 +181,22 @@ def test_an_example_leaves_the_command_alone_and_observes(example):
     assert re.search("--nnodes.2.*--node-rank.1", " ".join(follower.command))
     for spec in pods_in(example):
         assert {"name": "LAUNCHLINK_MODE", "value": "observe"} in spec["containers"][0]["env"]
+
+
+@pytest.mark.parametrize(
+    ("values", "printed"),
+    [
+        ("capacity=2048,resources.limits.memory=4Gi", "--capacity=2048"),
+        ("capacity=2Gi", "whole number of MiB"),
+        ("capacity=0", "whole number of MiB"),
+        ("capacity=2048", "resources.limits.memory must be twice"),
+        ("capacity=4096,resources.limits.memory=8Gi", "storage.size must be twice"),
+    ],
+)
+def test_the_chart_takes_only_a_capacity_that_fits(values, printed):
+    command = [tool("helm"), "template", CHART, IMAGE, f"--set={values}"]
+    rendered = subprocess.run(command, capture_output=True, text=True)
+    assert printed in rendered.stdout + rendered.stderr
 
 
 def test_the_init_container_copies_the_plugin_and_no_other_package(tmp_path):

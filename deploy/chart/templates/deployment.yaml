@@ -5,6 +5,17 @@
 {{- if and $etcd.url (not $etcd.secret) (not $etcd.plaintext) }}
 {{- fail "etcd.url needs etcd.secret, or etcd.plaintext in a service mesh" }}
 {{- end }}
+{{- $capacity := int .Values.capacity }}
+{{- if or (lt $capacity 1) (ne (float64 $capacity) (float64 .Values.capacity)) }}
+{{- fail "capacity is a whole number of MiB, such as 2048" }}
+{{- end }}
+{{- $sizes := dict "resources.limits.memory" (dig "limits" "memory" "" (default dict .Values.resources)) }}
+{{- if not $etcd.url }}{{ $_ := set $sizes "storage.size" .Values.storage.size }}{{ end }}
+{{- range $key, $size := $sizes }}
+{{- if and (gt $capacity 1024) (regexMatch `^\d+Gi$` (toString $size)) (lt (mul 512 (trimSuffix "Gi" (toString $size))) $capacity) }}
+{{- fail (printf "%s must be twice the capacity of %d MiB" $key $capacity) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -47,7 +58,7 @@ spec:
             - --accounts=/etc/launchlink/accounts/accounts
             - --kubernetes=/etc/launchlink/kubernetes
             - {{ printf "--store=%s" (default "/var/lib/launchlink/store.db" $etcd.url) | quote }}
-            - --capacity={{ int .Values.capacity }}
+            - --capacity={{ $capacity }}
             {{- if $etcd.secret }}
             - --etcd-ca=/etc/launchlink/etcd/ca.crt
             - --etcd-cert=/etc/launchlink/etcd/tls.crt
