@@ -38,7 +38,7 @@ class Caller(Client):
             rpc.ATTACH.start(self._channel, rpc.ATTACH.request(**engine), 120, bearer)
             rpc.REPORT.start(self._channel, report, 120, bearer)
         except grpc.RpcError as failure:
-            assert "may keep" in failure.details(), failure
+            assert "--capacity" in failure.details(), failure
             return False
         return True
 

@@ -136,3 +136,12 @@ def test_no_reader_can_change_the_entries_that_views_share(client):
     for part in (entry.fields, entry.rejected, entry.codes):
         with pytest.raises(TypeError):
             part["page_size"] = "changed"
+
+
+def test_a_full_disk_is_an_error_of_one_line(client):
+    ScriptedEngine(client.declare("a", source="s").env).fail("no memory")
+    with open("/dev/full", "w") as full:
+        command = [*LAUNCHLINK, "list", "--json"]
+        ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert ran.returncode and "Traceback" not in ran.stderr
+    assert ran.stderr.startswith("launchlink: error: [Errno 28] No space left")

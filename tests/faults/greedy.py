@@ -39,5 +39,7 @@ def _boot(channel, name, chance):
     rpc.ATTACH.start(channel, rpc.ATTACH.request(**engine, launch_id=name), 2, bearer)
     state = {"phase": chance.choice(["PHASE_READY", "PHASE_READY", "PHASE_FAILED"])}
     report = rpc.REPORT.request(**engine, sequence=1, state=state)
-    report.resolution.fields["x"].raw.bytes_value = os.urandom(chance.choice([0, 1_000_000, 1_000_000]))
+    report.resolution.fields["x"].raw.bytes_value = os.urandom(
+        chance.choice([0, 1_000_000, 1_000_000])
+    )
     rpc.REPORT.start(channel, report, 2, bearer)

@@ -161,7 +161,7 @@ def nobody_else_is_refused_or_loses_a_record(history):
     """Whatever the greedy tenant takes. The rule above covers the history of declarations."""
     yield from (f"there was no room for {w}" for w in history["write"] if w["why"] == "OverQuota")
     yield from (f"no room for {c}" for c in history["crash"] if "OverQuota" in c["error"])
-    yield from (f"no room for {s}" for s in history["saw"] if "may keep" in str(s["notices"]))
+    yield from (f"no room for {s}" for s in history["saw"] if "--capacity" in str(s["notices"]))
     incarnations = {saw["launch_id"]: saw["incarnation"] for saw in history["saw"]}
     for kept in (kept for kept in history["kept"] if len(kept["boots"]) < _BOOTS_KEPT):
         since = history.last_loss(kept["start"])

@@ -128,7 +128,7 @@ def test_a_forked_child_keeps_no_dead_engine_alive_and_can_use_grpc(folder):
         assert sorted(engine.stdout.readline() for _ in range(3)) == ["done\n", "done\n", "got\n"]
         assert next_view().phase == "standby"
         engine.kill()
-        assert "connection ended" in next_view().reason
+        assert "did not come back" in next_view().reason
         os.killpg(engine.pid, signal.SIGKILL)
         assert engine.stderr.read() == ""
 

@@ -110,7 +110,7 @@ def test_all_pods_and_accounts_of_a_namespace_have_one_share(served):
         each(rpc.ATTACH)
         each(rpc.REPORT, sequence=1, state=READY, resolution=fields)
 
-    with pytest.raises(OverQuota, match=r"the namespace greedy may keep 3\.0 MiB"):
+    with pytest.raises(OverQuota, match=r"the namespace greedy keeps .* share of 3\.00 MiB"):
         for number in range(8):
             boot("greedy", number)
     boot("modest", 0)

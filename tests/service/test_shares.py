@@ -5,8 +5,10 @@ may keep 3 MiB of engines and 0.5 MiB of declarations.
 import contextlib
 import dataclasses
 import itertools
+import logging
 import os
 import random
+import re
 import secrets
 
 import pytest
@@ -101,7 +103,7 @@ def fill(write):
         try:
             write(count)
         except OverQuota as error:
-            assert "greedy may keep" in str(error) and "--capacity" in str(error)
+            assert re.match("greedy keeps .* would pass its share .*--capacity", str(error))
             return count
     raise AssertionError("it was never refused")
 
@@ -118,7 +120,7 @@ def test_live_engines_past_the_share_are_refused_until_one_ends(served, greedy, 
     assert fill(lambda n: engines.append(greedy.boot(f"{n}/e", "READY", 1_000_000))) == 3
     served.stop()
     served.start()
-    with pytest.raises(OverQuota, match=r"3\.0 MiB of live engines"):
+    with pytest.raises(OverQuota, match=r"keeps 2\.8\d MiB of live engines, .* share of 3\.00 MiB"):
         greedy.boot("again", "READY", 1_000_000)
     greedy.report(engines[0], "STANDBY", 1_000_000, sequence=2)  # It does not grow.
     greedy.report(engines[1], "STOPPED", 1_000_000, sequence=2)
@@ -142,7 +144,7 @@ def test_an_engine_whose_fields_have_no_room_reports_without_them(greedy):
         engine.ready()
         view = greedy.get("a")
     assert (view.phase, view.kv.page_size, dict(view.fields)) == ("ready", 1, {})
-    assert "greedy may keep 3.0 MiB" in view.notices[0]
+    assert "would pass its share of 3.00 MiB" in view.notices[0]
 
 
 def test_a_declaration_that_is_rewritten_keeps_only_its_latest_history(greedy, modest, monkeypatch):
@@ -199,6 +201,23 @@ def test_without_tokens_the_first_segment_tells_teams_apart(folder, store, names
         for number in range(12):
             anyone.boot(names.format(number), size=1_000_000)
         until(lambda: sum("loop" in view.name for view in anyone.list(summary=True)) == 3)
+
+
+def test_the_log_tells_who_fills_the_store_and_a_small_owner_is_not_blamed(folder, caplog):
+    caplog.set_level(logging.INFO, "launchlink.service")
+    detached = {"phase": "PHASE_STANDBY", "detached": True, "notices": ["n" * 1_040_000]}
+    with Served(folder, capacity=8, lease=0.5) as served, Team(served.address, None) as anyone:
+        for name in (f"{team}/{n}" for team in ("red", "blue") for n in range(3)):
+            anyone.boot(f"{name}/ended", size=1_000_000)
+            call(served.address, rpc.ATTACH, name=name, incarnation="one")
+            call(
+                served.address, rpc.REPORT, name=name, incarnation="one", sequence=1, state=detached
+            )
+        with pytest.raises(OverQuota, match=r"under green keeps .* all owners together"):
+            anyone.boot("green/0", "READY", 1_000_000)
+        until(lambda: 'half-full account="engines" owner="the names under blue"' in caplog.text)
+    assert 'owner="the names under red" records=1 name="red/0/ended"' in caplog.text
+    assert 'code="RESOURCE_EXHAUSTED" name="green/0"' in caplog.text
 
 
 def test_a_dropped_incarnation_is_not_answered_with_an_earlier_one(greedy, modest):

@@ -48,6 +48,11 @@ class _Commands(click.Group):
         except LaunchlinkError as error:
             say(f"error: {error}")
             ctx.exit(2 if isinstance(error, InvalidInput) else 1)
+        except BrokenPipeError:  # click ends quietly.
+            raise
+        except OSError as error:  # Such as a full disk.
+            say(f"error: {error}")
+            ctx.exit(1)
         except KeyboardInterrupt:
             ctx.exit(130)
 

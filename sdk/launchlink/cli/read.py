@@ -151,7 +151,7 @@ def history(client: Client, name: str, as_json: bool) -> None:
     elif entries:
         print_table(render.history(entries))
     else:
-        say(f"no history{_at(name)}")
+        say(f"no history is kept{_at(name)}")
 
 
 def _at(name: str) -> str:

@@ -76,7 +76,8 @@ class NotFound(LaunchlinkError):
         super().__init__(
             f"no view {name} is kept. `launchlink history` shows those that are"
             if "@" in name
-            else f"no engine named {name} has attached. `launchlink list` shows those that have"
+            else f"no engine named {name} has attached, or it ended and was dropped. "
+            "`launchlink list` shows those that are kept"
         )
         self.name = name
 
@@ -96,7 +97,7 @@ class TooLate(LaunchlinkError):
         self.engines = tuple(engines)
         self.total = total or len(engines)
         super().__init__(
-            f"too late to declare at {name}: {listed(engines, self.total)} already started. "
+            f"too late to declare at {name}: {listed(engines[:10], self.total)} already started. "
             "Pass next_start=True (--next-start) to declare for the next start"
         )
 

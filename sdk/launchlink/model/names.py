@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from launchlink.model.errors import InvalidInput
 
-_MAX_NAME = 512
+MAX_NAME = 512
 MAX_WORD = 128
 
 _SEGMENT = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -17,8 +17,8 @@ _SPELLING = 'letters, digits, "_", "." and "-", not starting with "." or "-"'
 def check_name(name: str) -> str:
     if not isinstance(name, str):
         raise InvalidInput(f"a name is text, not {type(name).__name__}")
-    if len(name) > _MAX_NAME:
-        raise InvalidInput(f"a name has at most {_MAX_NAME} characters, not {len(name)}")
+    if len(name) > MAX_NAME:
+        raise InvalidInput(f"a name has at most {MAX_NAME} characters, not {len(name)}")
     if not all(map(_SEGMENT.fullmatch, name.split("/"))):
         raise InvalidInput(f'bad name {name!r}: use "/"-separated segments of {_SPELLING}')
     return name

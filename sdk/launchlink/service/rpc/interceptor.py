@@ -9,6 +9,7 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from launchlink.model.errors import InvalidInput, LaunchlinkError, Unauthenticated
+from launchlink.model.names import MAX_NAME
 from launchlink.service.rpc.load import Load
 from launchlink.service.rpc.sessions import Link
 from launchlink.service.security.access import Grant, Role
@@ -50,7 +51,7 @@ class Interceptor:
 
         # Each is taken for a stream of requests, or gRPC would read the request before the checks.
         async def handle(_: object, context: Any) -> Reply | None:
-            grant, reply = None, None
+            grant, request, reply = None, None, None
             try:
                 grant = self._identify(context, role)
                 grant.check_role(role)
@@ -68,7 +69,7 @@ class Interceptor:
                         else:
                             reply = await answer(request, grant)
             except LaunchlinkError as error:
-                self._refuse(method, grant, error, context)
+                self._refuse(method, grant, _name_in(request), error, context)
             else:
                 succeeded.inc()
             return reply
@@ -78,12 +79,17 @@ class Interceptor:
         return grpc.stream_unary_rpc_method_handler(handle, response_serializer=_serialize)
 
     def _refuse(
-        self, method: rpc.Rpc[Any, Any], grant: Grant | None, error: LaunchlinkError, context: Any
+        self,
+        method: rpc.Rpc[Any, Any],
+        grant: Grant | None,
+        name: str | None,
+        error: LaunchlinkError,
+        context: Any,
     ) -> None:
         code, text, trailers = encode_error(error)
         self._metrics.requests.labels(method.name, code.name).inc()
         who = {"caller": grant and grant.caller, "peer": context.peer()}
-        note("refused", method=method.name, **who, code=code.name, why=text)
+        note("refused", method=method.name, **who, code=code.name, name=name, why=text)
         # Not `abort`, whose exception would keep the request in memory until the next collection.
         context.set_code(code)
         context.set_details(text)
@@ -107,6 +113,11 @@ def _link(method: rpc.Rpc[Any, Any], first: Any, load: Load, context: Any) -> Li
         return _parse(method, payload) if isinstance(payload, bytes) else None
 
     return Link(first, read, context.write, lambda request: load.holding(request.ByteSize()))
+
+
+def _name_in(request: Any) -> str | None:
+    """What the request is about, cut to the length of a valid name."""
+    return getattr(getattr(request, "declaration", request), "name", "")[:MAX_NAME] or None
 
 
 def _parse(method: rpc.Rpc[Any, Any], payload: bytes) -> Any:

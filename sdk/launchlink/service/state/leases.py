@@ -144,7 +144,7 @@ class Leases:
 
     def why_lost(self, name: str) -> str:
         if self._live[name].cut:
-            return "its connection ended, and it did not come back"
+            return "it died, froze or was cut off, and did not come back"
         return "its lease ran out" if self.overdue(name) else "it has not been heard from again"
 
     def _heard(self, name: str) -> None:

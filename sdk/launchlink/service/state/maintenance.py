@@ -39,6 +39,7 @@ class Maintenance:
         self._ticked = self._swept = time.monotonic()
         self._losing: asyncio.Task[None] | None = None
         self._pace = Pace()
+        self._large: set[tuple[str, str]] = set()
         self._marking = asyncio.Lock()
 
     async def current(self) -> Registry:
@@ -145,4 +146,13 @@ class Maintenance:
         await self.mark_stale()
         if time.monotonic() > self._swept + self.mirror.leases.length:
             self._swept = time.monotonic()
+            self._name_large_owners()
             await sweep(self.writer, self.mirror.registry, self._retention)
+
+    def _name_large_owners(self) -> None:
+        """Each once. Metrics show no name, so only the log tells who fills the store."""
+        accounts = self.mirror.registry.shares.accounts
+        large = {(a.name, owner): size for a in accounts for owner, size in a.large().items()}
+        for account, owner in large.keys() - self._large:
+            note("half-full", account=account, owner=owner, bytes=large[account, owner])
+        self._large = set(large)

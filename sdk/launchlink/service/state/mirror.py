@@ -34,7 +34,7 @@ class Mirror:
         engines = [self.doubted.get(name, e) for name, e in self.registry.engines.items()]
         stale = sum(engine.stale and engine.phase.live for engine in engines)
         phases, shares = [engine.phase for engine in engines], self.registry.shares
-        usage = [shares.engines.usage(), shares.declarations.usage()]
+        usage = [account.usage() for account in shares.accounts]
         return Census(phases, stale, self.registry.revision, usage)
 
     def check_present(self) -> None:

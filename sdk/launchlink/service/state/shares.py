@@ -44,7 +44,7 @@ class Account:
     """A record counts as at least `least` bytes, which bounds how many there are."""
 
     def __init__(self, name: str, needed: str, share: int, room: int, least: int) -> None:
-        self._name, self._needed_are = name, needed
+        self.name, self._needed_are = name, needed
         self._share, self._room, self._least = share, room, least
         self._held: dict[Hashable, _Held] = {}
         self._all: Counter[str] = Counter()
@@ -79,10 +79,13 @@ class Account:
             added -= held.size
         limit = self._limit(self._total_needed + added)
         if owner and added > 0 and self._needed[owner] + added > limit:
-            tight = ", since the store is nearly full" if limit < self._share else ""
+            keeps = f"{owner} keeps {_mib(self._needed[owner])} of {self._needed_are}"
             raise OverQuota(
-                f"{owner} may keep {max(limit, 0) / 2**20:.1f} MiB of {self._needed_are}{tight}, "
-                "and this would pass that. Remove some, or raise the service's --capacity"
+                f"{keeps}, and {_mib(added)} more would pass its share of {_mib(self._share)}. "
+                "Remove some, or raise the service's --capacity"
+                if limit == self._share
+                else f"{keeps}, and gets no more since all owners together nearly fill the "
+                "store. The service's log names the large ones; or raise its --capacity"
             )
 
     def surplus(self) -> Iterator[tuple[str, Hashable]]:
@@ -95,10 +98,14 @@ class Account:
                 yield owner, held.key
                 dropped += held.size
 
+    def large(self) -> dict[str, int]:
+        """The owners that keep more than half of their share, with their bytes."""
+        return {owner: size for owner, size in self._all.items() if size > self._share / 2}
+
     def usage(self) -> Usage:
         """Safe to call from another thread."""
         largest = max(list(self._all.values()), default=0)
-        return Usage(self._name, self.total, self._room, largest, self._share)
+        return Usage(self.name, self.total, self._room, largest, self._share)
 
     def _limit(self, total: int) -> int:
         return min(self._share, _TIMES_FREE * (self._room - total))
@@ -109,6 +116,10 @@ class Account:
         if held.since is None:
             self._total_needed += size
             _add(self._needed, held.owner, size)
+
+
+def _mib(size: int) -> str:
+    return f"{size / 2**20:.2f} MiB"
 
 
 def _add(sizes: Counter[str], owner: str, size: int) -> None:
@@ -124,10 +135,11 @@ class Shares:
         part = (capacity << 20) // 16
         self.engines = Account("engines", "live engines", 6 * part, 13 * part, least=16 << 10)
         self.declarations = Account("declarations", "declarations", part, 3 * part, least=2 << 10)
+        self.accounts = self.engines, self.declarations
 
     @property
     def used(self) -> int:
-        return self.engines.total + self.declarations.total
+        return sum(account.total for account in self.accounts)
 
     def apply(self, change: Change) -> None:
         for key, declared in change.declarations.items():
@@ -148,15 +160,19 @@ class Shares:
             else:
                 account.remove(place)
 
-    def surplus(self, revision: int) -> tuple[str, Change] | None:
-        """An owner that is over its limit, and a change that drops its oldest spare records."""
-        for account in (self.engines, self.declarations):
+    def surplus(self, revision: int) -> tuple[str, str, Change] | None:
+        """An account, an owner that is over its limit there, and a change that drops its oldest."""
+        for account in self.accounts:
             if dropped := list(itertools.islice(account.surplus(), _DROP_AT_ONCE)):
                 names = [key for _, key in dropped if isinstance(key, str)]
-                return dropped[0][0], Change(
-                    revision + 1 if names else revision,
-                    engines=dict.fromkeys(names),
-                    fields=dict.fromkeys(names, b""),
-                    history=dict.fromkeys(key for _, key in dropped if isinstance(key, Place)),
+                return (
+                    account.name,
+                    dropped[0][0],
+                    Change(
+                        revision + 1 if names else revision,
+                        engines=dict.fromkeys(names),
+                        fields=dict.fromkeys(names, b""),
+                        history=dict.fromkeys(key for _, key in dropped if isinstance(key, Place)),
+                    ),
                 )
         return None

@@ -116,10 +116,11 @@ class Writer:
         """Before any further write, so that no caller can outrun it."""
         with contextlib.suppress(ServiceError):  # The next write meets the same, and tells.
             while surplus := self._mirror.registry.shares.surplus(self._mirror.registry.revision):
-                owner, change = surplus
+                account, owner, change = surplus
                 if await self._commit(change):
-                    self._metrics.dropped.inc(count := len(change.engines) + len(change.history))
-                    note("dropped", owner=owner, records=count)
+                    names = [*change.engines, *(place.name for place in change.history)]
+                    self._metrics.dropped.labels(account).inc(len(names))
+                    note("dropped", account=account, owner=owner, records=len(names), name=names[0])
 
     async def _commit_group(self, queue: Turns[_Write]) -> None:
         change, outcomes = self._decide_group(queue)

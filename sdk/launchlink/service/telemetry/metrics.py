@@ -73,7 +73,10 @@ class Metrics(Collector):
             registry=kept,
         )
         self.dropped = Counter(
-            "launchlink_dropped_records", "Dropped to keep an owner in its share.", registry=kept
+            "launchlink_dropped_records",
+            "Dropped to keep an owner in its share.",
+            ["account"],
+            registry=kept,
         )
         self.compactions_failed = Counter(
             "launchlink_compactions_failed", "Times that etcd did not compact.", registry=kept
