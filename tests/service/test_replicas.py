@@ -1,10 +1,13 @@
 """What only replicas on etcd can get wrong. The rules that both stores keep are in test_rules."""
 
+import asyncio
 import contextlib
 import json
 import os
 import shutil
 import signal
+import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -12,6 +15,7 @@ import grpc
 import pytest
 
 from launchlink import Client, ServiceError, Unreachable, require
+from launchlink.service.stores.etcd import EtcdStore
 from launchlink.testing import ScriptedEngine
 from launchlink.wire import rpc
 from tests.etcd import Etcd
@@ -244,3 +248,30 @@ def test_a_store_of_format_1_opens_whole(folder, shared_etcd, etcd_url):
     assert (declaration.name, declaration.require) == ("prod", {"page_size": 16})
     assert (view.phase, view.kv.page_size, view.raw["page_size"]) == ("ready", 16, 32)
     assert (view.declarations, view.stale) == ((declaration,), False)
+
+
+@pytest.mark.long
+def test_a_replica_does_not_answer_for_a_restored_etcd_until_it_has_read_it(folder, monkeypatch):
+    """Another replica may have shown more than it had seen before the restore."""
+    resume, let_go = EtcdStore._resume, threading.Event()
+
+    async def late(store):
+        while not let_go.is_set():
+            await asyncio.sleep(0.01)
+        await resume(store)
+
+    with Etcd(folder) as etcd, Served(folder, etcd.url) as served, Client(served.address) as client:
+        etcd.kill()
+        subprocess.run(["cp", "-a", "--sparse=always", etcd.data, folder / "copy"], check=True)
+        etcd.start()
+        client.declare("a", source="s")
+        until(lambda: all(call(one, rpc.LIST_DECLARATIONS) for one in served.replicas))
+        monkeypatch.setattr(EtcdStore, "_resume", late)
+        etcd.kill()
+        etcd.wipe()
+        (folder / "copy").rename(etcd.data)
+        etcd.start()
+        with pytest.raises(Unreachable):
+            call(served.address, rpc.LIST_DECLARATIONS)
+        let_go.set()
+        assert client.declarations() == []

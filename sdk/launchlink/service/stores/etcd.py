@@ -40,6 +40,7 @@ class EtcdStore:
     def __init__(self, url: str, credentials: Credentials) -> None:
         self._peer = Peer(url, credentials)
         self._head = b""
+        self._head_at = 0  # The revision of etcd's own at which that was written.
         self._seen = 0  # The revision of etcd's own that the mirror has reached.
         self._moved = asyncio.Event()
         self._beside = 0  # Changes of replicas' and leases' keys, which no head has counted yet.
@@ -76,7 +77,7 @@ class EtcdStore:
             yield
 
     async def commit(self, change: Change | None) -> bool:
-        writes, mark = {}, 0
+        writes, mark, known = {}, 0, self._head_at
         if change:
             writes, before = dict(keys.encode(change)), Head.decode(self._head)
             held = self._mirror.registry.shares.used
@@ -94,7 +95,7 @@ class EtcdStore:
             succeeded, found = True, await self._peer.get(HEAD)
             if not found or found.value != writes.get(HEAD):
                 raise
-        await self._reach(found)
+        await self._reach(found, known)
         if succeeded and mark:
             await self._compact(mark)
         return succeeded
@@ -107,11 +108,13 @@ class EtcdStore:
             note("not-compacted", cause=str(error), remedy=_LET_IT_COMPACT)
 
     async def catch_up(self) -> None:
-        await self._reach(await self._peer.get(HEAD))
+        known = self._head_at
+        await self._reach(await self._peer.get(HEAD), known)
 
     async def read_fields(self, names: Collection[str]) -> Mapping[str, bytes]:
+        known = self._head_at
         found = await self._peer.get_each([HEAD, *(FIELDS + name for name in names)])
-        await self._reach(found.pop(HEAD, None))
+        await self._reach(found.pop(HEAD, None), known)
         return {key.removeprefix(FIELDS): stored.value for key, stored in found.items()}
 
     async def read_entries(self, places: Collection[Place]) -> Mapping[Place, bytes]:
@@ -131,8 +134,12 @@ class EtcdStore:
         if self._beside > _COUNT_AFTER:  # Engines that only move between replicas fill etcd too.
             await self.commit(Change(self._mirror.registry.revision))
 
-    async def _reach(self, head: Any) -> None:
-        """Waits for the mirror to have the head that a call has found, or a later one."""
+    async def _reach(self, head: Any, known: int) -> None:
+        """Waits for the mirror to have the head that a call has found, or a later one.
+
+        `known` is where the mirror's head was before the call. An earlier one shows a restore, and
+        then the mirror may lack what another replica has shown, until it is loaded anew.
+        """
         if not head:
             raise Unavailable("the service's etcd was emptied")
         self._peer.leave_behind()
@@ -141,6 +148,11 @@ class EtcdStore:
                 await asyncio.wait_for(self._moved.wait(), PATIENCE)
         except asyncio.TimeoutError:
             raise Unavailable("the service has fallen behind its etcd") from None
+        if head.value != self._head and (
+            head.mod_revision < known
+            or Head.decode(head.value).epoch != self._mirror.registry.epoch
+        ):
+            raise Unavailable("the service's etcd was restored")
 
     async def _follow(self) -> None:
         while True:
@@ -228,5 +240,7 @@ class EtcdStore:
     def _took(self, found: Found, head: bytes) -> None:
         self._presence.take(found)
         self._head, self._seen = head, found.revision
+        if HEAD in found:
+            self._head_at = found[HEAD].mod_revision
         self._moved.set()
         self._moved = asyncio.Event()
