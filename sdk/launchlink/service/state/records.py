@@ -100,7 +100,9 @@ class EngineRecord:
         owner: str,
         fields_size: int,
         harmless: bool,
+        seal: Digest | None = None,
     ) -> EngineRecord:
+        """Give the `seal` if the view's declarations are those of an earlier record."""
         return cls(
             as_field(1, view.SerializeToString()),
             changes,
@@ -116,7 +118,7 @@ class EngineRecord:
             stale=view.stale,
             detached=view.state.detached,
             observes=view.state.mode == "observe",
-            seal=Digest.of(view.declarations),
+            seal=seal or Digest.of(view.declarations),
         )
 
     @classmethod

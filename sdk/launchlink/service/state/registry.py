@@ -235,31 +235,30 @@ class Registry:
                 return None
         engine, fields, changes = self.holder(name, incarnation), request.fields, request.changes
         view = engine.view()
+        # A report often changes only its state or only its fields. The other was checked before.
+        repeated = engine.acknowledged and view.state == request.state
         view.state.CopyFrom(request.state)
         # What others have declared since must not cost it the room for its report.
         if judged := not (engine.observes or _ends(view)) and self._is_behind(name, engine):
             set_pending(view, ())
         record = EngineRecord.of(
-            view, changes, request.sequence, self._stamp(view), owner, len(fields), engine.harmless
+            view,
+            changes,
+            request.sequence,
+            self._stamp(view),
+            owner,
+            len(fields),
+            engine.harmless,
+            engine.seal,
         )
         new_fields = {} if fields == self.fields.get(name) else {name: fields}
-        for packed in (*new_fields.values(), changes):
+        for packed in {*new_fields.values(), changes} - {engine.changes}:
             check_resolution(packed)
         self._admitted(name, record, fields)
         if judged:
             record = self._judged(name, record, fields)
-        seen = decode_state(view.state)
-        if seen.phase is Phase.LOST:
-            raise InvalidInput("only the service can find an engine lost")
-        if seen.detached and seen.phase is not Phase.STANDBY:
-            raise InvalidInput("only an engine in standby can be detached")
-        check_transition(engine.phase, seen.phase)
-        if record.observes != engine.observes:
-            raise InvalidInput("an engine keeps the mode in which it attached")
-        # The declarations of one that observes may have changed since it sent this.
-        if not engine.observes and (missing := unanswered(sealed_in(view), seen.receipts)):
-            source, _, key = min(missing)
-            raise InvalidInput(f"no receipt for {key} of {source}")
+        if not repeated:
+            _check_state(engine, view)
         return Change(self.revision + 1, {}, {name: record}, new_fields)
 
     def end(self, name: str, phase: Phase, reason: str) -> Change | None:
@@ -326,6 +325,21 @@ class Registry:
         for part in UNTIL_IT_ENDS if _ends(view) else ():
             view.state.ClearField(part)  # type: ignore[arg-type]
         return now
+
+
+def _check_state(engine: EngineRecord, reported: view_pb2.View) -> None:
+    seen = decode_state(reported.state)
+    if seen.phase is Phase.LOST:
+        raise InvalidInput("only the service can find an engine lost")
+    if seen.detached and seen.phase is not Phase.STANDBY:
+        raise InvalidInput("only an engine in standby can be detached")
+    check_transition(engine.phase, seen.phase)
+    if (seen.mode == "observe") != engine.observes:
+        raise InvalidInput("an engine keeps the mode in which it attached")
+    # The declarations of one that observes may have changed since it sent this.
+    if not engine.observes and (missing := unanswered(sealed_in(reported), seen.receipts)):
+        source, _, key = min(missing)
+        raise InvalidInput(f"no receipt for {key} of {source}")
 
 
 def _ends(view: view_pb2.View) -> bool:
