@@ -38,7 +38,8 @@ class Drawing:
         for row in (self.headers, *self.rows):
             for cell, width in zip(row, widths, strict=True):
                 style = _HEADER if row is self.headers else _STYLES.get(cell)
-                yield Segment(cell + " " * (width - cell_len(cell)), style)
+                yield Segment(cell, style)
+                yield Segment(" " * (width - cell_len(cell)))
             yield Segment.line()
 
     def wrapped(self) -> Table:
