@@ -150,6 +150,16 @@ def test_a_command_leads_the_group_that_its_launcher_made_for_it(client, lead):
         assert os.getpgid(engine.process.pid) == engine.process.pid
 
 
+def test_a_fork_that_dies_before_its_command_starts_is_made_again(client, folder):
+    def dies_once():
+        if not (folder / "died").exists():
+            (folder / "died").touch()
+            os._exit(1)
+
+    with client.start("a", EXAMPLE_ENGINE, preexec_fn=dies_once) as engine:
+        assert engine.ready(timeout=PATIENCE).phase == "ready"
+
+
 def test_ctrl_c_again_reaches_an_engine_that_has_left_the_terminals_group(client, traced):
     command = script("timeout 600 ENGINE; echo", traced.command(*EXAMPLE_ENGINE))
     keyboard, terminal = pty.openpty()

@@ -41,7 +41,13 @@ class Child:
         self.ended.set_running_or_notify_cancel()  # Now no waiter can cancel it.
         self._lock = threading.RLock()  # So that no signal goes to an id that has been given up.
         self._over = self._killed = False
-        self.process = KeptProcess(list(command), env=dict(env), **options)
+        try:
+            self.process = KeptProcess(list(command), env=dict(env), **options)
+        except OSError as error:
+            # A `preexec_fn` lets gRPC run in the fork, which it now and then aborts.
+            if error.errno or not options.get("preexec_fn"):
+                raise
+            self.process = KeptProcess(list(command), env=dict(env), **options)
         threading.Thread(target=self._reap, name="launchlink-child", daemon=True).start()
 
     def signal(self, number: int) -> None:
