@@ -46,7 +46,8 @@ def served(request, folder):
 
 
 def boot_with_type(served, name, kind):
-    boot(served.address, name, fields=fields_of(x=0), acceptance={"fields": {"x": {"type": kind}}})
+    rules = {"fields": {"x": view_pb2.FieldRule(type=kind)}}
+    boot(served.address, name, fields=fields_of(x=0), acceptance=rules)
 
 
 def literal(*options):
