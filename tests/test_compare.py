@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import resource
 import subprocess
 import sys
 from dataclasses import replace
@@ -21,6 +20,7 @@ from launchlink.model.view_json import value_from_json
 from launchlink.testing import ScriptedEngine
 from tests.commands import as_json, launchlink
 from tests.model.test_values import values
+from tests.support import LAUNCHLINK
 
 BASE = {"served_model_name": "m", "page_size": 64, "kv_cache_dtype": "auto", "random_seed": 1}
 BASE |= {
@@ -357,8 +357,10 @@ def test_a_file_that_is_no_view_is_refused(folder, content, message):
 )
 def test_a_huge_file_is_refused_within_bounded_memory(folder, start, item, message):
     (file := folder / "huge.json").write_text(start + item * 30_000_000 + "{}]")
-    cap = partial(resource.setrlimit, resource.RLIMIT_AS, (2 << 30, 2 << 30))
-    assert message in launchlink("check", file, status=2, preexec_fn=cap).stderr
+    # Not by a `preexec_fn`, whose fork gRPC may abort.
+    capped = ["prlimit", f"--as={2 << 30}", *LAUNCHLINK, "check", file]
+    ran = subprocess.run(capped, capture_output=True, text=True, timeout=300)
+    assert (ran.returncode, message in ran.stderr) == (2, True), ran.stderr
 
 
 @pytest.mark.parametrize("form", [json.dumps, lambda items: "\n".join(map(json.dumps, items))])
