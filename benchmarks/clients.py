@@ -9,6 +9,8 @@ import time
 
 PROCESSES = 2
 
+_STARTED_AT_ONCE = 25
+
 
 @contextlib.contextmanager
 def clients(work, count, *arguments, spread=PROCESSES):
@@ -71,3 +73,18 @@ async def engines(pipe, share, side, address):
     while seconds := await asyncio.to_thread(pipe.recv):
         end = time.monotonic() + seconds
         pipe.send(await asyncio.gather(*(report(*sender, end) for sender in senders)))
+
+
+async def hold_engines(pipe, share, writer):
+    """Told a size, it starts its share of the engines up to that. Each has its own connection."""
+
+    async def start(number):
+        held.append(report := await writer(number))
+        await report(1)
+
+    held = []
+    while size := await asyncio.to_thread(pipe.recv):
+        new = [number for number in share[len(held) :] if number < size]
+        for first in range(0, len(new), _STARTED_AT_ONCE):
+            await asyncio.gather(*map(start, new[first : first + _STARTED_AT_ONCE]))
+        pipe.send([])

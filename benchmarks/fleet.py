@@ -3,7 +3,6 @@
 They are replicas of a few configurations. Each has its own name, host, ports, folder and seed.
 """
 
-import asyncio
 import contextlib
 import copy
 import functools
@@ -11,7 +10,7 @@ import random
 from dataclasses import replace
 
 from benchmarks.against_etcd import serving
-from benchmarks.clients import clients
+from benchmarks.clients import clients, hold_engines
 from benchmarks.sides import Launchlink, parts_of, real_rules, real_view
 from launchlink.model.checker import Expansion
 from launchlink.wire.packing import FAST, pack, unpack
@@ -25,7 +24,6 @@ _CONFIGURATIONS = {
     "mixtral": {"tp_size": 4, "context_length": 16384, "kv_cache_dtype": "fp8_e4m3"},
     "deepseek": {"tp_size": 8, "context_length": 65536, "attention_backend": "flashinfer"},
 }
-_AT_ONCE = 25
 _FOLDER = "/tmp/" + "?" * 12
 
 
@@ -51,17 +49,10 @@ def _model_of(number):
 
 
 async def _engines(pipe, share, address, alike):
-    async def start(number):
-        reports = [_report(number, alike)]
-        held.append(report := await Launchlink.writer(address, name_of(number), reports))
-        await report(1)
+    def writer(number):
+        return Launchlink.writer(address, name_of(number), [_report(number, alike)])
 
-    held = []
-    while size := await asyncio.to_thread(pipe.recv):
-        new = [number for number in share[len(held) :] if number < size]
-        for first in range(0, len(new), _AT_ONCE):
-            await asyncio.gather(*map(start, new[first : first + _AT_ONCE]))
-        pipe.send([])
+    await hold_engines(pipe, share, writer)
 
 
 def _report(number, alike):

@@ -5,13 +5,12 @@ import statistics
 import time
 
 from benchmarks.against_etcd import serving
-from benchmarks.clients import clients
+from benchmarks.clients import clients, hold_engines
 from benchmarks.sides import CREDENTIALS, Launchlink
 from launchlink import AsyncClient
 from tests.support import status_of
 
 _SIZES = (1000, 10_000)
-_AT_ONCE = 25
 _WINDOW = 9
 
 
@@ -43,18 +42,7 @@ def growth():
 
 
 async def _fleet(pipe, share, address):
-    """Told a size, it starts its share of the engines up to that. Each has its own connection."""
-
-    async def start(number):
-        held.append(report := await Launchlink.writer(address, f"bench/fleet/{number}"))
-        await report(1)
-
-    held = []
-    while size := await asyncio.to_thread(pipe.recv):
-        new = [number for number in share[len(held) :] if number < size]
-        for first in range(0, len(new), _AT_ONCE):
-            await asyncio.gather(*map(start, new[first : first + _AT_ONCE]))
-        pipe.send([])
+    await hold_engines(pipe, share, lambda n: Launchlink.writer(address, f"bench/fleet/{n}"))
 
 
 async def _time(address, size):
